@@ -1,0 +1,116 @@
+"""The test environment, and the fixtures that run a test on each back end."""
+
+import fnmatch
+import importlib.util
+import os
+import zlib
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from tests.support.backends import BACKENDS
+
+ROOT = Path(__file__).parent.parent
+
+# Numba reads these when it is imported. Seven threads split work unevenly on any machine, and
+# must not spin while they share a few cores.
+os.environ.setdefault("NUMBA_NUM_THREADS", "7")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("NUMBA_TFOPS_CACHE_DIR", str(ROOT / ".pytest_cache" / "kernels"))
+
+for profile, examples in {"quick": 100, "long": 3000}.items():
+    hypothesis.settings.register_profile(
+        profile,
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+hypothesis.settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+MARKERS = [
+    "family(*names): concerns only these kernel families (scatter, gather, copy, add_n)",
+    "large: has inputs of several megabytes, which take the parallel paths",
+    "arguments: checks what happens before any kernel runs, so one entry per device is enough",
+    "host: needs what only host arrays have, such as strings, objects or memory maps",
+]
+OPTIONAL_MODULES = {"_cuda": "numba_cuda", "_dask": "dask"}
+
+
+class SkipUnimportableDoctests:
+    """A plugin, because hooks in this file do not see paths outside this folder."""
+
+    def pytest_ignore_collect(self, collection_path):
+        needed = OPTIONAL_MODULES.get(collection_path.stem)
+        if needed and collection_path.parent.name == "numba_tfops":
+            return importlib.util.find_spec(needed) is None or None
+        return None
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backend",
+        default="*",
+        metavar="NAMES",
+        help=f"comma-separated names or patterns, from: {', '.join(BACKENDS)}",
+    )
+
+
+def selected_backends(config):
+    names = []
+    for pattern in config.getoption("backend").split(","):
+        matches = fnmatch.filter(BACKENDS, pattern)
+        if not matches:
+            raise pytest.UsageError(f"--backend {pattern} matches none of {', '.join(BACKENDS)}")
+        names += matches
+    return list(dict.fromkeys(names))
+
+
+def pytest_configure(config):
+    selected_backends(config)
+    config.pluginmanager.register(SkipUnimportableDoctests())
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_generate_tests(metafunc):
+    if "tfo_backend" in metafunc.fixturenames:
+        names = selected_backends(metafunc.config)
+        metafunc.parametrize("tfo_backend", [BACKENDS[name] for name in names], ids=names)
+
+
+def pytest_collection_modifyitems(items):
+    def suited(item):
+        backend = item.callspec.params.get("tfo_backend") if hasattr(item, "callspec") else None
+        return backend is None or backend.suits(item)
+
+    items[:] = filter(suited, items)
+
+
+@pytest.fixture
+def tfo(tfo_backend):
+    """The package's functions on one entry of `BACKENDS`, taking and returning NumPy arrays."""
+    with tfo_backend.activate() as namespace:
+        yield namespace
+
+
+@pytest.fixture
+def for_all(request, tfo_backend):
+    """`for_all(strategy, check, share)` runs a share of the profile's examples through `check`."""
+
+    def run(strategy, check, share=1.0):
+        count = max(2, round(hypothesis.settings().max_examples * share * tfo_backend.examples))
+
+        # Seeded by name, so that each dtype and back end explores other cases.
+        @hypothesis.seed(zlib.crc32(request.node.name.encode()))
+        @hypothesis.settings(max_examples=count)
+        @hypothesis.given(strategy)
+        def holds(example):
+            check(example)
+
+        holds()
+
+    return run

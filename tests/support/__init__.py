@@ -1,0 +1,1 @@
+"""What the test folders share: the reference, generated calls, guarded memory, back ends."""

@@ -1,0 +1,92 @@
+"""The contract's arithmetic on single values, for the reference.
+
+Integers are Python's. Floats are NumPy scalars, whose operations each round once, in their own
+precision. A complex value is a pair of those, so that NumPy's complex formulas play no part.
+"""
+
+import math
+import operator
+
+import numpy as np
+
+from tests.support.dtypes import COMPLEX, FLOATS, HALVES, supports
+
+
+def accumulator_of(dtype):
+    return np.dtype("f4") if dtype in HALVES else dtype
+
+
+def unpack(array):
+    """The elements in C order, as the values that `combiner` works on."""
+    flat = array.astype(accumulator_of(array.dtype)).reshape(-1)
+    if array.dtype in COMPLEX:
+        return list(zip(flat.real, flat.imag, strict=True))
+    return flat.tolist() if array.dtype.kind in "biu" else list(flat.copy())
+
+
+def pack(values, dtype, shape):
+    """The inverse of `unpack`, and the only place where a half is rounded."""
+    if dtype in COMPLEX:
+        return np.array(values, f"f{dtype.itemsize // 2}").reshape(-1).view(dtype).reshape(shape)
+    return np.array(values, accumulator_of(dtype)).astype(dtype).reshape(shape)
+
+
+def beats(op, new, old):
+    """Whether `new` strictly wins a "min" or a "max": a NaN beats any number, and -0 < +0."""
+    if old != old or new != new:
+        return old == old
+    new, old = ((value, math.copysign(1, value)) for value in (new, old))
+    return new < old if op == "min" else new > old
+
+
+def _truncating_div(a, b):
+    quotient = abs(a) // abs(b)
+    return quotient if (a < 0) == (b < 0) else -quotient
+
+
+def _complex_mul(x, y):
+    (a, b), (c, d) = x, y
+    return a * c - b * d, a * d + b * c
+
+
+def _complex_div(x, y):
+    (a, b), (c, d) = x, y
+    if c == 0 and d == 0:
+        return a / abs(c), b / abs(d)
+    if abs(c) >= abs(d):
+        ratio = d / c
+        scale = c + d * ratio
+        return (a + b * ratio) / scale, (b - a * ratio) / scale
+    ratio = c / d
+    scale = c * ratio + d
+    return (a * ratio + b) / scale, (b * ratio - a) / scale
+
+
+_RING = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+
+
+def combiner(op, dtype):
+    """The function (old, new) -> value for a scatter op."""
+    if op == "update":
+        return lambda old, new: new
+    if not supports(op, dtype):
+        raise TypeError(f"{op} is not defined on {dtype}")
+    if op in ("min", "max"):
+        return lambda old, new: new if beats(op, new, old) else old
+    if dtype.kind == "b":
+        return operator.or_ if op == "add" else operator.and_
+    if dtype in FLOATS:
+        return _RING.get(op, operator.truediv)
+    if dtype in COMPLEX:
+        if op in ("mul", "div"):
+            return _complex_mul if op == "mul" else _complex_div
+        return lambda old, new: tuple(map(_RING[op], old, new))
+    exact = _RING.get(op, _truncating_div)
+    lowest, span = int(np.iinfo(dtype).min), 256**dtype.itemsize
+    return lambda old, new: (exact(old, new) - lowest) % span + lowest
+
+
+def mean(total, count):
+    if isinstance(total, tuple):
+        return tuple(mean(part, count) for part in total)
+    return total / type(total)(count)

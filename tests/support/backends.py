@@ -1,0 +1,54 @@
+"""The ways of running the ops. The `tfo` fixture gives a test each entry that suits it.
+
+To add one, write a context manager that yields the package, or a stand-in whose functions take
+and return NumPy arrays, and list it in `BACKENDS`. It may call `pytest.skip`.
+"""
+
+import importlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import pytest
+
+FAMILIES = ("scatter", "gather", "copy", "add_n")
+
+
+@dataclass(frozen=True)
+class Backend:
+    activate: Callable[[], AbstractContextManager]
+    families: tuple[str, ...] = FAMILIES  # tests marked for other families are left out
+    examples: float = 1.0  # a factor on the number of Hypothesis examples
+    large: bool = False  # runs tests marked `large`: inputs of several megabytes
+    arguments: bool = False  # runs tests marked `arguments`: checks made before any kernel
+    host: bool = True  # runs tests marked `host`, and gets dtypes other than numbers
+
+    def suits(self, test):
+        family = test.get_closest_marker("family")
+        if family and not set(family.args) & set(self.families):
+            return False
+        needs = [need for need in ("large", "arguments", "host") if test.get_closest_marker(need)]
+        return all(getattr(self, need) for need in needs)
+
+
+@contextmanager
+def cpu(threads):
+    import numba
+
+    if threads > numba.config.NUMBA_NUM_THREADS:
+        pytest.skip(f"NUMBA_NUM_THREADS is below {threads}")
+    before = numba.get_num_threads()
+    numba.set_num_threads(threads)
+    try:
+        yield importlib.import_module("numba_tfops")
+    finally:
+        numba.set_num_threads(before)
+
+
+# Small inputs run serially at any thread count, so more threads mostly matter to `large` tests.
+BACKENDS = {
+    "cpu-1": Backend(partial(cpu, 1), large=True, arguments=True),
+    "cpu-2": Backend(partial(cpu, 2), large=True, examples=0.25),
+    "cpu-7": Backend(partial(cpu, 7), large=True, examples=0.25),
+}

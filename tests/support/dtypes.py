@@ -1,0 +1,39 @@
+"""The dtypes of the contract, in the groups that its rules speak of."""
+
+import ml_dtypes
+import numpy as np
+
+
+def _dtypes(*specs):
+    return [np.dtype(spec) for spec in specs]
+
+
+BOOL, BFLOAT16 = _dtypes(bool, ml_dtypes.bfloat16)
+SIGNED = _dtypes("i4", "i8", "i1", "i2")
+INTEGERS = SIGNED + _dtypes("u1", "u2", "u4", "u8")
+HALVES = _dtypes("f2", BFLOAT16)
+FLOATS = _dtypes("f4", "f8") + HALVES
+COMPLEX = _dtypes("c8", "c16")
+NUMERIC = [*FLOATS, *INTEGERS, *COMPLEX, BOOL]
+
+# For ops that only move data. Item sizes of 3, 7 and 20 bytes match no machine word.
+OPAQUE = _dtypes("S3", "U5", "M8[ms]", "m8[s]", [("id", "u1"), ("x", "f4"), ("tag", "S2")])
+
+COMBINERS = ["update", "add", "sub", "mul", "div", "min", "max"]
+REDUCTIONS = ["add", "mul", "min", "max", "mean", "update", "argmin", "argmax"]
+
+
+def native(dtype):
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def supports(op, dtype):
+    """Whether a combiner or a reduction is defined on a numeric dtype."""
+    if dtype.kind == "c":
+        return op not in ("min", "max", "argmin", "argmax")
+    return dtype.kind != "b" or op not in ("sub", "div")
+
+
+def pairs(ops, dtypes=NUMERIC):
+    """Every defined (op, dtype name), for `pytest.mark.parametrize`."""
+    return [(op, dtype.name) for op in ops for dtype in dtypes if supports(op, dtype)]

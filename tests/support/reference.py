@@ -1,0 +1,230 @@
+"""Every op as a plain loop, written from the contract and sharing no code with the package.
+
+Each function returns a new array, the in-place forms too, and none takes `out`. Arguments are
+trusted to be well formed: only bad indices, zero divisors and undefined ops raise.
+"""
+
+import functools
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from tests.support import arithmetic
+from tests.support.dtypes import native, supports
+
+
+def _array(value, dtype=None):
+    array = np.asarray(value)
+    with np.errstate(all="ignore"):
+        return array.astype(native(array.dtype if dtype is None else np.dtype(dtype)), order="C")
+
+
+def _index_array(indices):
+    if isinstance(indices, tuple):
+        return np.stack(np.broadcast_arrays(*indices), axis=-1)
+    return np.asarray(indices)
+
+
+def resolve(index, shape, bad_indices_policy="error", wrap_negative=False):
+    """The cell that an index tuple names, or None where it is ignored."""
+    policy = bad_indices_policy.lower()
+    cell = []
+    for component, size in zip(map(int, index), shape, strict=False):
+        if policy == "wrap" and size:
+            component %= size
+        elif wrap_negative and component < 0:
+            component += size
+        if not 0 <= component < size:
+            if policy == "ignore":
+                return None
+            raise IndexError(f"{list(index)} is outside {shape}")
+        cell.append(component)
+    return tuple(cell)
+
+
+def _arrivals(shape, indices, updates, policy):
+    """For each flat destination, the (position, value) of its updates in index order."""
+    index_array = _index_array(indices)
+    if index_array.ndim == 1 and not isinstance(indices, tuple):
+        index_array = index_array[:, None]
+    *outer, depth = index_array.shape
+    width = math.prod(shape[depth:])
+    values = arithmetic.unpack(np.broadcast_to(updates, (*outer, *shape[depth:])))
+    arrivals = defaultdict(list)
+    for position, where in enumerate(np.ndindex(*outer)):
+        cell = resolve(index_array[where], shape, **policy)
+        if cell is None:
+            continue
+        row = 0
+        for component, size in zip(cell, shape, strict=False):
+            row = row * size + component
+        for column in range(width):
+            arrivals[row * width + column].append((position, values[position * width + column]))
+    return arrivals
+
+
+@np.errstate(all="ignore")
+def scatter(op, tensor, indices, updates, *, use_locking=False, **policy):
+    tensor = _array(tensor)
+    combine = arithmetic.combiner(op, tensor.dtype)
+    cells = arithmetic.unpack(tensor)
+    updates = _array(updates, tensor.dtype)
+    for cell, arrived in _arrivals(tensor.shape, indices, updates, policy).items():
+        for _, value in arrived:
+            cells[cell] = combine(cells[cell], value)
+    return arithmetic.pack(cells, tensor.dtype, tensor.shape)
+
+
+def _reducer(reduce, dtype):
+    """The function from one cell's arrivals to its value."""
+    if not supports(reduce, dtype):
+        raise TypeError(f"{reduce} is not defined on {dtype}")
+    if reduce in ("argmin", "argmax"):
+
+        def winner(best, other):
+            return other if arithmetic.beats(reduce[3:], other[1], best[1]) else best
+
+        return lambda arrived: functools.reduce(winner, arrived)[0]
+    op = "add" if reduce in ("sum", "mean") else reduce
+    combine = arithmetic.combiner(op, dtype)
+    start = arithmetic.unpack(np.array(op == "mul").astype(dtype)) if op in ("add", "mul") else []
+
+    def fold(arrived):
+        total = functools.reduce(combine, start + [value for _, value in arrived])
+        return arithmetic.mean(total, len(arrived)) if reduce == "mean" else total
+
+    return fold
+
+
+@np.errstate(all="ignore")
+def scatter_nd(indices, updates, shape, *, reduce="add", fill_value=None, dtype=None, **policy):
+    shape = tuple(np.atleast_1d(shape).tolist())
+    updates = _array(updates, dtype)
+    if reduce == "mean" and updates.dtype.kind in "biu":
+        updates = updates.astype("f8")
+    fold = _reducer(reduce, updates.dtype)
+    if reduce in ("argmin", "argmax"):
+        result = np.full(shape, -1 if fill_value is None else fill_value, "i8")
+    else:
+        result = _filled(shape, updates.dtype, fill_value)
+    cells = arithmetic.unpack(result)
+    for cell, arrived in _arrivals(shape, indices, updates, policy).items():
+        cells[cell] = fold(arrived)
+    return arithmetic.pack(cells, result.dtype, shape)
+
+
+def _filled(shape, dtype, fill_value):
+    result = np.zeros(shape, dtype)
+    if fill_value is not None:
+        result[...] = fill_value
+    return result
+
+
+def gather_nd(params, indices, batch_dims=0, *, fill_value=None, **policy):
+    params, indices = _array(params), _index_array(indices)
+    *outer, depth = indices.shape
+    result = _filled((*outer, *params.shape[batch_dims + depth :]), params.dtype, fill_value)
+    for where in np.ndindex(*outer):
+        cell = resolve(indices[where], params.shape[batch_dims:], **policy)
+        if cell is not None:
+            result[where] = params[where[:batch_dims] + cell]
+    return result
+
+
+def gather(params, indices, *, axis=None, batch_dims=0, fill_value=None, **policy):
+    params, indices = _array(params), np.asarray(indices)
+    axis = batch_dims if axis is None else axis % params.ndim
+    shape = params.shape[:axis] + indices.shape[batch_dims:] + params.shape[axis + 1 :]
+    result = _filled(shape, params.dtype, fill_value)
+    for where in np.ndindex(indices.shape):
+        cell = resolve([indices[where]], params.shape[axis:], **policy)
+        if cell is not None:
+            leading = where[:batch_dims] + (slice(None),) * (axis - batch_dims)
+            result[leading + where[batch_dims:]] = params[leading + cell]
+    return result
+
+
+def subscript(
+    begin,
+    end,
+    strides=None,
+    begin_mask=0,
+    end_mask=0,
+    ellipsis_mask=0,
+    new_axis_mask=0,
+    shrink_axis_mask=0,
+):
+    """The Python subscript that a slice spec stands for; it always holds an ellipsis."""
+    strides = [1] * len(begin) if strides is None else strides
+    items = []
+    for entry, bounds in enumerate(zip(begin, end, strides, strict=True)):
+        start, stop, step = map(int, bounds)
+        bit = 1 << entry
+        if ellipsis_mask & bit:
+            items.append(...)
+        elif new_axis_mask & bit:
+            items.append(None)
+        elif shrink_axis_mask & bit:
+            if step <= 0:
+                raise ValueError("a shrink entry needs a positive stride")
+            items.append(start)
+        else:
+            start = None if begin_mask & bit else start
+            items.append(slice(start, None if end_mask & bit else stop, step))
+    return tuple(items) if ... in items else (*items, ...)
+
+
+def strided_slice(input_, begin, end, strides=None, *masks, **named_masks):
+    return _array(input_)[subscript(begin, end, strides, *masks, **named_masks)].copy()
+
+
+def tensor_strided_slice_update(input, begin, end, strides, value, *masks, **named_masks):
+    result = _array(input)
+    copied = result[subscript(begin, end, strides, *masks, **named_masks)]
+    copied[...] = _array(value, result.dtype)
+    return result
+
+
+def strided_slice_assign(*args, use_locking=False, **masks):
+    return tensor_strided_slice_update(*args, **masks)
+
+
+def strided_slice_grad(shape, begin, end, strides, dy, *masks, **named_masks):
+    zeros = np.zeros(shape, _array(dy).dtype)
+    return tensor_strided_slice_update(zeros, begin, end, strides, dy, *masks, **named_masks)
+
+
+def copy(view):
+    return _array(view)
+
+
+def copyto(destination, value):
+    return tensor_strided_slice_update(destination, [], [], [], value)
+
+
+def broadcast_to(input, shape):
+    return _array(np.broadcast_to(input, shape))
+
+
+def reverse(tensor, axis):
+    tensor, axis = _array(tensor), np.atleast_1d(axis)
+    axes = np.flatnonzero(axis) if axis.dtype == bool else axis
+    return _array(np.flip(tensor, tuple(axes.tolist())))
+
+
+@np.errstate(all="ignore")
+def add_n(inputs):
+    arrays = [_array(array) for array in inputs]
+    add = arithmetic.combiner("add", arrays[0].dtype)
+    columns = zip(*map(arithmetic.unpack, arrays), strict=True)
+    totals = [functools.reduce(add, column) for column in columns]
+    return arithmetic.pack(totals, arrays[0].dtype, arrays[0].shape)
+
+
+def evaluate(name, *args, **kwargs):
+    """The value of the package's function `name`: its result, or its target afterwards."""
+    _, is_scatter, op = name.partition("scatter_nd_")
+    if is_scatter:
+        return scatter(op, *args, **kwargs)
+    return globals()[name](*args, **kwargs)
