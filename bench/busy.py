@@ -1,0 +1,65 @@
+"""With every core taken by other processes, time a default call against the same on one thread."""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+
+from bench.contenders import prepared_calls
+from bench.data import generate
+from bench.measuring import (
+    core_count,
+    in_new_process,
+    machine,
+    markdown,
+    median_time,
+    show_ratio,
+    show_size,
+    show_time,
+)
+from bench.workloads import FAMILIES, of_size
+
+SIZES = (1e4, 1e5, 3e5, 1e6, 3e6, 1e7, 1e8)
+
+
+@contextlib.contextmanager
+def every_core_busy():
+    # Each spinner stops by itself if this process is killed.
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
+    spinners = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(core_count())]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
+def time_cases(cases, budget):
+    works = [of_size(*case) for case in cases]
+    return [median_time(*prepared_calls("tfo", work, generate(work)), budget) for work in works]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench.busy", description=__doc__)
+    parser.add_argument("--sizes", nargs="+", type=float, default=SIZES, help="bytes")
+    parser.add_argument("--budget", type=float, default=0.4, help="seconds per timing")
+    options = parser.parse_args()
+    cases = [(family, size) for family in FAMILIES for size in options.sizes]
+    with every_core_busy():
+        default = in_new_process(time_cases, cases, options.budget)
+        serial = in_new_process(time_cases, cases, options.budget, NUMBA_NUM_THREADS="1")
+    slowdowns = [many / one for many, one in zip(default, serial, strict=True)]
+    rows = [
+        [family, show_size(size), show_time(many), show_time(one), show_ratio(slowdown)]
+        for (family, size), many, one, slowdown in zip(
+            cases, default, serial, slowdowns, strict=True
+        )
+    ]
+    print(markdown(["Family", "Size", "Default", "One thread", "Slowdown"], rows))
+    print(f"\nWorst slowdown: {show_ratio(max(slowdowns))}. {machine()}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""A bar chart of our lead over the fastest peer on each workload."""
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
+
+from bench.contenders import CONTENDERS
+from bench.measuring import show_ratio
+from bench.report import standing, summary
+
+AHEAD, BEHIND, INK, GRID = "#4c9be8", "#e8834c", "#24292f", "#e4e7eb"
+# Text stays text, and ids are stable, so that an SVG is small and its diffs are too.
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bench", "font.size": 9}
+
+
+@matplotlib.rc_context(STYLE)
+def draw(results, names, path):
+    """Write the chart to `path`, in the format that its suffix names."""
+    rows = [row for name in names if (row := standing(results, name)).lead]
+    if not rows:
+        raise ValueError("a chart needs times for the package and for at least one peer")
+    rows.sort(key=lambda row: row.lead)
+    places = range(len(rows))
+    figure = Figure(figsize=(8, 1.4 + 0.25 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    colours = [AHEAD if row.lead >= 1 else BEHIND for row in rows]
+    leads = [row.lead for row in rows]
+    axes.barh(places, [lead - 1 for lead in leads], 0.65, 1, color=colours, label="default")
+    pool_off = [(row.lead_pool_off, place) for place, row in enumerate(rows) if row.lead_pool_off]
+    if pool_off:
+        axes.scatter(*zip(*pool_off, strict=True), s=14, color=INK, label="result pool off")
+        figure.legend(loc="outside lower center", ncols=2, frameon=False)
+
+    leads += [1, *(lead for lead, _ in pool_off)]
+    axes.set(xscale="log", xlim=(min(leads) / 1.15, max(leads) * 1.15), ylim=(-0.7, len(rows)))
+    axes.xaxis.set_major_locator(LogLocator(base=2))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
+    axes.set_xlabel(f"The fastest peer's time over ours ({results.machine})")
+    axes.set_yticks(places, [row.name for row in rows])
+    margin = axes.secondary_yaxis("right")
+    margin.set_yticks(places, [f"{show_ratio(r.lead)}  {CONTENDERS[r.rival].title}" for r in rows])
+    for part in (axes, margin):
+        part.spines[:].set_visible(False)
+        part.tick_params(length=0)
+    axes.axvline(1, color=INK, linewidth=0.8)
+    axes.grid(axis="x", color=GRID)
+    axes.set_axisbelow(True)
+    mean = show_ratio(summary(rows, "lead")[0])
+    axes.set_title(f"Lead over the fastest peer: geometric mean {mean}", loc="left", weight="bold")
+    figure.savefig(path, dpi=150, metadata={"Date": None})
