@@ -39,7 +39,7 @@ def _parser():
     add("--scale", type=float, default=1.0, help="multiplies the size of every workload")
     add("--load", nargs="+", default=[], metavar="JSON", help="earlier results; later ones win")
     add("--save", metavar="JSON", help="write the results, loaded ones included, after each round")
-    add("--chart", metavar="PATH", help="draw the leads, as .svg or .png")
+    add("--chart", metavar="PATH", help="draw the first group's leads, as .svg or .png")
     add("--idioms", action="store_true", help="also list the time of every idiom")
     return parser
 

@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+import numpy as np
+
 from bench.contenders import prepared_calls
 from bench.data import generate
 from bench.measuring import (
@@ -44,13 +46,19 @@ def time_cases(cases, budget):
 def main():
     parser = argparse.ArgumentParser(prog="python -m bench.busy", description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=float, default=SIZES, help="bytes")
-    parser.add_argument("--budget", type=float, default=0.4, help="seconds per timing")
+    parser.add_argument("--budget", type=float, default=0.2, help="seconds per timing")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each of the two")
     options = parser.parse_args()
     cases = [(family, size) for family in FAMILIES for size in options.sizes]
+    settings = [{}, {"NUMBA_NUM_THREADS": "1"}]
     with every_core_busy():
-        default = in_new_process(time_cases, cases, options.budget)
-        serial = in_new_process(time_cases, cases, options.budget, NUMBA_NUM_THREADS="1")
-    slowdowns = [many / one for many, one in zip(default, serial, strict=True)]
+        rounds = [
+            [in_new_process(time_cases, cases, options.budget, **setting) for setting in settings]
+            for _ in range(options.rounds)
+        ]
+    # The median round, not the best: the stalls that are looked for may come and go.
+    default, serial = np.median(rounds, axis=0)
+    slowdowns = default / serial
     rows = [
         [family, show_size(size), show_time(many), show_time(one), show_ratio(slowdown)]
         for (family, size), many, one, slowdown in zip(

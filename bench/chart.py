@@ -7,19 +7,26 @@ from matplotlib.ticker import LogLocator, NullLocator
 from bench.contenders import CONTENDERS
 from bench.measuring import show_ratio
 from bench.report import standing, summary
+from bench.workloads import GROUPS
 
 AHEAD, BEHIND, INK, GRID = "#4c9be8", "#e8834c", "#24292f", "#e4e7eb"
 # Text stays text, and ids are stable, so that an SVG is small and its diffs are too.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bench", "font.size": 9}
 
 
+def _first_group(results, names):
+    """One group only, so that the chart's mean is the one under that group's table."""
+    for group, works in GROUPS.items():
+        rows = [standing(results, work.name) for work in works if work.name in names]
+        if rows := [row for row in rows if row.lead]:
+            return group, sorted(rows, key=lambda row: row.lead)
+    raise ValueError("a chart needs times for the package and for at least one peer")
+
+
 @matplotlib.rc_context(STYLE)
 def draw(results, names, path):
     """Write the chart to `path`, in the format that its suffix names."""
-    rows = [row for name in names if (row := standing(results, name)).lead]
-    if not rows:
-        raise ValueError("a chart needs times for the package and for at least one peer")
-    rows.sort(key=lambda row: row.lead)
+    group, rows = _first_group(results, names)
     places = range(len(rows))
     figure = Figure(figsize=(8, 1.4 + 0.25 * len(rows)), layout="constrained")
     axes = figure.subplots()
@@ -47,5 +54,6 @@ def draw(results, names, path):
     axes.grid(axis="x", color=GRID)
     axes.set_axisbelow(True)
     mean = show_ratio(summary(rows, "lead")[0])
-    axes.set_title(f"Lead over the fastest peer: geometric mean {mean}", loc="left", weight="bold")
+    title = f"Lead over the fastest peer, {group} workloads: geometric mean {mean}"
+    axes.set_title(title, loc="left", weight="bold")
     figure.savefig(path, dpi=150, metadata={"Date": None})

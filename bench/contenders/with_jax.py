@@ -10,8 +10,6 @@ from bench.workloads import IN_PLACE_SCATTERS
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)  # or float64 data would silently be halved
-# Every call is waited for, so handing it to another thread would only add latency.
-jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 idioms = Idioms(jax.__version__, jnp.array)
 
