@@ -1,0 +1,65 @@
+"""TensorFlow's data-movement kernels, generated with Numba."""
+
+from . import _overloads  # noqa: F401  (lets users' @njit code call the ops)
+from ._cpu.pool import release_memory
+from ._index_plan import IndexPlan, plan_indices
+from ._ops.add_n import add_n
+from ._ops.gather import gather, gather_nd
+from ._ops.scatter import (
+    scatter_nd_add,
+    scatter_nd_div,
+    scatter_nd_max,
+    scatter_nd_min,
+    scatter_nd_mul,
+    scatter_nd_sub,
+    scatter_nd_update,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_div,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_mul,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+)
+from ._ops.scatter_nd import scatter_nd
+from ._ops.shaping import broadcast_to, copy, copyto, reverse
+from ._ops.slicing import (
+    strided_slice,
+    strided_slice_assign,
+    strided_slice_grad,
+    tensor_strided_slice_update,
+)
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "IndexPlan",
+    "add_n",
+    "broadcast_to",
+    "copy",
+    "copyto",
+    "gather",
+    "gather_nd",
+    "plan_indices",
+    "release_memory",
+    "reverse",
+    "scatter_nd",
+    "scatter_nd_add",
+    "scatter_nd_div",
+    "scatter_nd_max",
+    "scatter_nd_min",
+    "scatter_nd_mul",
+    "scatter_nd_sub",
+    "scatter_nd_update",
+    "strided_slice",
+    "strided_slice_assign",
+    "strided_slice_grad",
+    "tensor_scatter_nd_add",
+    "tensor_scatter_nd_div",
+    "tensor_scatter_nd_max",
+    "tensor_scatter_nd_min",
+    "tensor_scatter_nd_mul",
+    "tensor_scatter_nd_sub",
+    "tensor_scatter_nd_update",
+    "tensor_strided_slice_update",
+]

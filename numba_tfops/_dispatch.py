@@ -1,0 +1,51 @@
+"""Pick the device for a call from its arguments."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ._arrays import is_instance
+from ._cpu.device import HOST
+from ._device import Device
+from ._torch import TORCH
+
+_HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
+
+
+def select(*values: Any) -> Device:
+    """The device for a call's array arguments, given with the main data argument first."""
+    for value in values:
+        if type(value) not in _HOST_TYPES:
+            return _select_foreign(values)
+    return HOST
+
+
+def _select_foreign(values: tuple[Any, ...]) -> Device:
+    # Indices may come as a tuple of arrays.
+    arrays = [x for value in values for x in (value if type(value) is tuple else (value,))]
+    if any(is_instance(x, "dask.array", "Array") for x in arrays):
+        return _dask()
+    on_gpu = [x for x in arrays if _is_on_gpu(x)]
+    if on_gpu:
+        from ._cuda import select_gpu
+
+        return select_gpu(on_gpu)
+    if any(is_instance(x, "torch", "Tensor") for x in arrays):
+        return TORCH
+    return HOST
+
+
+def _is_on_gpu(value: Any) -> bool:
+    if is_instance(value, "torch", "Tensor"):  # its interface raises if it requires grad
+        return value.is_cuda
+    if is_instance(value, "jax", "Array"):  # it defines the interface on every platform
+        return False
+    return hasattr(value, "__cuda_array_interface__")
+
+
+@lru_cache(1)
+def _dask() -> Device:
+    from ._dask import DaskDevice
+
+    return DaskDevice()

@@ -1,0 +1,1 @@
+"""The public functions. Each checks its arguments, then hands the work to a device."""

@@ -1,0 +1,82 @@
+"""Reading rows by index."""
+
+from .._dispatch import select
+from .._index_plan import IndexPlan
+from .._indices import is_per_axis, read_integers, stack_per_axis
+from .._plan.arguments import integer
+from .._plan.indexing import gather_layout, gather_nd_layout, policy_of
+from .._recording import recorded
+from .._types import ArrayLike
+from .values import read_fill
+
+
+@recorded
+def gather_nd(
+    params: ArrayLike,
+    indices: ArrayLike,
+    batch_dims: int = 0,
+    *,
+    fill_value: ArrayLike | None = None,
+    out: ArrayLike | None = None,
+    bad_indices_policy: str = "error",
+    wrap_negative: bool = False,
+) -> ArrayLike:
+    """Take the element or row of `params` at each index tuple along the last axis of `indices`.
+
+    The first `batch_dims` axes of both are walked together. With `bad_indices_policy="ignore"`,
+    an index out of bounds gives `fill_value`.
+
+    >>> gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
+    array([3, 2])
+    """
+    device = select(params, indices, out)
+    source = device.read(params, "params")
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    if type(indices) is IndexPlan:
+        indices, policy = indices._resolve(device, source.shape, policy)
+    elif is_per_axis(indices):
+        indices = stack_per_axis(device, indices)
+    else:
+        indices = read_integers(device, indices)
+    layout = gather_nd_layout(source.shape, indices.shape, integer(batch_dims, "batch_dims"))
+    fill = None if fill_value is None else read_fill(fill_value, source.dtype)
+    target = device.output(out, layout.shape, source.dtype)
+    return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
+
+
+@recorded
+def gather(
+    params: ArrayLike,
+    indices: ArrayLike,
+    *,
+    axis: int | None = None,
+    batch_dims: int = 0,
+    fill_value: ArrayLike | None = None,
+    out: ArrayLike | None = None,
+    bad_indices_policy: str = "error",
+    wrap_negative: bool = False,
+) -> ArrayLike:
+    """Take the slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    >>> gather([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1)
+    array([[3, 1],
+           [6, 4]])
+    """
+    device = select(params, indices, out)
+    source = device.read(params, "params")
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    if is_per_axis(indices) or (type(indices) is IndexPlan and indices._per_axis):
+        if type(indices) is IndexPlan or len(indices) != 1:
+            raise TypeError(
+                "indices is a tuple of arrays, one per axis, but gather indexes a single axis; "
+                "use gather_nd"
+            )
+        indices = indices[0]
+    if type(indices) is IndexPlan:
+        indices, policy = indices._resolve(device, source.shape, policy)
+    else:
+        indices = read_integers(device, indices)
+    layout = gather_layout(source.shape, indices.shape, axis, batch_dims)
+    fill = None if fill_value is None else read_fill(fill_value, source.dtype)
+    target = device.output(out, layout.shape, source.dtype)
+    return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)

@@ -1,0 +1,43 @@
+"""Check the arguments that all scatters share."""
+
+from .._device import Device, Scatter
+from .._index_plan import IndexPlan
+from .._indices import is_per_axis, read_integers, stack_per_axis
+from .._plan.indexing import Policy, check_scatter
+from .._types import Array, ArrayLike, Shape
+
+
+def read_scatter(
+    device: Device,
+    op: str,
+    shape: Shape,
+    name: str,
+    indices: ArrayLike,
+    updates: Array,
+    policy: Policy,
+    deterministic: bool,
+) -> Scatter:
+    """A scatter of `updates` into a target of `shape`, which the argument `name` gave."""
+    memo = None
+    if type(indices) is IndexPlan:
+        per_axis, memo = indices._per_axis, indices._memo
+        indices, policy = indices._resolve(device, shape, policy)
+    elif per_axis := is_per_axis(indices):
+        indices = stack_per_axis(device, indices)
+    else:
+        indices = read_integers(device, indices)
+    positions = indices.ndim == 1 and not per_axis
+    if positions:
+        if not updates.ndim and len(shape) > 1 and indices.size:
+            raise _ambiguous(indices.size, shape)
+        indices = indices[:, None]
+    check_scatter(shape, indices.shape, updates.shape, name)
+    return Scatter(op, indices, updates, policy, positions, deterministic, memo)
+
+
+def _ambiguous(count: int, shape: Shape) -> ValueError:
+    return ValueError(
+        f"1-D indices of shape ({count},) with a scalar update are ambiguous for a target of "
+        f"shape {shape}: write [[i], [j]] (indices[:, None]) for whole rows, "
+        "or [[i, j]] (indices[None, :]) for one cell"
+    )

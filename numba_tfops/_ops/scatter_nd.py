@@ -1,0 +1,106 @@
+"""Making a new array from indexed updates."""
+
+import numpy as np
+
+from .._cpu.device import Host
+from .._device import Device, Scatter
+from .._dispatch import select
+from .._dtypes import ARG_FORMS, STRING_KINDS, check_combinable, dtype_of
+from .._plan.arguments import shape_of, show
+from .._plan.indexing import policy_of
+from .._recording import recorded
+from .._types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
+from .scatter_arguments import read_scatter
+from .values import read_fill
+
+_REDUCTIONS = {name: name for name in ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)}
+_REDUCTIONS["sum"] = "add"
+# Dtypes that leave their length or unit to the data.
+_OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
+_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+
+
+@recorded
+def scatter_nd(
+    indices: ArrayLike,
+    updates: ArrayLike,
+    shape: ShapeLike,
+    *,
+    reduce: str = "add",
+    fill_value: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    out: ArrayLike | None = None,
+    bad_indices_policy: str = "error",
+    wrap_negative: bool = False,
+    deterministic: bool = True,
+) -> ArrayLike:
+    """Make an array of `shape` from `updates`, reducing those that share an index, in order.
+
+    `reduce` is "add" (or "sum"), "mul", "min", "max", "mean", "update", "argmin" or "argmax".
+    A cell that no update reaches holds `fill_value`: by default zero, or -1 for the arg forms.
+
+    >>> scatter_nd([[0], [2], [0]], [1, 10, 100], [4])
+    array([101,   0,  10,   0])
+    >>> scatter_nd([0, 0], [-3.0, -5.0], [2], reduce="max", fill_value=9)
+    array([-3.,  9.])
+    """
+    device = select(updates, indices, out)
+    try:
+        op = _REDUCTIONS[reduce]
+    except (KeyError, TypeError):
+        raise ValueError(f"reduce must be one of {list(_REDUCTIONS)}, got {show(reduce)}") from None
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    shape = shape_of(shape)
+    if dtype is None and out is None and op != "mean":
+        values = device.read(updates, "updates")
+    else:
+        values = _typed_updates(device, op, updates, dtype, out)
+    result = _INT64 if op in ARG_FORMS else values.dtype
+    scatter = read_scatter(device, op, shape, "shape", indices, values, policy, deterministic)
+    if op == "add" and result.kind in STRING_KINDS:
+        return _concatenate(device, shape, scatter, fill_value, dtype, out)
+    check_combinable(op, values.dtype, "updates")
+    if fill_value is None and op in ARG_FORMS:
+        fill_value = -1
+    fill = None if fill_value is None else read_fill(fill_value, result)
+    target = device.output(out, shape, result)
+    return device.deliver(device.scatter_new(shape, result, scatter, fill, target), out)
+
+
+def _typed_updates(
+    device: Device, op: str, updates: ArrayLike, dtype: DTypeLike | None, out: ArrayLike | None
+) -> Array:
+    """The updates in the dtype that they are reduced in: `dtype`, else `out`'s, else their own."""
+    if dtype is not None:
+        dtype = dtype_of(dtype)
+    elif out is not None and op not in ARG_FORMS:
+        dtype = device.writable(out, "out").dtype
+    if dtype is None:
+        values = device.read(updates, "updates")
+    elif dtype in _OPEN_DTYPES:
+        values = device.read(updates, "updates")
+        values = device.read_as(values, values.astype(dtype).dtype, "updates")
+    else:
+        values = device.read_as(updates, dtype, "updates")
+    if op == "mean" and values.dtype.kind in "biu":
+        return device.read_as(values, _FLOAT64, "updates")
+    return values
+
+
+def _concatenate(
+    device: Device,
+    shape: Shape,
+    scatter: Scatter,
+    fill_value: ArrayLike | None,
+    dtype: DTypeLike | None,
+    out: ArrayLike | None,
+) -> ArrayLike:
+    """Add strings. The result is as wide as it needs to be, unless the caller fixed its dtype."""
+    if not isinstance(device, Host):
+        raise TypeError(f"updates of dtype {scatter.updates.dtype} can only be added in memory")
+    joined = device.concatenate(shape, scatter, fill_value)
+    if out is not None or (dtype is not None and dtype_of(dtype).itemsize):
+        joined = device.read_as(joined, scatter.updates.dtype, "the result")
+    if out is not None:
+        device.assign(device.output(out, shape, joined.dtype), joined)
+    return device.deliver(joined, out)

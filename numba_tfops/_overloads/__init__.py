@@ -1,0 +1,1 @@
+"""The ops inside users' `@njit` functions."""

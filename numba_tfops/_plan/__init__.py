@@ -1,0 +1,1 @@
+"""Shape rules and loop plans: pure integer logic that imports no Numba."""
