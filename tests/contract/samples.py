@@ -1,0 +1,75 @@
+"""One plain call of each op, for the rules that hold for all of them."""
+
+import numpy as np
+import pytest
+
+from tests.support.calls import call
+from tests.support.dtypes import COMBINERS
+
+
+SPEC = [2, 0], [0, 4], [-1, 1]  # [2:0:-1, 0:4]
+
+
+def samples(grid=None):
+    """Calls by op name, whose data is cut from the 3 x 4 array `grid`."""
+    grid = np.arange(1, 13, dtype="f4").reshape(3, 4) if grid is None else grid
+    rows, pair = np.array([[2], [0]]), grid[:2].copy()
+    calls = [
+        *(call(f"scatter_nd_{op}", grid.copy(), rows, pair) for op in COMBINERS),
+        *(call(f"tensor_scatter_nd_{op}", grid, rows, pair) for op in COMBINERS),
+        call("scatter_nd", rows, pair, (3, 4)),
+        call("gather_nd", grid, rows),
+        call("gather", grid, rows[:, 0]),
+        call("strided_slice", grid, *SPEC),
+        call("strided_slice_grad", (3, 4), *SPEC, pair),
+        call("strided_slice_assign", grid.copy(), *SPEC, pair),
+        call("tensor_strided_slice_update", grid, *SPEC, pair),
+        call("copy", grid),
+        call("copyto", grid.copy(), grid[1]),
+        call("broadcast_to", grid, (2, 3, 4)),
+        call("reverse", grid, [1]),
+        call("add_n", [grid, grid[::-1].copy()]),
+    ]
+    return {each.name: each for each in calls}
+
+
+def family_of(name):
+    return next((family for family in ("scatter", "gather", "add_n") if family in name), "copy")
+
+
+def each_op(names):
+    """Parametrise a test by `name`, each marked with its kernel family."""
+    cases = [pytest.param(name, marks=pytest.mark.family(family_of(name))) for name in names]
+    return pytest.mark.parametrize("name", cases)
+
+
+ALL = list(samples())
+IN_PLACE = [name for name, sample in samples().items() if sample.in_place]
+WITH_OUT = [name for name in ALL if name not in IN_PLACE]
+INDEXED = [name for name in ALL if family_of(name) in ("scatter", "gather")]
+MOVING = [n for n in ALL if family_of(n) in ("copy", "gather") or n.endswith("_update")]
+
+
+def with_argument(sample, position, value):
+    args = list(sample.args)
+    args[position] = value
+    return sample._replace(args=tuple(args))
+
+
+def with_indices(name, indices, **options):
+    """The sample of an indexed op, with other indices of shape (2, 1)."""
+    if name == "gather" and isinstance(indices, np.ndarray):
+        indices = indices[:, 0]
+    sample = with_argument(samples()[name], 0 if name == "scatter_nd" else 1, indices)
+    return sample._replace(kwargs=options)
+
+
+def run_into(tfo, sample, target):
+    """Run with `target` as the op's `ref`, `destination` or `out`."""
+    if sample.in_place:
+        return with_argument(sample, 0, target).run(tfo)
+    return sample.run(tfo, out=target)
+
+
+def target_name(name):
+    return "destination" if name == "copyto" else "ref" if name in IN_PLACE else "out"

@@ -1,0 +1,86 @@
+"""Every op equals the reference on generated calls, and writes nothing but its target."""
+
+import pytest
+
+from tests.contract.samples import each_op
+from tests.support import calls
+from tests.support.checks import check_call
+from tests.support.compare import assert_fresh, assert_same
+from tests.support.dtypes import COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, pairs
+from tests.support.strategies import guarded_arrays, randoms
+
+MOVERS = [
+    "gather_nd",
+    "gather",
+    "strided_slice",
+    "strided_slice_grad",
+    "strided_slice_assign",
+    "tensor_strided_slice_update",
+    "copy",
+    "copyto",
+    "broadcast_to",
+    "reverse",
+]
+
+
+@pytest.fixture
+def agrees(tfo, for_all):
+    def run(generate, dtypes, *details, share):
+        def check(rnd):
+            check_call(tfo, generate(rnd, rnd.choice(dtypes), *details), rnd)
+
+        for_all(randoms(), check, share)
+
+    return run
+
+
+def named(name):
+    return [dtype for dtype in NUMERIC if dtype.name == name]
+
+
+@pytest.mark.family("scatter")
+@pytest.mark.parametrize(("op", "dtype"), pairs(COMBINERS))
+def test_scatter_equals_a_serial_loop(agrees, op, dtype):
+    agrees(calls.scatter, named(dtype), op, share=0.6 if dtype == "float32" else 0.12)
+
+
+@pytest.mark.family("scatter")
+@pytest.mark.parametrize(("reduce", "dtype"), pairs(REDUCTIONS))
+def test_scatter_nd_folds_each_cells_updates_in_order(agrees, reduce, dtype):
+    agrees(calls.scatter_nd, named(dtype), reduce, share=0.5 if dtype == "float32" else 0.08)
+
+
+@pytest.mark.family("add_n")
+@pytest.mark.parametrize("dtype", NUMERIC, ids=str)
+def test_add_n_sums_left_to_right(agrees, dtype):
+    agrees(calls.add_n, [dtype], share=0.25)
+
+
+@each_op(MOVERS)
+def test_numbers_move_unchanged(agrees, name):
+    agrees(getattr(calls, name), NUMERIC, share=2)
+
+
+@pytest.mark.host
+@each_op(MOVERS)
+def test_strings_dates_and_records_move_unchanged(agrees, name):
+    agrees(getattr(calls, name), OPAQUE, share=0.5)
+
+
+@pytest.mark.host
+@pytest.mark.family("scatter")
+def test_update_takes_strings_dates_and_records(agrees):
+    agrees(calls.scatter, OPAQUE, "update", share=0.5)
+    agrees(calls.scatter_nd, OPAQUE, "update", share=0.5)
+
+
+@pytest.mark.family("copy")
+def test_copy_makes_any_layout_contiguous(tfo, for_all):
+    def check(example):
+        arena, array = example
+        result = tfo.copy(array)
+        assert_same(result, array)
+        assert_fresh(result, array)
+        arena.assert_untouched()
+
+    for_all(guarded_arrays(), check, share=2)
