@@ -6,7 +6,6 @@ import pytest
 from tests.support.calls import call
 from tests.support.dtypes import COMBINERS
 
-
 SPEC = [2, 0], [0, 4], [-1, 1]  # [2:0:-1, 0:4]
 
 
