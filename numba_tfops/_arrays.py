@@ -31,12 +31,16 @@ def as_array(value: Any, name: str) -> np.ndarray:
     _refuse_masked(value, name)
     if is_instance(value, "torch", "Tensor"):
         return _from_torch(value, name)
+    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
+        value = value.value()
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
         return np.asarray(value)
-    except (ValueError, BufferError) as error:
+    except ValueError as error:
         raise ValueError(f"{name} = {show(value)} is not a regular array: {error}") from None
+    except (BufferError, RuntimeError) as error:  # an export failed, perhaps of a listed tensor
+        raise TypeError(f"{name} = {show(value)} cannot be read as an array: {error}") from None
 
 
 def as_writable(value: Any, name: str) -> np.ndarray:
@@ -77,11 +81,16 @@ def _refuse_masked(value: Any, name: str) -> None:
 
 def check_no_grad(tensor: Any, name: str) -> None:
     """Refuse a PyTorch tensor whose autograd graph a call would cut."""
-    if tensor.requires_grad and sys.modules["torch"].is_grad_enabled():
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise TypeError(
             f"{name} requires grad, and this op is not recorded by autograd. Pass {name}.detach(), "
             "call it under torch.no_grad(), or wrap it in a torch.autograd.Function whose "
             "backward uses numba_tfops.gradients"
+        )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise TypeError(
+            f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
         )
 
 

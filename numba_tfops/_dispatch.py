@@ -8,7 +8,7 @@ import numpy as np
 from ._arrays import is_instance
 from ._cpu.device import HOST
 from ._device import Device
-from ._torch import TORCH
+from ._torch import select_torch
 
 _HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
 
@@ -32,7 +32,7 @@ def _select_foreign(values: tuple[Any, ...]) -> Device:
 
         return select_gpu(on_gpu)
     if any(is_instance(x, "torch", "Tensor") for x in arrays):
-        return TORCH
+        return select_torch(arrays)
     return HOST
 
 
