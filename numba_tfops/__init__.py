@@ -1,6 +1,9 @@
 """TensorFlow's data-movement kernels, generated with Numba."""
 
-from . import _overloads  # noqa: F401  (lets users' @njit code call the ops)
+from . import (
+    _overloads,  # noqa: F401  (lets users' @njit code call the ops)
+    gradients,
+)
 from ._cpu.pool import release_memory
 from ._index_plan import IndexPlan, plan_indices
 from ._ops.add_n import add_n
@@ -29,17 +32,20 @@ from ._ops.slicing import (
     strided_slice_grad,
     tensor_strided_slice_update,
 )
+from ._tensor_array.array import TensorArray
 
 __version__ = "0.1.0"
 
 __all__ = [
     "IndexPlan",
+    "TensorArray",
     "add_n",
     "broadcast_to",
     "copy",
     "copyto",
     "gather",
     "gather_nd",
+    "gradients",
     "plan_indices",
     "release_memory",
     "reverse",

@@ -1,0 +1,1 @@
+"""The work behind `numba_tfops.gradients`."""

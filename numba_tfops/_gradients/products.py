@@ -1,0 +1,40 @@
+"""For each factor of a scattered product, the product of the others."""
+
+import numpy as np
+
+from .._device import Scatter
+from .._types import Array
+from .algebra import IGNORE, INT64
+from .routes import Routes
+
+
+def other_factors(routes: Routes, factors: Array) -> Array:
+    """For each of `factors`, the product of the rest that reach its cell. Dropped ones hold 1."""
+    products = routes.reduced("mul", factors, fill=1)
+    # Dividing a factor out is several times faster than `_by_halving`, but is right only if no
+    # product has vanished, overflowed or met a NaN. Then each has a finite reciprocal.
+    probe = routes.apply("div", routes.filled(products.shape, 1, products.dtype), products)
+    if routes.all_finite(routes.apply("mul", probe, products)):
+        return routes.apply("div", routes.back(products, 1), factors)
+    return _by_halving(routes, factors)
+
+
+def _by_halving(routes: Routes, factors: Array) -> Array:
+    """The same without dividing.
+
+    The factors of a cell start as one group, named by the position of a member. Each round splits
+    every group on one bit of those positions, and gives each half the product of the other half.
+    """
+    order = routes.positions()
+    positions = routes.constant(order, INT64)
+    groups = routes.last(positions)
+    others = routes.filled(factors.shape, 1, factors.dtype)
+    for bit in range((order.size - 1).bit_length()):
+        sides = routes.constant(np.bitwise_and(order >> bit, 1), INT64)
+        indices = routes.device.stack_indices([groups, sides], routes.outer, INT64)
+        scatter = Scatter("mul", indices, factors, IGNORE, False)
+        halves = Routes(routes.device, (order.size, 2, *routes.row), scatter)
+        opposite = halves.reduced("mul", factors, fill=1)[:, ::-1]
+        routes.apply("mul", others, halves.back(opposite, 1))
+        groups = halves.last(positions)
+    return others

@@ -1,0 +1,79 @@
+"""Read the arguments of TensorArray and its methods."""
+
+from typing import Any
+
+import numpy as np
+
+from .._dispatch import select
+from .._dtypes import dtype_of
+from .._indices import read_integers
+from .._plan.arguments import integer, shape_of, show
+from .._strided import StridedDevice
+from .._types import ArrayLike, DTypeLike, Shape
+
+MAX_SIZE = 2**63 - 1  # the most that `len` can return
+
+PartialShape = tuple[int | None, ...]
+
+
+def device_of(name: str, *values: ArrayLike) -> StridedDevice:
+    """The device for `values`, of which the last is the argument `name`."""
+    device = select(*values)
+    if not isinstance(device, StridedDevice):
+        raise TypeError(f"{name} must be in memory, got a lazy {type(values[-1]).__name__}")
+    return device
+
+
+def read_dtype(value: DTypeLike) -> np.dtype:
+    dtype = dtype_of(value)
+    if dtype.shape:
+        raise TypeError(f"dtype {dtype} has a shape of its own, which belongs in element_shape")
+    if not dtype.itemsize or (dtype.kind in "Mm" and np.datetime_data(dtype)[0] == "generic"):
+        raise TypeError(f"dtype {dtype} needs a length or a unit, as in 'U8' or 'M8[s]'")
+    return dtype
+
+
+def read_integer(value: Any, name: str) -> int:
+    if isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be an integer, got {value}")
+    return integer(value, name)
+
+
+def read_size(value: Any) -> int:
+    size = read_integer(value, "size")
+    if not 0 <= size <= MAX_SIZE:
+        raise ValueError(f"size must be from 0 to 2**63 - 1, got {show(size)}")
+    return size
+
+
+def read_flag(value: Any, name: str) -> bool:
+    if getattr(value, "ndim", 0) or value not in (True, False):
+        raise TypeError(f"{name} must be True or False, got {show(value)}")
+    return bool(value)
+
+
+def read_element_shape(value: Any) -> PartialShape | None:
+    if hasattr(value, "as_list"):  # a tf.TensorShape
+        value = None if value.rank is None else value.as_list()
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple):
+        return shape_of(value, "element_shape")
+    sizes = shape_of([0 if size is None else size for size in value], "element_shape")
+    return tuple(None if given is None else size for given, size in zip(value, sizes, strict=True))
+
+
+def read_vector(values: ArrayLike, name: str) -> list[int]:
+    """Indices or lengths. They say which slots to use, so they are needed on the host."""
+    device = device_of(name, values)
+    array = read_integers(device, values, name)
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have rank 1, got shape {array.shape}")
+    return device.to_host(array).tolist()
+
+
+def fits(shape: Shape, pattern: PartialShape | None) -> bool:
+    return pattern is None or (
+        len(shape) == len(pattern)
+        and all(wanted in (None, size) for size, wanted in zip(shape, pattern, strict=True))
+    )

@@ -1,0 +1,208 @@
+"""Two ways to hold the elements of a TensorArray. Both cost nothing for a slot never written."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from .._device import Scatter
+from .._plan.indexing import STRICT, Policy, gather_layout, gather_nd_layout
+from .._strided import StridedDevice
+from .._types import Array, Shape
+
+# Copying an element of this many bytes outweighs the call, so packing it would save nothing.
+PACKED_ELEMENT_BYTES = 1 << 16
+# A declared size up to this many bytes is reserved at the first write, which saves regrowing.
+RESERVED_BYTES = 1 << 24
+_IGNORE = Policy("ignore", False)
+
+
+class Store(ABC):
+    """Copies of the values written, by index. Values arrive checked, and on `device`.
+
+    A method that raises has changed nothing. To the bulk reads, a missing index is zeros.
+    """
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+        self.slots: dict[int, Any] = {}
+
+    @abstractmethod
+    def put(self, device: StridedDevice, index: int, value: Array) -> None: ...
+
+    @abstractmethod
+    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
+        """Put `value[i]` at `indices[i]`, in order."""
+
+    @abstractmethod
+    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
+        """Put consecutive ranges of `value` at 0, 1, and so on."""
+
+    @abstractmethod
+    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+        """An element, in memory that the store will not touch again."""
+
+    @abstractmethod
+    def shape_at(self, index: int) -> Shape: ...
+
+    @abstractmethod
+    def stack(
+        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
+    ) -> Array:
+        """An array of `shape` whose row `places[i]` is the element at `indices[i]`."""
+
+    @abstractmethod
+    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+        """The first `size` elements, end to end. `element` is their shape, if they all have one."""
+
+
+def new_store(dtype: np.dtype, element: Shape | None, size: int) -> Store:
+    """The store that suits elements of one shape, or of any shape if `element` is None."""
+    # A packed row that is free would keep its objects alive.
+    if element is None or dtype.hasobject or prod(element) * dtype.itemsize > PACKED_ELEMENT_BYTES:
+        return Loose(dtype)
+    return Packed(dtype, element, size)
+
+
+class Packed(Store):
+    """Small elements of one shape, as rows of one buffer, so that a bulk method is one kernel."""
+
+    def __init__(self, dtype: np.dtype, element: Shape, size: int) -> None:
+        super().__init__(dtype)
+        self.element = element
+        self.buffer: Array = None
+        self.capacity = 0
+        self.free: list[int] = []  # with the rows in `slots`, these make up the buffer's first rows
+        self.reserved = size if size * prod(element) * dtype.itemsize <= RESERVED_BYTES else 0
+
+    def put(self, device: StridedDevice, index: int, value: Array) -> None:
+        slots = self.slots
+        row = slots.get(index)
+        if row is None:
+            row = self.free.pop() if self.free else len(slots)
+            if row == self.capacity:
+                self._grow(device, row + 1)
+        if type(value) is np.ndarray:  # one call less, which is much of a small write
+            self.buffer[row] = value
+        else:
+            device.copy(self.buffer[row, ...], value)
+        slots[index] = row
+
+    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
+        if not indices:
+            return
+        fresh = [index for index in dict.fromkeys(indices) if index not in self.slots]
+        still_free = max(len(self.free) - len(fresh), 0)
+        reused, top = self.free[still_free:], len(self.slots) + len(self.free)
+        added = range(top, top + len(fresh) - len(reused))
+        claimed = dict(zip(fresh, [*reused, *added], strict=True))
+        if added.stop > self.capacity:
+            self._grow(device, added.stop)
+        rows = np.array([claimed[i] if i in claimed else self.slots[i] for i in indices], np.int64)
+        scatter = Scatter("update", device.read(rows[:, None], "indices"), value, STRICT, False)
+        device.scatter_in_place(self.buffer, scatter)
+        self.slots.update(claimed)
+        del self.free[still_free:]
+
+    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
+        shape = (len(lengths), *self.element)
+        if isinstance(value, np.ndarray):
+            rows = value.reshape(shape)
+        else:  # a GPU's array cannot be reshaped
+            rows = _gathered(device, value, np.arange(value.shape[0]).reshape(shape[:2]))
+        self.put_rows(device, range(len(lengths)), rows)
+
+    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+        row = self.buffer[self.slots[index], ...]
+        result = row.copy() if type(row) is np.ndarray else device.materialise(row, row.shape, None)
+        if remove:
+            self.free.append(self.slots.pop(index))
+        return result
+
+    def shape_at(self, index: int) -> Shape:
+        return self.element
+
+    def stack(
+        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
+    ) -> Array:
+        if not indices:
+            return device.full(shape, self.dtype, None, 0)
+        rows = np.full(shape[0], -1, np.int64)
+        rows[places] = list(map(self.slots.__getitem__, indices))
+        return _gathered(device, self.buffer, rows)
+
+    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+        written = list(self.slots)
+        stacked = self.stack(device, (size, *self.element), written, written)
+        if isinstance(stacked, np.ndarray):
+            return stacked.reshape(size * self.element[0], *self.element[1:])
+        pairs = device.read(np.indices(stacked.shape[:2]).reshape(2, -1).T, "indices")
+        layout = gather_nd_layout(stacked.shape, pairs.shape, 0)
+        return device.gather(stacked, pairs, layout, STRICT, None, None)
+
+    def _grow(self, device: StridedDevice, rows: int) -> None:
+        capacity = max(rows, 2 * self.capacity, self.reserved)
+        buffer = device.empty((capacity, *self.element), self.dtype)
+        if self.capacity:
+            device.copy(buffer[: self.capacity], self.buffer)
+        self.buffer, self.capacity = buffer, capacity
+
+
+class Loose(Store):
+    """An array for each element, which a clearing read hands over without a copy."""
+
+    def put(self, device: StridedDevice, index: int, value: Array) -> None:
+        self.slots[index] = device.materialise(value, value.shape, None)
+
+    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
+        block = device.materialise(value, value.shape, None)
+        self.slots.update({index: block[row, ...] for row, index in enumerate(indices)})
+
+    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
+        block = device.materialise(value, value.shape, None)
+        bounds = pairwise(accumulate(lengths, initial=0))
+        self.slots.update({index: block[start:stop] for index, (start, stop) in enumerate(bounds)})
+
+    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+        if remove:
+            return self.slots.pop(index)
+        return device.materialise(self.slots[index], self.shape_at(index), None)
+
+    def shape_at(self, index: int) -> Shape:
+        return self.slots[index].shape
+
+    def stack(
+        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
+    ) -> Array:
+        result = self._blank(device, shape, len(indices) < shape[0])
+        for place, index in zip(places, indices, strict=True):
+            device.copy(result[place, ...], self.slots[index])
+        return result
+
+    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+        starts: Sequence[int]
+        if element is None:  # then every slot has been written
+            starts = list(accumulate((self.shape_at(i)[0] for i in range(size)), initial=0))
+            element = self.shape_at(0)
+        elif element[0]:
+            starts = range(0, (size + 1) * element[0], element[0])
+        else:
+            return device.empty(element, self.dtype)
+        result = self._blank(device, (starts[size], *element[1:]), len(self.slots) < size)
+        for index, value in self.slots.items():
+            device.copy(result[starts[index] : starts[index + 1]], value)
+        return result
+
+    def _blank(self, device: StridedDevice, shape: Shape, zeros: bool) -> Array:
+        if zeros:
+            return device.full(shape, self.dtype, None, len(self.slots))
+        return device.empty(shape, self.dtype)
+
+
+def _gathered(device: StridedDevice, source: Array, rows: np.ndarray) -> Array:
+    """The `rows` of `source`, with zeros for -1."""
+    layout = gather_layout(source.shape, rows.shape, 0, 0)
+    return device.gather(source, device.read(rows, "indices"), layout, _IGNORE, None, None)
