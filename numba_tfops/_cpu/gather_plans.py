@@ -1,0 +1,59 @@
+"""Plan a gather."""
+
+from math import prod
+
+import numpy as np
+
+from .._plan.indexing import GatherLayout, Policy
+from .._plan.views import Axis, extent, merged
+from .._types import Shape, Strides
+from . import tuning
+from .index_plans import locator, piece_count, prefetching, row_cost, row_layout
+from .jobs import Job
+from .kernels import gather
+from .machine import LINE
+from .memory import STREAMED_WIDTH, width_class
+
+
+@tuning.cached_plan
+def plan_gather(
+    shape: Shape,
+    strides: Strides,
+    itemsize: int,
+    layout: GatherLayout,
+    index_dtype: np.dtype,
+    policy: Policy,
+) -> tuple[Job, int]:
+    """A job for a non-empty result, and the elements of the fill that it reads."""
+    axis, row_axis = layout.axis, layout.axis + layout.depth
+    row = shape[row_axis:]
+    pieces, width = row_layout(row, strides[row_axis:], itemsize)
+    outer = merged(Axis(size, 0, step) for size, step in zip(shape[:axis], strides, strict=False))
+    rows = prod(layout.shape) // prod(row)
+    count, repeats = rows // prod(shape[:axis]), prod(shape[layout.batch_dims : axis])
+    low, high = extent(shape, strides, itemsize)
+
+    # Part-written cache lines must be read first, which costs more than streaming saves.
+    whole_lines = width % LINE == 0 or width >= 8 * LINE
+    streamed = prod(layout.shape) * itemsize >= tuning.STREAM_BYTES and whole_lines and not pieces
+    share = min(width, tuning.SPLIT_ROW_BYTES)
+    mover = STREAMED_WIDTH if streamed else width_class(width if share == width else 0)
+    fields = gather.Gather(
+        gather.gather_runs(mover),  # type: ignore[arg-type]
+        tuning.BLOCK,
+        rows,
+        count,
+        repeats,
+        rows // repeats,
+        len(outer),
+        len(pieces),
+        piece_count(pieces),
+        width,
+        share,
+        low,
+        *prefetching(width),
+    )
+    locating = locator(shape[axis:row_axis], strides[axis:row_axis], -low, index_dtype, policy)
+    cost = rows * piece_count(pieces) * row_cost(layout.depth, width, high - low)
+    units = rows * -(-width // share)
+    return Job(gather.gather(), (fields, outer, pieces, locating), units, cost), width // itemsize

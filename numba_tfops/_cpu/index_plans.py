@@ -1,0 +1,56 @@
+"""What gather and scatter plans share: locating indices, and the layout of a row."""
+
+from math import prod
+
+import numpy as np
+
+from .._plan.indexing import Policy
+from .._plan.views import Axis, dense_strides, folded
+from .._types import Shape, Strides
+from . import tuning
+from .jobs import Job
+from .kernels import locate
+from .machine import LINE
+
+_MAX_REACH = 8 * LINE  # the hardware prefetcher takes over within a longer row
+
+
+def locator(
+    dims: Shape, strides: Strides, origin: int, dtype: np.dtype, policy: Policy
+) -> tuple[object, ...]:
+    """The words that tell `locate` how to turn tuples of `dtype` into offsets."""
+    depth = len(dims) if len(dims) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
+    modulo = policy.mode == "wrap"
+    kernel = locate.locate(depth, dtype.itemsize, dtype.kind == "i", modulo or policy.wrap_negative)
+    fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore")  # type: ignore[arg-type]
+    # A size-1 axis may have any stride at all. Depth 0 still reads one pair.
+    pairs = [(size, stride * (size > 1)) for size, stride in zip(dims, strides, strict=True)]
+    return fields, pairs or (0, 0)
+
+
+def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axis, ...], int]:
+    """A row as contiguous runs: the axes that lead from run to run, and the bytes in each."""
+    return folded(map(Axis, shape, dense_strides(shape, itemsize), strides), itemsize)
+
+
+def prefetching(width: int) -> tuple[int, int]:
+    """How many rows ahead to prefetch, and how many bytes of each."""
+    reach = min(width, _MAX_REACH)
+    lines = -(-reach // LINE)
+    return min(max(tuning.PREFETCH_LINES // max(lines, 1), 2), locate.MAX_AHEAD), reach
+
+
+def row_cost(depth: int, width: int, span: int) -> float:
+    """Nanoseconds to locate a row of `width` bytes, and reach it somewhere in `span` bytes."""
+    return 0.4 * depth + (0.6 if span <= tuning.CACHED_TARGET_BYTES else 2) + width / 16
+
+
+@tuning.cached_plan
+def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
+    """A job that finds the first bad tuple among `count`."""
+    fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
+    return Job(locate.check(), fields, count, count * (0.3 + 0.4 * len(dims)), written=0)
+
+
+def piece_count(axes: tuple[Axis, ...]) -> int:
+    return prod(axis.size for axis in axes)

@@ -1,0 +1,1 @@
+"""Kernel factories, and the records that their jobs are made of."""

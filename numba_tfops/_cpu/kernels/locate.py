@@ -1,0 +1,126 @@
+"""Turn index tuples into offsets, checking them in the same pass.
+
+Each index is read once, and the checked value is the one used: whatever another thread writes to
+the indices, an offset is inside the target or is DROPPED.
+"""
+
+from typing import NamedTuple
+
+from numba import types
+
+from ..._plan.views import Axis
+from ..._strided import NO_FAULT
+from ..checked import scratch
+from ..compiler import Function, helper, kernel
+from ..intrinsics import WORD, Builder, Value, call, choose, emits, operand, peek, record, within
+from ..memory import integer_loader, load_word, store_word
+
+MAX_UNROLLED_DEPTH = 5
+ANY_DEPTH = -1
+DROPPED = -1
+MAX_BLOCK = 1024
+MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
+
+
+class Locator(NamedTuple):
+    """Followed by a (size, stride) pair for each indexed axis."""
+
+    kernel: int
+    depth: int
+    origin: int  # added to every offset, so that negative strides leave none below zero
+    modulo: int
+    strict: int  # whether a bad index is a fault, rather than dropped
+
+
+read_locator, _read_axis = record(Locator), record(Axis)
+_DIMS, _AXIS = WORD * len(Locator._fields), WORD * len(Axis._fields)
+allocate_offsets = scratch(WORD * (MAX_BLOCK + MAX_AHEAD))
+
+
+@emits(types.int64)
+def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
+    return builder.urem(value, size)
+
+
+@kernel
+def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
+    """`locate(locator, indices, first, count, offsets)` is nonzero if it dropped any."""
+    load = integer_loader(size, signed)
+    # Up to the unrolled depth, sizes and strides are read once and stay in registers.
+    words = [f"word{number}" for number in range(2 * max(fixed_depth, 1))]
+    read_dims = record(NamedTuple("Dims", [(word, int) for word in words]))  # type: ignore[misc]
+
+    def run(job: int, indices: int, first: int, count: int, offsets: int) -> int:
+        plan, dims = read_locator(job), read_dims(job + _DIMS)
+        depth = plan.depth if fixed_depth == ANY_DEPTH else fixed_depth
+        source = indices + first * depth * size
+        dropped = 0
+        for position in range(count):
+            offset, valid = plan.origin, True
+            for axis in range(depth):
+                if fixed_depth == ANY_DEPTH:
+                    pair = job + _DIMS + 2 * WORD * axis
+                    extent, stride = peek(pair), peek(pair + WORD)
+                else:
+                    extent, stride = dims[2 * axis], dims[2 * axis + 1]
+                index = load(source + (position * depth + axis) * size)
+                if wraps:
+                    if signed:
+                        index += extent & index >> 63
+                    if plan.modulo and not within(index, extent) and extent > 0:
+                        index = index % extent if signed else _unsigned_remainder(index, extent)
+                if not within(index, extent):
+                    valid = False
+                    break
+                offset += index * stride
+            if not valid:
+                offset, dropped = DROPPED, 1
+            store_word(offsets + WORD * position, offset)
+        return dropped
+
+    return run
+
+
+@helper
+def locate_block(job: int, indices: int, first: int, count: int, offsets: int) -> tuple[int, int]:
+    """Locate `count` tuples. Returns whether any was dropped, and any position at fault."""
+    locator = read_locator(job)
+    dropped = call(locator.kernel, (job, indices, first, count, offsets))
+    if dropped and locator.strict:
+        for at in range(count):
+            if load_word(offsets + WORD * at) == DROPPED:
+                return dropped, first + at
+    return dropped, NO_FAULT
+
+
+@helper
+def shifted(offset: int, by: int) -> int:
+    return choose(offset == DROPPED, DROPPED, offset + by)
+
+
+@helper
+def offset_of(axes: int, rank: int, number: int) -> int:
+    """The `source` offset of the `number`th position, in C order, of `rank` axes."""
+    offset = 0
+    while rank > 1:
+        rank -= 1
+        axis = _read_axis(axes + _AXIS * rank)
+        offset += number % axis.size * axis.source
+        number //= axis.size
+    return offset + number * _read_axis(axes).source if rank else 0
+
+
+@kernel
+def check() -> Function:
+    """Find the first bad index in its one operand. A unit is a tuple; the job is a locator."""
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        offsets = allocate_offsets()
+        for first in range(start, stop, MAX_BLOCK):
+            count = min(MAX_BLOCK, stop - first)
+            fault = locate_block(job, operand(operands, 0), first, count, offsets)[1]
+            if fault != NO_FAULT:
+                return fault
+        return NO_FAULT
+
+    return run

@@ -1,0 +1,81 @@
+"""Take machine code out of Numba, and put it into another process.
+
+This is the only use of Numba's private API for kernels. Loading goes around Numba's compiler,
+whose start-up alone takes half a second.
+"""
+
+import ctypes
+import json
+import sys
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+_engines: list[Any] = []  # each owns the memory of one loaded kernel
+
+
+def export(dispatcher: Any) -> tuple[int, bytes] | None:
+    """The address of a compiled function's C entry, and a payload for `link`."""
+    try:
+        (result,) = dispatcher.overloads.values()
+        library, entry = result.library, result.fndesc.llvm_cfunc_wrapper_name
+        address = library.get_pointer_to_function(entry)
+        if not address or library.has_dynamic_globals:
+            return None
+        module = library._final_module
+        needs = [
+            value.name
+            for value in (*module.functions, *module.global_variables)
+            if value.is_declaration and not value.name.startswith("llvm.")
+        ]
+        code = library.serialize_using_object_code()[2][0]
+    except (AttributeError, TypeError, ValueError, LookupError, RuntimeError):
+        return None
+    # Only symbols that survived optimisation appear in the object file.
+    header = {"entry": entry, "needs": [name for name in needs if name.encode() + b"\0" in code]}
+    return address, json.dumps(header).encode() + b"\n" + code
+
+
+def link(payload: bytes) -> int | None:
+    """Load exported code, or return None if it needs a symbol that this process lacks."""
+    line, _, code = payload.partition(b"\n")
+    header = json.loads(line)
+    if not all(map(_provide, header["needs"])):  # LLVM would abort the process
+        return None
+    _initialise()
+    # An engine for each kernel, since those of different processes may share symbol names.
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    _engines.append(engine)
+    return engine.get_function_address(header["entry"]) or None
+
+
+def define(name: str, address: int) -> None:
+    """Let kernels refer to `address` by name, which stays valid in other processes."""
+    llvm.add_symbol(name, address)
+
+
+def c_library() -> Any:
+    return ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
+
+
+@cache
+def _initialise() -> None:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+
+
+def _provide(name: str) -> bool:
+    if llvm.address_of_symbol(name):
+        return True
+    helpers = getattr(sys.modules.get("numba._helperlib"), "c_helpers", {})
+    address = helpers.get(name.removeprefix("numba_")) if name.startswith("numba_") else None
+    for library in (ctypes.pythonapi, c_library()):
+        if not address and hasattr(library, name):
+            address = ctypes.cast(getattr(library, name), ctypes.c_void_p).value
+    if address:
+        define(name, address)
+    return bool(address)

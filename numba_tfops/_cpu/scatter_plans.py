@@ -1,0 +1,151 @@
+"""Plan the jobs of a scatter."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._dtypes import element_of, itemsize_of
+from .._plan.indexing import Policy
+from .._plan.views import Axis, dense_strides, extent, merged
+from .._strided import NO_FAULT
+from .._types import Shape, Strides
+from . import tuning
+from .compiler import Kernel
+from .index_plans import locator, piece_count, prefetching, row_cost, row_layout
+from .jobs import Job
+from .kernels import fold, scatter
+from .memory import width_class
+from .vectors import simplest
+
+FIND_ZEROS = "find zeros"  # an op that writes nothing
+
+
+class ScatterPlan(NamedTuple):
+    scan: Job  # does one part
+    fields: tuple[object, ...]
+    whole: np.ndarray  # the one part of a serial run
+    count: int
+    columns: int  # in each run of a row
+    column_bytes: int
+    splits_columns: bool  # whether the applier takes any number of columns
+    parallel: bool  # whether threads can gain at all
+
+
+@tuning.cached_plan
+def plan_scatter(
+    op: str,
+    shape: Shape,
+    strides: Strides,
+    dtype: np.dtype,
+    update_dtype: np.dtype,
+    update_step: int,
+    index_shape: Shape,
+    index_dtype: np.dtype,
+    policy: Policy,
+) -> ScatterPlan:
+    """For packed indices, and updates in contiguous rows that are `update_step` bytes apart."""
+    depth, count = index_shape[-1], prod(index_shape[:-1])
+    pieces, width = row_layout(shape[depth:], strides[depth:], dtype.itemsize)
+    low, high = extent(shape, strides, dtype.itemsize)
+    applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
+    columns = width // item
+    head = scatter.Scatter(
+        applier,  # type: ignore[arg-type]
+        tuning.BLOCK,
+        tuning.SLAB,
+        count,
+        low,
+        item,
+        update_item,
+        update_step,
+        columns,
+        len(pieces),
+        piece_count(pieces),
+        *prefetching(width),
+    )
+    fields = (head, pieces, locator(shape[:depth], strides[:depth], -low, index_dtype, policy))
+    cost = count * piece_count(pieces) * row_cost(depth, 2 * width, high - low)
+    parallel = cost >= tuning.PARALLEL_COST and op != FIND_ZEROS
+    if width < tuning.MIN_FOLD_BYTES and high - low <= tuning.CACHED_TARGET_BYTES:
+        parallel = False
+    whole = np.array(scatter.Part(0, NO_FAULT, 0, columns, 0), np.int64)
+    scan = Job(scatter.scatter(), fields, 1, cost)
+    return ScatterPlan(scan, fields, whole, count, columns, item, not fixed, parallel)
+
+
+def _applier(
+    op: str, dtype: np.dtype, updates: np.dtype, width: int
+) -> tuple[Kernel, int, int, int]:
+    """The kernel, the bytes per column of target and updates, and whether its width is fixed."""
+    if op == "update":
+        return scatter.scatter_moves(width_class(width)), 1, 1, width_class(width)
+    into, element = (simplest(op, element_of(each) or "") for each in (dtype, updates))
+    sizes = itemsize_of(into), itemsize_of(element)
+    if op == FIND_ZEROS:
+        return scatter.find_zeros(element.removeprefix("u")), *sizes, False
+    lanes = width // sizes[0] if width // sizes[0] in scatter.FIXED_LANES else scatter.ANY_LANES
+    return scatter.scatter_combines(op, into, element, lanes), *sizes, lanes
+
+
+@tuning.cached_plan
+def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
+    """Another kernel on the fields of a scatter's `scan` job."""
+    cost = 0 if kernel == scatter.sample() else plan.cost
+    return Job(kernel, plan.words[2:], units, cost, written)
+
+
+@tuning.cached_plan
+def plan_sort(count: int, dims: Shape, index_dtype: np.dtype, policy: Policy) -> Job:
+    bits = max(prod(dims) - 1, 0).bit_length()
+    widest = min(fold.MAX_DIGIT_BITS, max(count.bit_length(), 4))  # few buckets for few updates
+    passes = -(-bits // widest)
+    fields = fold.Sort(count, passes, -(-bits // max(passes, 1)))
+    locating = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
+    return Job(fold.sort(), (fields, locating), 1, count * (2 + 3 * passes), written=2)
+
+
+@tuning.cached_plan
+def plan_fold(
+    op: str,
+    shape: Shape,
+    strides: Strides,
+    itemsize: int,
+    update_dtype: np.dtype,
+    update_step: int,
+    index_shape: Shape,
+    fresh: bool,
+) -> Job:
+    depth, count = index_shape[-1], prod(index_shape[:-1])
+    element = simplest(op, element_of(update_dtype) or "")
+    pieces, width = row_layout(shape[depth:], strides[depth:], itemsize)
+    rows = merged(Axis(size, 0, step) for size, step in zip(shape[:depth], strides, strict=False))
+    width = width // itemsize * update_dtype.itemsize
+    columns = width // itemsize_of(element)
+    fields = fold.Fold(
+        count,
+        fresh,
+        update_step,
+        columns,
+        len(rows),
+        len(pieces),
+        piece_count(pieces),
+        *prefetching(width),
+    )
+    cost = count * piece_count(pieces) * (6 + width / 12)
+    return Job(fold.fold(op, element), (fields, rows, pieces), count, cost)
+
+
+@tuning.cached_plan
+def plan_settle(
+    op: str, dtype: np.dtype, rows: int, row_bytes: int, stores: bool, fills: bool
+) -> Job:
+    element = simplest("add", element_of(dtype) or "")
+    fields = fold.Settle(row_bytes // itemsize_of(element), stores, fills)
+    cost = rows * (2 + stores * row_bytes / tuning.BYTES_PER_NS)
+    return Job(fold.settle(element, op == "mean"), fields, rows, cost)
+
+
+@tuning.cached_plan
+def plan_widen(dtype: np.dtype, size: int) -> Job:
+    return Job(fold.widen(element_of(dtype)), (), size, 4 * size / tuning.BYTES_PER_NS)

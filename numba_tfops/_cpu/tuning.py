@@ -1,0 +1,62 @@
+"""Every threshold of the CPU back end.
+
+They were set with `python -m bench` and `python -m bench.sweep` on two cores of an AMD EPYC with
+32 MiB of L3 cache. Costs are estimates of serial time, in nanoseconds.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from .._plan.arguments import PLAN_CACHE_SIZE
+
+# Threads.
+PARALLEL_COST = 40_000  # below this, a launch and the loss of the GIL cost more than they gain
+COST_PER_THREAD = 20_000  # the least work that is worth one more thread
+CHUNKS_PER_THREAD = 16  # so that threads which finish early can take over from a slow one
+BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
+
+# Copies.
+TINY_COPY = 512  # elements; NumPy's own loop finishes these before a plan is looked up
+STREAM_BYTES = 12 << 20  # from here, source and result overflow L3, and uncached stores win
+STREAM_FILL_BYTES = 24 << 20  # the same for a fill, which has no source
+TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
+STAGED_TILE_BYTES = 2 << 10  # the same when streaming; at 8 KiB, reads and writes stop overlapping
+TRANSPOSE_TILE = 64  # elements a side, so that both tiles stay in L1
+MIN_TRANSPOSE_STRIDE = 64  # source stride from which each element costs a cache line
+MIN_PADDED_SHARE = 16  # a slice under 1/16 of a gradient's size is better zeroed first
+
+# Gather and scatter.
+BLOCK = 512  # indices located at a time; their offsets stay in L1
+PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved
+SPLIT_ROW_BYTES = 256 << 10  # a gathered row wider than this is shared between threads
+CACHED_TARGET_BYTES = 1 << 20  # narrow rows into less than this scatter faster on one thread
+MIN_COLUMN_BYTES = 128  # the narrowest share of a hot row that is worth a thread
+FILTER_THREADS = 4  # up to here each thread scans all indices; beyond, they are partitioned
+SLAB = 4096  # indices partitioned at a time
+SAMPLES_PER_THREAD = 128  # indices sampled to balance the threads, to within about 5%
+MIN_FOLD_BYTES = 32  # narrower rows are scattered, since a fold reads each from a new cache line
+DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
+
+# add_n.
+SUM_GROUP = 8  # inputs read at once; more streams than this defeat the hardware prefetcher
+SUM_BLOCK = 2048  # elements whose partial sums stay in L1
+
+# Results.
+POOLED_BYTES = 256 << 10  # malloc reuses smaller buffers by itself
+FAULT_BYTES = 64 << 10  # filling this much takes as long as one page fault
+
+Planner = TypeVar("Planner", bound=Callable[..., Any])
+_planners: list[Any] = []
+
+
+def cached_plan(planner: Planner) -> Planner:
+    """Keep a planning function's latest plans."""
+    _planners.append(lru_cache(PLAN_CACHE_SIZE)(planner))
+    return _planners[-1]
+
+
+def forget_plans() -> None:
+    """Make changed thresholds take effect."""
+    for planner in _planners:
+        planner.cache_clear()
