@@ -1,0 +1,5 @@
+"""Lazy ops on Dask arrays: task graphs whose tasks run the host's kernels on single chunks."""
+
+from .device import DaskDevice
+
+__all__ = ["DaskDevice"]

@@ -1,0 +1,133 @@
+"""The graph of a scatter.
+
+The updates are cut into batches, in index order, and each batch into a piece for each chunk of the
+target. A chunk takes its pieces one by one, in a chain of tasks. That fixes the order of
+duplicates, and bounds what a task holds even when every update lands in one chunk.
+"""
+
+from functools import partial
+from math import prod
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from .._device import Scatter
+from .._dtypes import ARG_FORMS
+from .._plan.views import dense_strides
+from .._strided import zero_divisor
+from .._types import Array, Shape
+from .chunks import Block, Chunks, blocks, capped, common, in_order, largest
+from .graph import Graph, Key, chunk_limit
+from .reducing import Piece, Reducer
+from .routing import Fault, Router, as_rows, first_fault, position_of, take_rows
+
+
+def result_chunks(shape: Shape, dtype: np.dtype, scatter: Scatter) -> Chunks:
+    """Chunks for `scatter_nd`: rows are cut where the updates' are, and no chunk is too large."""
+    rows = scatter.updates.chunks[scatter.indices.ndim - 1 :]
+    itemsize = max(dtype.itemsize, scatter.updates.dtype.itemsize)
+    return capped(common(shape, rows), chunk_limit(itemsize))
+
+
+def scatter_graph(
+    chunks: Chunks, dtype: np.dtype, scatter: Scatter, tensor: Array | None, fill: np.ndarray | None
+) -> Array:
+    """`tensor` with the updates applied; without one, the updates alone, and `fill`."""
+    op, indices, updates = scatter.op, scatter.indices, scatter.updates
+    shape, depth = tuple(map(sum, chunks)), indices.shape[-1]
+    router = Router(chunks[:depth], scatter.policy, shape, not scatter.positions)
+    batches = _batch_chunks(scatter, chunks[depth:])
+    graph = Graph("scatter_nd", op, tensor, indices, updates, fill, chunks, batches, vars(router))
+    routed = _route_batches(graph, router, scatter, batches, chunks[depth:])
+
+    # Chains move on together, in rounds of about the target's size. A round passes over the target
+    # once, so a target that has spilled to disk is not read back for every batch.
+    round_size = max(1, prod(shape[:depth]) // max(1, largest(batches)))
+    checks = _check_rounds(graph, routed, round_size)
+
+    read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
+    owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
+    for at, _, extent in blocks(chunks):
+        reducer = Reducer(op, extent, depth, updates.dtype, tensor is None, fill)
+        pick, absorb = itemgetter(1 + owners[at[:depth]]), reducer.absorb
+        progress: Any = (
+            (reducer.start,) if read_tensor is None else (reducer.start, read_tensor(at))
+        )
+        for step, columns in enumerate(routed):
+            piece = graph.task("piece", (*at, step), pick, columns[at[depth:]])
+            check = checks[step // round_size]
+            progress = graph.task("absorb", (*at, step), absorb, progress, piece, check)
+        graph.output(at, reducer.finish, progress, checks[-1])
+    return graph.array(chunks, dtype)
+
+
+def _batch_chunks(scatter: Scatter, row_chunks: Chunks) -> Chunks:
+    """Chunks for the outer axes of the indices and the updates."""
+    indices, updates = scatter.indices, scatter.updates
+    outer = indices.shape[:-1]
+    row = zip(updates.shape[len(outer) :], row_chunks, strict=False)
+    width = max(1, prod(min(size, max(sizes)) for size, sizes in row))
+    if updates.shape[: len(outer)] == outer:  # keep to the size of chunk that the caller chose
+        limit = largest(updates.chunks) // width or 1
+    else:
+        limit = chunk_limit(width * updates.dtype.itemsize)
+    if not updates.size:
+        limit = largest(indices.chunks[:-1])
+    return in_order(common(outer, indices.chunks[:-1], updates.chunks[: len(outer)]), limit)
+
+
+def _route_batches(
+    graph: Graph, router: Router, scatter: Scatter, batches: Chunks, row_chunks: Chunks
+) -> list[dict[Shape, Key]]:
+    """For each batch and each chunk of its rows, a task that gives `(fault, *pieces)`."""
+    read_indices = graph.reader(scatter.indices, (*batches, (len(router.chunks),)), "indices")
+    read_updates = graph.reader(scatter.updates, batches + row_chunks, "updates")
+    outer = scatter.indices.shape[:-1]
+    return [
+        {
+            column.at: graph.task(
+                "route",
+                (step, *column.at),
+                partial(_route, router, scatter.op, outer, batch),
+                read_indices((*batch.at, 0)),
+                read_updates(batch.at + column.at),
+            )
+            for column in blocks(row_chunks)
+        }
+        for step, batch in enumerate(blocks(batches))
+    ]
+
+
+def _check_rounds(graph: Graph, routed: list[dict[Shape, Key]], round_size: int) -> list[Key]:
+    """For each round, a task that has seen the faults of every batch up to the round's end."""
+    checks: list[Key] = []
+    for start in range(0, len(routed), round_size):
+        faults = [
+            graph.task("fault", key[1:], itemgetter(0), key)
+            for columns in routed[start : start + round_size]
+            for key in columns.values()
+        ]
+        check = partial(first_fault, final=start + round_size >= len(routed))
+        checks.append(graph.task("check", (len(checks),), check, *checks[-1:], *faults))
+    return checks
+
+
+def _route(
+    router: Router, op: str, outer: Shape, batch: Block, indices: np.ndarray, updates: np.ndarray
+) -> tuple[Any, ...]:
+    fault, groups = router.route(indices, batch)
+    row = router.shape[len(router.chunks) :]
+    held = updates.shape[len(outer) :] if updates.ndim else (1,) * len(row)
+    updates = as_rows(np.broadcast_to(updates, batch.shape + held), len(outer))
+    if not fault and op == "div" and updates.dtype.kind in "iu" and all(row):
+        kept = np.concatenate([group.slots for group in groups])
+        zeros = kept[(updates == 0).any(tuple(range(1, updates.ndim)))[kept]]
+        if zeros.size:
+            position = position_of(zeros.min(), batch)
+            fault = Fault(position, zero_divisor(position))
+    first = sum(a * b for a, b in zip(batch.origin, dense_strides(outer, 1), strict=True))
+    return fault, *(
+        Piece(rows, take_rows(updates, slots), first + (slots if op in ARG_FORMS else slots[:0]))
+        for slots, rows in groups
+    )
