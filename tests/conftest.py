@@ -3,6 +3,7 @@
 import fnmatch
 import importlib.util
 import os
+import sys
 import zlib
 from pathlib import Path
 
@@ -18,6 +19,8 @@ ROOT = Path(__file__).parent.parent
 os.environ.setdefault("NUMBA_NUM_THREADS", "7")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("NUMBA_TFOPS_CACHE_DIR", str(ROOT / ".pytest_cache" / "kernels"))
+if "numba" in sys.modules:  # pytest imports it first, to look up a warning filter that names it
+    sys.modules["numba"].config.reload_config()
 
 for profile, examples in {"quick": 100, "long": 3000}.items():
     hypothesis.settings.register_profile(
