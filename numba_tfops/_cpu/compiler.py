@@ -6,11 +6,14 @@ through function pointers, so each is compiled alone and their numbers add rathe
 
 import os
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
+from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 import numba
+from numba import types
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 from .. import _store
 from . import linker, machine
@@ -95,9 +98,49 @@ def parallel_kernel(factory: Function) -> Callable[..., Kernel]:
     return kernel(factory, parallel=True)
 
 
+def inlined(like: Function, resolve: Function, skip: int = 0) -> Function:
+    """An intrinsic with the parameters of `like`, after the first `skip`.
+
+    `resolve(context, arguments)` gives its signature and code generator. Integer arguments are
+    all int64 by then; as literals, each value would be compiled anew.
+    """
+
+    def widen_and_resolve(context: Any, *arguments: Any) -> Any:
+        return resolve(context, tuple(map(_widened, arguments)))
+
+    names = like.__code__.co_varnames[skip : like.__code__.co_argcount]
+    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("_context", *names)]
+    widen_and_resolve.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    widen_and_resolve.__name__ = like.__name__
+    return intrinsic(widen_and_resolve)
+
+
+def _widened(argument: Any) -> Any:
+    integers = (types.Integer, types.Boolean)
+    if isinstance(argument, types.Tuple | types.UniTuple):
+        plain = all(isinstance(item, integers) for item in argument)
+        return types.UniTuple(types.int64, len(argument)) if plain else argument
+    return types.int64 if isinstance(argument, integers) else argument
+
+
 def helper(function: Function) -> Function:
     """A function that is inlined into the kernels that call it."""
-    return numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+    @cache  # and not before it is needed, to keep the import quick
+    def callee() -> Any:
+        compiled = numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        _keep_alive.append(compiled)
+        return types.Dispatcher(compiled)
+
+    def resolve(context: Any, arguments: Any) -> Any:
+        signature = callee().get_call_type(context, arguments, {})
+
+        def generate(target: Any, builder: Any, _: Any, values: Any) -> Any:
+            return target.get_function(callee(), signature)(builder, values)
+
+        return signature, generate
+
+    return inlined(function, resolve)
 
 
 def macro(function: Function) -> Function:

@@ -11,7 +11,7 @@ from .._types import Shape, Strides
 from . import machine, tuning
 from .compiler import Kernel
 from .jobs import Job
-from .kernels import tiles, walk
+from .kernels import fill, stage, tiles, walk
 from .kernels.tiles import MAX_WINDOWS, VECTOR
 from .memory import FIXED_WIDTHS, width_class
 
@@ -44,7 +44,7 @@ def plan_copy(
     size = prod(shape) * itemsize
     low, high = extent(shape, target_strides, itemsize)
     dense = high - low == size
-    if dense and [axis.source for axis in loops.axes] == [0] and loops.width <= walk.MAX_PERIOD:
+    if dense and [axis.source for axis in loops.axes] == [0] and loops.width <= fill.MAX_PERIOD:
         return _fill_job(loops, size)
     block = _choose_block(loops)
     streamed = dense and size >= tuning.STREAM_BYTES and not block.square
@@ -69,8 +69,8 @@ def plan_padded_copy(
 
 def _fill_job(loops: Loops, size: int) -> Job:
     streamed = size >= tuning.STREAM_FILL_BYTES
-    fields = walk.Fill(size, loops.width, streamed, loops.target_start, loops.source_start)
-    return Job(walk.fill(), fields, -(-size // walk.FILL_UNIT), size / tuning.BYTES_PER_NS / 2)
+    fields = fill.Fill(size, loops.width, streamed, loops.target_start, loops.source_start)
+    return Job(fill.fill(), fields, -(-size // fill.FILL_UNIT), size / tuning.BYTES_PER_NS / 2)
 
 
 def _choose_block(loops: Loops) -> Block:
@@ -153,7 +153,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     axes = (*outer, *tiled)[2:]
     units = prod(axis.size for axis in axes)
     fields = walk.Walk(
-        block=block.kernel,  # type: ignore[arg-type]
+        block=block.kernel if mode == walk.DIRECT else stage.staged(mode == walk.PADDED),  # type: ignore[arg-type]
         rank=rank,
         mode=mode,
         target_start=loops.target_start,
@@ -162,9 +162,6 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
         last_rows=(rows.size - 1) % height + 1,
         columns=breadth,
         last_columns=(columns.size - 1) % breadth + 1,
-        row_step=rows.target,
-        column_step=columns.target,
-        width=block.width,
         units=units,
         target_end=span,
     )
@@ -178,7 +175,10 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     touched = max(touched, span * (mode == walk.PADDED))
     cost = touched / tuning.BYTES_PER_NS + elements * block.moves * 0.3 + units * 8
     kernel = walk.walk(rank if rank <= walk.MAX_UNROLLED_RANK else walk.ANY_RANK)
-    return Job(kernel, (fields, axes, tile, table), units, cost)
+    staging = stage.Stage(block.kernel, rows.target, columns.target, block.width)  # type: ignore[arg-type]
+    return Job(
+        kernel, (fields, axes, () if mode == walk.DIRECT else staging, tile, table), units, cost
+    )
 
 
 def _shuffle_table(block: Block, source: tuple[int, int], slack: int) -> tuple[object, ...]:

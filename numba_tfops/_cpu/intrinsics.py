@@ -3,7 +3,6 @@
 Addresses are plain int64 values, so that neither dtype nor layout makes a new signature.
 """
 
-import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,10 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from . import machine
-from .compiler import Function
+from .compiler import Function, inlined
 
 WORD = 8
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -44,20 +43,9 @@ def emits(result: Any) -> Callable[[Function], Function]:
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else value
 
-        def resolve(context: Any, *arguments: Any) -> Any:
-            return result(*map(_widened, arguments)), generate
-
-        resolve.__name__ = emit.__name__
-        resolve.__signature__ = inspect.signature(emit)  # type: ignore[attr-defined]
-        return intrinsic(resolve)
+        return inlined(emit, lambda context, arguments: (result(*arguments), generate), skip=1)
 
     return decorate
-
-
-def _widened(argument: Any) -> Any:
-    if isinstance(argument, types.BaseTuple) and not any(isinstance(x, Vector) for x in argument):
-        return types.UniTuple(types.int64, len(argument))
-    return types.int64 if isinstance(argument, types.Integer | types.Boolean) else argument
 
 
 def emit_load(builder: Builder, address: Value, of: ir.Type) -> Value:

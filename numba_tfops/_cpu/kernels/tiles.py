@@ -1,4 +1,4 @@
-"""Kernels that copy one tile: `block(tile, target, source, rows, columns, origin)`.
+"""Kernels that copy one tile: `block(tile, target, source, rows, columns, origin, stage)`.
 
 `origin` is the address of the source array's first element.
 """
@@ -52,7 +52,9 @@ _PICKS = _OFFSETS + WORD * VECTOR
 def copy_runs() -> Function:
     """Rows that are contiguous on both sides; a column is a byte."""
 
-    def block(job: int, target: int, source: int, rows: int, columns: int, origin: int) -> int:
+    def block(
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+    ) -> int:
         tile = _read_tile(job)
         for row in range(rows):
             move(target + row * tile.row_target, source + row * tile.row_source, columns)
@@ -87,7 +89,9 @@ def copy_elements(width: int) -> Function:
     """One element at a time, for any strides."""
     loops = _element_loops(width)
 
-    def block(job: int, target: int, source: int, rows: int, columns: int, origin: int) -> int:
+    def block(
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+    ) -> int:
         loops(_read_tile(job), target, source, rows, columns)
         return 0
 
@@ -111,7 +115,9 @@ def copy_shuffled(windows: int) -> Function:
     The order is a table and not code, so one kernel serves every stride, reversal and repeat.
     """
 
-    def block(job: int, target: int, source: int, rows: int, columns: int, origin: int) -> int:
+    def block(
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+    ) -> int:
         tile, plan = _read_tile(job), _read_shuffle(job + _SHUFFLE)
         picks0, picks1 = _load_vector(job + _PICKS), _load_vector(job + _PICKS + VECTOR)
         picks2 = _load_vector(job + _PICKS + 2 * VECTOR)
@@ -210,7 +216,9 @@ def copy_transposed(width: int) -> Function:
     """Tiles whose rows are contiguous in the target, and whose columns are in the source."""
     side, transpose, loops = VECTOR // width, _square_transposer(width), _element_loops(width)
 
-    def block(job: int, target: int, source: int, rows: int, columns: int, origin: int) -> int:
+    def block(
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+    ) -> int:
         tile = _read_tile(job)
         if min(rows, columns) < side:
             loops(tile, target, source, rows, columns)
