@@ -12,6 +12,8 @@ from functools import partial
 
 import pytest
 
+from tests.support import cpu_paths
+
 FAMILIES = ("scatter", "gather", "copy", "add_n")
 
 
@@ -33,7 +35,7 @@ class Backend:
 
 
 @contextmanager
-def cpu(threads):
+def cpu(threads, settings=None):
     import numba
 
     if threads > numba.config.NUMBA_NUM_THREADS:
@@ -41,7 +43,8 @@ def cpu(threads):
     before = numba.get_num_threads()
     numba.set_num_threads(threads)
     try:
-        yield importlib.import_module("numba_tfops")
+        with cpu_paths.tuned(settings or {}):
+            yield importlib.import_module("numba_tfops")
     finally:
         numba.set_num_threads(before)
 
@@ -51,4 +54,10 @@ BACKENDS = {
     "cpu-1": Backend(partial(cpu, 1), large=True, arguments=True),
     "cpu-2": Backend(partial(cpu, 2), large=True, examples=0.25),
     "cpu-7": Backend(partial(cpu, 7), large=True, examples=0.25),
+    "cpu-blocks": Backend(partial(cpu, 1, cpu_paths.DENSE), examples=0.5),
+    "cpu-owners": Backend(partial(cpu, 3, cpu_paths.PARALLEL), examples=0.5),
+    "cpu-partition": Backend(partial(cpu, 7, cpu_paths.PARALLEL), ("scatter",), examples=0.5),
+    "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
+    "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),
+    "cpu-transposed": Backend(partial(cpu, 2, cpu_paths.TRANSPOSED), ("copy",)),
 }

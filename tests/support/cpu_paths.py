@@ -1,0 +1,46 @@
+"""Thresholds that force each path of the CPU back end on small inputs."""
+
+import math
+from contextlib import contextmanager
+
+import pytest
+
+# Kernels do even the smallest copies, and every loop over blocks, tiles and groups goes round.
+SMALL = {
+    "TINY_COPY": 0,
+    "TILE_BYTES": 200,
+    "STAGED_TILE_BYTES": 200,
+    "BLOCK": 7,
+    "SLAB": 16,
+    "SUM_GROUP": 2,
+    "SUM_BLOCK": 128,
+    "SPLIT_ROW_BYTES": 100,
+    "POOLED_BYTES": 1,
+}
+PARALLEL = SMALL | {
+    "PARALLEL_COST": 0,
+    "COST_PER_THREAD": 1e-3,
+    "CACHED_TARGET_BYTES": 0,
+    "MIN_COLUMN_BYTES": 1,
+}
+STREAMED = PARALLEL | {"STREAM_BYTES": 0, "STREAM_FILL_BYTES": 0, "MIN_PADDED_SHARE": 10**9}
+TRANSPOSED = PARALLEL | {"MIN_TRANSPOSE_STRIDE": 17, "TRANSPOSE_TILE": 20}
+FOLDED = PARALLEL | {"DENSE_ROWS_PER_UPDATE": 0, "FAULT_BYTES": 0}
+DENSE = SMALL | {"DENSE_ROWS_PER_UPDATE": 10**9, "MIN_FOLD_BYTES": 10**9}
+
+
+@contextmanager
+def tuned(settings):
+    from numba_tfops._cpu import threads, tuning
+
+    with pytest.MonkeyPatch.context() as patch:
+        # A busy test machine must not turn the parallel paths serial.
+        patch.setattr(threads, "STALL_NS", math.inf)
+        patch.setattr(threads._state, "paused_until", 0)
+        for name, value in settings.items():
+            patch.setattr(tuning, name, value)
+        tuning.forget_plans()
+        try:
+            yield
+        finally:
+            tuning.forget_plans()
