@@ -20,7 +20,12 @@ os.environ.setdefault("NUMBA_NUM_THREADS", "7")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("NUMBA_TFOPS_CACHE_DIR", str(ROOT / ".pytest_cache" / "kernels"))
 if "numba" in sys.modules:  # pytest imports it first, to look up a warning filter that names it
-    sys.modules["numba"].config.reload_config()
+    from numba.core.config import reload_config
+    from numba.np.ufunc import parallel
+
+    reload_config()
+    parallel.NUM_THREADS = parallel.get_thread_count()
+    parallel.snt_check = parallel.gen_snt_check()
 
 for profile, examples in {"quick": 100, "long": 3000}.items():
     hypothesis.settings.register_profile(

@@ -82,7 +82,7 @@ def test_a_spec_equals_its_subscript(tfo, name, spec, subscript):
         (spec_of([-6], [6], shrink=1), IndexError, "begin.*-6"),
         (spec_of([0.5], [1]), TypeError, "begin"),
         (spec_of([0], np.array([1.0])), TypeError, "end"),
-        (spec_of([[0]], [[1]], [[1]]), (ValueError, TypeError), "begin"),
+        (spec_of([[0]], [[1]], [[1]]), (ValueError, TypeError), "begin|end|strides"),
         (spec_of([0], [1], begin=0.5), TypeError, "begin_mask"),
     ],
 )

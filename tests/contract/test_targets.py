@@ -17,7 +17,7 @@ from tests.contract.samples import (
     with_indices,
 )
 from tests.support.compare import assert_same
-from tests.support.memory import WRITABLE_LAYOUTS, Arena
+from tests.support.memory import OUT_LAYOUTS, WRITABLE_LAYOUTS, Arena
 
 
 def assert_refused(tfo, sample, target, error, match, arena):
@@ -85,7 +85,7 @@ def test_out_needs_the_exact_dtype(tfo, name, dtype, arena):
 @each_op(INDEXED)
 def test_a_bad_last_index_leaves_the_target_untouched(tfo, name, arena):
     sample = with_indices(name, np.array([[0], [3]]))
-    for layout in WRITABLE_LAYOUTS:
+    for layout in WRITABLE_LAYOUTS if sample.in_place else OUT_LAYOUTS:
         target = arena.place(blank(samples()[name]), layout)
         assert_refused(tfo, sample, target, IndexError, r"indices\[1\] = \[?3", arena)
 

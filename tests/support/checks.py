@@ -5,7 +5,7 @@ import pytest
 
 from tests.support import values
 from tests.support.compare import assert_fresh, assert_same
-from tests.support.memory import LAYOUTS, WRITABLE_LAYOUTS, Arena, describe
+from tests.support.memory import LAYOUTS, OUT_LAYOUTS, WRITABLE_LAYOUTS, Arena, describe
 
 
 def map_arrays(function, value):
@@ -35,7 +35,7 @@ def check_call(tfo, call, rnd=None, *, layout=None, out=None):
     if out is None:
         out = rnd is not None and values.chance(rnd, 40)
     try:
-        _check_placed(tfo, call, arena, target, pick(WRITABLE_LAYOUTS) if out else None)
+        _check_placed(tfo, call, arena, target, pick(OUT_LAYOUTS) if out else None)
     except BaseException as error:
         error.add_note(f"in {call.name}{map_arrays(describe, call.args)} with {call.kwargs}")
         error.add_note(f"last array placed: {[describe(a) for a in arena.arrays[-1:]]}, {out=}")
@@ -51,7 +51,9 @@ def _check_placed(tfo, call, arena, target, out_layout):
         arena.assert_untouched()
         return
     if target is None and out_layout:
-        target = arena.place(stale(expected), out_layout)
+        swapped = not all(array.dtype.isnative for array in arena.arrays)
+        dtype = call.run(tfo).dtype if swapped else expected.dtype
+        target = arena.place(stale(expected).astype(dtype), out_layout)
         result = call.run(tfo, out=target)
     else:
         result = call.run(tfo)

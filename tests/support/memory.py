@@ -7,16 +7,8 @@ import numpy as np
 
 from tests.support.dtypes import BFLOAT16
 
-WRITABLE_LAYOUTS = [
-    "c",
-    "fortran",
-    "permuted",
-    "strided",
-    "reversed",
-    "mixed",
-    "unaligned",
-    "big-endian",
-]
+OUT_LAYOUTS = ["c", "fortran", "permuted", "strided", "reversed", "mixed", "unaligned"]
+WRITABLE_LAYOUTS = [*OUT_LAYOUTS, "big-endian"]  # an `out` has its result's byte order
 LAYOUTS = [*WRITABLE_LAYOUTS, "broadcast", "read-only"]
 
 # Wider than two of the widest vector stores, so that an unrolled overrun lands inside it.
