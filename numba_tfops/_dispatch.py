@@ -1,5 +1,6 @@
 """Pick the device for a call from its arguments."""
 
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,8 @@ from ._device import Device
 from ._torch import select_torch
 
 _HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
+# The device for arrays of no known library. A warm-up sets it, for its stand-in arrays.
+FALLBACK: ContextVar[Device] = ContextVar("fallback", default=HOST)
 
 
 def select(*values: Any) -> Device:
@@ -33,7 +36,7 @@ def _select_foreign(values: tuple[Any, ...]) -> Device:
         return select_gpu(on_gpu)
     if any(is_instance(x, "torch", "Tensor") for x in arrays):
         return select_torch(arrays)
-    return HOST
+    return FALLBACK.get()
 
 
 def _is_on_gpu(value: Any) -> bool:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ._cpu.device import HOST
 from ._device import Device
 from ._dispatch import select
 from ._dtypes import native
 from ._indices import is_per_axis, read_integers, stack_per_axis
 from ._plan.arguments import check_allocatable, shape_of
 from ._plan.indexing import STRICT, Policy, check_depth, policy_of
+from ._recording import recorded
 from ._strided import NO_FAULT, StridedDevice
 from ._types import Array, ArrayLike, Shape, ShapeLike
 
@@ -39,10 +39,11 @@ class IndexPlan:
         tuples = self._indices[:, None] if positions else self._indices
         check_depth(tuples.shape, self._shape, "shape")
         dims = self._shape[: tuples.shape[-1]]
-        fault = HOST.find_bad_index(tuples, dims, self._policy)
+        host: Any = select(self._indices)
+        fault = host.find_bad_index(tuples, dims, self._policy)
         if fault != NO_FAULT:
-            raise HOST.index_error(self._indices, not positions, fault, self._shape)
-        HOST.prepare_plan(tuples, dims, self._policy, self._memo)
+            raise host.index_error(self._indices, not positions, fault, self._shape)
+        host.prepare_plan(tuples, dims, self._policy, self._memo)
 
     @property
     def shape(self) -> Shape:
@@ -71,6 +72,7 @@ class IndexPlan:
         return device.read_planned(self._indices, self._memo), self._policy
 
 
+@recorded
 def plan_indices(
     indices: ArrayLike,
     shape: ShapeLike,
@@ -98,6 +100,6 @@ def _own_copy(indices: ArrayLike, per_axis: bool) -> np.ndarray:
     if not isinstance(device, StridedDevice):
         raise TypeError(f"indices must be in memory to be planned, got {type(indices).__name__}")
     array = stack_per_axis(device, indices) if per_axis else read_integers(device, indices)
-    own = np.array(device.to_host(array), native(array.dtype), order="C")
+    own = device.to_host(array).astype(native(array.dtype), order="C")
     own.flags.writeable = False
     return own

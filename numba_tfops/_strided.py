@@ -9,6 +9,7 @@ import numpy as np
 from ._device import Device, Scatter
 from ._plan.indexing import GatherLayout, Policy, bad_index
 from ._plan.views import is_dense, may_self_overlap
+from ._recording import record_methods
 from ._types import Array, Shape, Subscript
 
 # What a primitive returns in place of a position when it finds nothing wrong. As the largest
@@ -35,6 +36,9 @@ class StridedDevice(Device):
     A primitive may assume that what it writes overlaps nothing that it reads. It takes any
     layout, and empty arrays, unless it says otherwise. Positions count index tuples in C order.
     """
+
+    def __init_subclass__(cls) -> None:
+        record_methods(cls)
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: np.dtype) -> Array:

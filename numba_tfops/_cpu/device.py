@@ -69,17 +69,23 @@ class Host(StridedDevice):
             return pool.take(shape, dtype, size)
         return _allocate(np.empty, shape, dtype)
 
+    def untouched_zeros(self, shape: Shape, dtype: np.dtype, sparse: bool = False) -> Array:
+        """Zeros straight from the system. `sparse` asks for small pages."""
+        if sparse:
+            return pool.untouched_zeros(shape, dtype, prod(shape) * dtype.itemsize)
+        return _allocate(np.zeros, shape, dtype)
+
     def full(self, shape: Shape, dtype: np.dtype, value: np.ndarray | None, writes: int) -> Array:
         size = prod(shape) * dtype.itemsize
         if value is not None and (dtype.hasobject or any(value.tobytes())):
             return super().full(shape, dtype, value, writes)
         if size < tuning.POOLED_BYTES or dtype.hasobject:
-            return _allocate(np.zeros, shape, dtype)
+            return self.untouched_zeros(shape, dtype)
         check_allocatable(shape, dtype.itemsize)
         if writes * tuning.FAULT_BYTES < size:
-            return pool.untouched_zeros(shape, dtype, size)
+            return self.untouched_zeros(shape, dtype, sparse=True)
         if size > pool.CAPACITY:
-            return np.zeros(shape, dtype)
+            return self.untouched_zeros(shape, dtype)
         return super().full(shape, dtype, None, writes)
 
     # Copies.

@@ -1,0 +1,72 @@
+"""Compiling ahead of time. Only this file is loaded with the package.
+
+Calls come from `default_calls`, or from a file that `recorder` wrote in the format of `records`.
+`rehearsal` replays them on `phantoms` to learn their kernels, and `runner` has `worker` processes
+do that and compile what is missing.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import _store
+from .._types import DTypeLike
+
+
+class CacheInfo(NamedTuple):
+    """Where this process got its kernels."""
+
+    compiles: int
+    disk_loads: int
+    hits: int
+    folder: Path
+
+
+class WarmupResult(NamedTuple):
+    """Counts of kernels: those that the calls need, those found on disk, and those compiled."""
+
+    needed: int
+    cached: int
+    compiled: int
+
+
+def cache_info() -> CacheInfo:
+    """Count the kernels that this process has compiled, loaded from disk, or found in memory.
+
+    A call that repeats an earlier one's shapes and dtypes looks up no kernel, and counts as nothing.
+
+    >>> cache_info()._fields
+    ('compiles', 'disk_loads', 'hits', 'folder')
+    """
+    counts = _store.COUNTS
+    return CacheInfo(counts.compiles, counts.disk_loads, counts.hits, _store.root())
+
+
+def warmup(
+    *,
+    ops: str | Iterable[str] | None = None,
+    dtypes: DTypeLike | Iterable[DTypeLike] | None = None,
+    depths: int | Iterable[int] | None = None,
+    ranks: int | Iterable[int] | None = None,
+    device: str | None = None,
+    all: bool = False,
+    from_file: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    progress: bool = False,
+) -> WarmupResult:
+    """Compile kernels into the disk cache, in `jobs` other processes, so that no call has to.
+
+    The filters pick from a default set, or with `all`, from everything. `from_file` takes the calls
+    recorded under NUMBA_TFOPS_RECORD instead. `dry_run` only counts.
+
+    >>> warmup(ops="add_n", dtypes="float32", dry_run=True).compiled
+    0
+    """
+    from . import runner, selection
+    from .progress import Progress, visible_progress
+
+    chosen = selection.select(ops, dtypes, depths, ranks, device, all, from_file)
+    display = visible_progress() if progress else Progress()
+    return runner.run(chosen, selection.job_count(jobs), dry_run, display)
