@@ -73,6 +73,13 @@ class Algebra:
 
         Unlike a product with the mask, this lets no NaN or infinity through.
         """
+        elementwise = isinstance(values, np.ndarray) and values.ndim == mask.ndim
+        if elementwise and not fill and values.itemsize <= INT64.itemsize:
+            # A product of the bits is exact, and has no branch to mispredict.
+            result = self.device.empty(values.shape, values.dtype)
+            bits = f"u{values.itemsize}"
+            np.multiply(values.view(bits), mask.astype(bool, copy=False), out=result.view(bits))
+            return result
         # Each row is alone on a new axis, where index 0 finds it and index 1 is out of bounds.
         rows = values[(*(_ALL,) * mask.ndim, None, ...)]
         layout = gather_layout(rows.shape, mask.shape, None, mask.ndim)

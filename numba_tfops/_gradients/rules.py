@@ -38,6 +38,8 @@ def _update(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
 
 
 def _mean(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+    # The count below would find a bad index too, but would quote its own shape.
+    routes.device._check_indices(routes.shape, routes.scatter)
     shares = routes.spread(dy, dy.shape)
     counts = routes.reduced("add", routes.constant(1, INT64), (1,) * len(routes.row) or None)
     return None, routes.back(routes.apply("div", shares, routes.cast(counts, dy.dtype)))

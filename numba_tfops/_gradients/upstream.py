@@ -5,7 +5,7 @@ import numpy as np
 from .._arrays import is_python_value
 from .._device import Device
 from .._dispatch import select
-from .._dtypes import kind_of, native
+from .._dtypes import element_of, kind_of, native
 from .._strided import StridedDevice
 from .._types import Array, ArrayLike, Shape
 
@@ -24,8 +24,8 @@ def read_dy(device: Device, dy: ArrayLike, shape: Shape, dtype: np.dtype) -> Arr
         array = device.read_as(dy, native(dtype), "dy")
     else:
         array = device.read(dy, "dy")
-    if kind_of(array.dtype) not in "iufc":
-        raise TypeError(f"dy must hold numbers, got dtype {array.dtype}")
+    if element_of(array.dtype) in (None, "bool"):
+        raise TypeError(f"dy must hold numbers that the ops can add, got dtype {array.dtype}")
     if array.shape != shape:
         raise ValueError(f"dy must have the shape of the op's result, {shape}, got {array.shape}")
     return device.read_as(array, native(array.dtype), "dy")

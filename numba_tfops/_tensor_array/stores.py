@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._cpu.device import HOST
 from .._device import Scatter
 from .._plan.indexing import STRICT, Policy, gather_layout, gather_nd_layout
 from .._strided import StridedDevice
@@ -85,7 +86,7 @@ class Packed(Store):
             row = self.free.pop() if self.free else len(slots)
             if row == self.capacity:
                 self._grow(device, row + 1)
-        if type(value) is np.ndarray:  # one call less, which is much of a small write
+        if device is HOST:  # one call less, which is much of a small write
             self.buffer[row] = value
         else:
             device.copy(self.buffer[row, ...], value)
