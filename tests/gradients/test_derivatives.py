@@ -1,0 +1,168 @@
+"""Each gradient is the derivative of its op, on random calls in every form."""
+
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+
+import numba_tfops as tfo
+from numba_tfops import gradients
+from tests.support import calls, values
+from tests.support.checks import map_arrays
+from tests.support.compare import assert_fresh, assert_same
+from tests.support.dtypes import COMBINERS
+
+EXAMPLES = 25
+STEP = 1e-7
+F8, C16 = np.dtype("f8"), np.dtype("c16")
+
+
+def tensor_scatter(rnd, dtype, op):
+    call = calls.scatter(rnd, dtype, op)
+    call.kwargs.pop("use_locking", None)
+    return call._replace(name=f"tensor_scatter_nd_{op}")
+
+
+# For each op: a source of calls, and the places of its data arguments.
+OPS = {
+    "gather": (calls.gather, [0]),
+    "gather_nd": (calls.gather_nd, [0]),
+    "strided_slice": (calls.strided_slice, [0]),
+    "slice_update": (calls.tensor_strided_slice_update, [0, 4]),
+    "broadcast_to": (calls.broadcast_to, [0]),
+    "reverse": (calls.reverse, [0]),
+    "add_n": (calls.add_n, [0]),
+    **{f"tensor_{op}": (partial(tensor_scatter, op=op), [0, 2]) for op in COMBINERS},
+    **{
+        f"reduce_{op}": (partial(calls.scatter_nd, reduce=op), [1])
+        for op in ("add", "sum", "mul", "min", "max", "mean", "update")
+    },
+}
+LINEAR = [op for op in OPS if not op.endswith(("mul", "div", "min", "max", "mean"))]
+
+
+class Case:
+    """A random call, as a function of a flat list of its data arrays."""
+
+    def __init__(self, op, seed, dtype):
+        source, self.places = OPS[op]
+        call = source(random.Random(seed), dtype)
+        call.kwargs.pop("fill_value", None)
+        # Each index dtype would compile its own kernels.
+        args = map_arrays(lambda a: a.astype("i8") if a.dtype.kind in "iu" else a, call.args)
+        self.call = call._replace(args=args)
+        self.data = args[0] if op == "add_n" else [args[place] for place in self.places]
+
+    def arguments(self, data):
+        if self.call.name == "add_n":
+            return [list(data)]
+        given = dict(zip(self.places, data, strict=True))
+        return [given.get(place, arg) for place, arg in enumerate(self.call.args)]
+
+    def forward(self, data):
+        return getattr(tfo, self.call.name)(*self.arguments(data), **self.call.kwargs)
+
+    def backward(self, home, dy, data):
+        vjp = getattr(gradients, f"{self.call.name}_vjp")
+        before = [array.copy() for array in (dy, *data)]
+        result = home.get(vjp(home.put(dy), *home.put(self.arguments(data)), **self.call.kwargs))
+        assert isinstance(result, tuple) == (len(data) > 1 or self.call.name == "add_n")
+        result = result if isinstance(result, tuple) else (result,)
+        for at, (gradient, array) in enumerate(zip(result, data, strict=True)):
+            assert (gradient.shape, gradient.dtype) == (array.shape, dy.dtype)
+            assert_fresh(gradient, dy, *data, *result[:at])
+        for array, saved in zip((dy, *data), before, strict=True):
+            assert_same(array, saved)
+        return result
+
+
+@pytest.fixture
+def cases(home, monkeypatch):
+    """Yields the cases whose indices are good, and checks that the gradient refuses the others."""
+    monkeypatch.setattr(values, "rank", lambda rnd, low=0: rnd.randint(low, 3))
+    monkeypatch.setattr(calls, "MAX_ELEMENTS", 300)
+
+    def generate(op, dtype, count=EXAMPLES):
+        for seed in range(count):
+            case = Case(op, seed, dtype)
+            try:
+                case.forward(case.data)
+            except IndexError as error:
+                with pytest.raises(IndexError) as caught:
+                    case.backward(home, np.zeros(result_shape(case), dtype), case.data)
+                assert str(caught.value) == str(error)
+            else:
+                yield case, np.random.default_rng(seed)
+
+    return generate
+
+
+def result_shape(case):
+    kwargs = case.call.kwargs | {"bad_indices_policy": "ignore"}
+    return case.call._replace(kwargs=kwargs).run(tfo).shape
+
+
+def pairing(firsts, seconds):
+    return sum(np.sum(first * second) for first, second in zip(firsts, seconds, strict=True))
+
+
+@pytest.mark.parametrize("op", LINEAR)
+def test_linear_ops_satisfy_the_adjoint_identity_exactly(home, cases, op):
+    for case, rng in cases(op, F8):
+        data = [rng.integers(-9, 10, array.shape).astype(F8) for array in case.data]
+        y = case.forward(data)
+        dy = rng.integers(-9, 10, y.shape).astype(F8)
+        assert pairing(case.backward(home, dy, data), data) == pairing([dy], [y]), case.call
+
+
+def check_finite_differences(home, case, rng, dtype):
+    def noise(shape):
+        real, imaginary = rng.uniform(-1, 1, (2, *shape))
+        return np.array(real + 1j * imaginary if dtype == C16 else real)
+
+    # Near 1, so that long products stay in range; on a grid, so that no step crosses a tie.
+    sizes = [array.size for array in case.data]
+    grid = rng.permutation(np.linspace(0.7, 1.3, sum(sizes)))
+    pieces = zip(np.split(grid, np.cumsum(sizes)[:-1]), case.data, strict=True)
+    data = [piece.reshape(array.shape).astype(dtype) for piece, array in pieces]
+    if dtype == C16:
+        data = [np.array(array + 0.3 * noise(array.shape)) for array in data]
+    dy = noise(case.forward(data).shape)
+    for at, gradient in enumerate(case.backward(home, dy, data)):
+        direction = noise(gradient.shape)
+        ahead, behind = (
+            case.forward([*data[:at], np.array(data[at] + step * direction), *data[at + 1 :]])
+            for step in (STEP, -STEP)
+        )
+        terms = dy * (ahead - behind) / (2 * STEP)
+        error = abs(np.sum(gradient * direction) - terms.sum())
+        assert error <= 1e-6 * (1 + np.abs(terms).sum()), case.call
+
+
+@pytest.mark.parametrize("op", OPS)
+def test_gradients_match_finite_differences(home, cases, op):
+    for case, rng in cases(op, F8):
+        check_finite_differences(home, case, rng, F8)
+
+
+@pytest.mark.parametrize("op", ["tensor_mul", "tensor_div", "reduce_mul", "reduce_mean"])
+def test_complex_gradients_are_derivatives_without_conjugation(home, cases, op):
+    for case, rng in cases(op, C16, count=6):
+        check_finite_differences(home, case, rng, C16)
+
+
+@pytest.mark.parametrize("op", ["tensor_mul", "reduce_mul"])
+def test_products_with_zeros_match_finite_differences(home, cases, op):
+    for case, rng in cases(op, F8):
+        data = [rng.choice([0, -1, 1, 1, 1, 1.25], array.shape) for array in case.data]
+        data = [np.array(array) for array in data]
+        dy = np.array(rng.uniform(-1, 1, case.forward(data).shape))
+        direction = rng.uniform(-1, 1, data[-1].shape)
+        ahead, behind = (
+            case.forward([*data[:-1], np.array(data[-1] + step * direction)])
+            for step in (STEP, -STEP)
+        )
+        expected = np.sum(dy * (ahead - behind)) / (2 * STEP)
+        actual = np.sum(case.backward(home, dy, data)[-1] * direction)
+        assert actual == pytest.approx(expected, rel=1e-5, abs=1e-5), case.call

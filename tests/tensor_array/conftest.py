@@ -1,0 +1,1 @@
+from tests.gradients.homes import home, opaque_device  # noqa: F401
