@@ -10,7 +10,7 @@ from .._arithmetic import identity
 from .._casting import cast
 from .._cpu.device import HOST
 from .._dtypes import ARG_FORMS, HALVES, element_of, native
-from .._types import Shape
+from .._types import Array, Shape
 from .routing import Fault, as_rows, onto_rows
 
 _INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
@@ -25,10 +25,13 @@ class Piece(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """What a chunk has become so far. Dask may run a task twice, so no task changes one."""
+    """What a chunk has become so far. Dask may run a task twice, so no task changes one.
 
-    values: np.ndarray | None = None  # as rows; halves are widened once updates reach them
-    tally: np.ndarray | None = None  # the updates per row, or each cell's winning position
+    The arrays are None until they are needed.
+    """
+
+    values: Array = None  # as rows; halves are widened once updates reach them
+    tally: Array = None  # the updates per row, or each cell's winning position
     waiting: tuple[Piece, ...] = ()
 
 
@@ -56,16 +59,12 @@ class Reducer:
 
     def finish(self, progress: Progress, _checked: None) -> np.ndarray:
         values, tally, _ = self._applied(progress)
-        assert values is not None
         if self.op in ARG_FORMS:
-            return np.where(tally < 0, self.fill, tally).reshape(self.shape)  # type: ignore
-        if self.op == "mean":
-            assert tally is not None
-            parts = as_rows(values, 1).reshape(len(tally), -1 if values.size else 0)
-            parts = parts.view(values.real.dtype)  # the two parts of a complex sum divide apart
-            with np.errstate(all="ignore"):
-                parts /= tally.astype(parts.dtype)[:, None]
-        result = cast(values, self.dtype, "the result")
+            return np.where(tally < 0, self.fill, tally).reshape(self.shape)
+        with np.errstate(all="ignore"):
+            if self.op == "mean":
+                _divide_rows(values, tally)
+            result = values.astype(self.dtype, copy=False)
         if tally is not None:
             result[tally == 0] = 0 if self.fill is None else self.fill
         return result.reshape(self.shape)
@@ -117,6 +116,12 @@ class Reducer:
         duel = _reduced(self.op, np.zeros(2, _INT64), np.stack([best, rivals]), (1, *shape))[0]
         won = (slots >= 0) & ((winners < 0) | (duel == 1))
         return Progress(np.where(won, rivals, best), np.where(won, positions[slots], winners))
+
+
+def _divide_rows(totals: np.ndarray, counts: Array) -> None:
+    parts = totals.reshape(len(totals), prod(totals.shape[1:]))
+    parts = parts.view(totals.real.dtype)  # the two parts of a complex sum divide apart
+    parts /= counts.astype(parts.dtype)[:, None]
 
 
 def _reduced(op: str, rows: np.ndarray, updates: np.ndarray, shape: Shape) -> np.ndarray:
