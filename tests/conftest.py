@@ -3,7 +3,6 @@
 import fnmatch
 import importlib.util
 import os
-import sys
 import zlib
 from pathlib import Path
 
@@ -19,13 +18,6 @@ ROOT = Path(__file__).parent.parent
 os.environ.setdefault("NUMBA_NUM_THREADS", "7")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("NUMBA_TFOPS_CACHE_DIR", str(ROOT / ".pytest_cache" / "kernels"))
-if "numba" in sys.modules:  # pytest imports it first, to look up a warning filter that names it
-    from numba.core.config import reload_config
-    from numba.np.ufunc import parallel
-
-    reload_config()
-    parallel.NUM_THREADS = parallel.get_thread_count()
-    parallel.snt_check = parallel.gen_snt_check()
 
 for profile, examples in {"quick": 100, "long": 3000}.items():
     hypothesis.settings.register_profile(
@@ -80,6 +72,8 @@ def selected_backends(config):
 def pytest_configure(config):
     selected_backends(config)
     config.pluginmanager.register(SkipUnimportableDoctests())
+    # Not in pyproject.toml, where it would import Numba before the environment is set.
+    config.addinivalue_line("filterwarnings", "error::numba.core.errors.NumbaWarning")
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
 
