@@ -4,7 +4,7 @@ from .._dispatch import select
 from .._index_plan import IndexPlan
 from .._indices import is_per_axis, read_integers, stack_per_axis
 from .._plan.arguments import integer
-from .._plan.indexing import gather_layout, gather_nd_layout, policy_of
+from .._plan.indexing import check_stated_depth, gather_layout, gather_nd_layout, policy_of
 from .._recording import recorded
 from .._types import ArrayLike
 from .values import read_fill
@@ -16,6 +16,7 @@ def gather_nd(
     indices: ArrayLike,
     batch_dims: int = 0,
     *,
+    depth: int | None = None,
     fill_value: ArrayLike | None = None,
     out: ArrayLike | None = None,
     bad_indices_policy: str = "error",
@@ -24,7 +25,8 @@ def gather_nd(
     """Take the element or row of `params` at each index tuple along the last axis of `indices`.
 
     The first `batch_dims` axes of both are walked together. With `bad_indices_policy="ignore"`,
-    an index out of bounds gives `fill_value`.
+    an index out of bounds gives `fill_value`. `depth`, if given, must equal `indices.shape[-1]`:
+    it tells `@njit` code the rank of the result.
 
     >>> gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
@@ -39,6 +41,8 @@ def gather_nd(
     else:
         indices = read_integers(device, indices)
     layout = gather_nd_layout(source.shape, indices.shape, integer(batch_dims, "batch_dims"))
+    if depth is not None:
+        check_stated_depth(indices.shape, integer(depth, "depth"))
     fill = None if fill_value is None else read_fill(fill_value, source.dtype)
     target = device.output(out, layout.shape, source.dtype)
     return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
