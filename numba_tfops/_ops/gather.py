@@ -3,10 +3,10 @@
 from .._dispatch import select
 from .._index_plan import IndexPlan
 from .._indices import is_per_axis, read_integers, stack_per_axis
-from .._plan.arguments import integer
-from .._plan.indexing import check_stated_depth, gather_layout, gather_nd_layout, policy_of
+from .._plan.arguments import integer, show
+from .._plan.indexing import gather_layout, gather_nd_layout, policy_of
 from .._recording import recorded
-from .._types import ArrayLike
+from .._types import ArrayLike, Shape
 from .values import read_fill
 
 
@@ -46,6 +46,14 @@ def gather_nd(
     fill = None if fill_value is None else read_fill(fill_value, source.dtype)
     target = device.output(out, layout.shape, source.dtype)
     return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
+
+
+def check_stated_depth(indices: Shape, depth: int) -> None:
+    if indices[-1] != depth:
+        raise ValueError(
+            f"depth = {show(depth)}, but indices of shape {indices} hold {indices[-1]} "
+            "components each"
+        )
 
 
 @recorded

@@ -57,14 +57,6 @@ def check_depth(indices: Shape, target: Shape, name: str) -> None:
         )
 
 
-def check_stated_depth(indices: Shape, depth: int) -> None:
-    if indices[-1] != depth:
-        raise ValueError(
-            f"depth = {show(depth)}, but indices of shape {indices} hold {indices[-1]} "
-            "components each"
-        )
-
-
 @lru_cache(PLAN_CACHE_SIZE)
 def check_scatter(target: Shape, indices: Shape, updates: Shape, name: str) -> None:
     """Check the shapes of a scatter. `name` is the argument that gives the target."""
