@@ -8,6 +8,7 @@ from .._device import Scatter
 from .._dtypes import native
 from .._index_plan import IndexPlan
 from .._indices import is_per_axis, read_integers, stack_per_axis
+from .._ops.gather import check_stated_depth
 from .._plan.arguments import integer
 from .._plan.indexing import GatherLayout, Policy, gather_layout, gather_nd_layout, policy_of
 from .._strided import NO_FAULT, StridedDevice
@@ -22,6 +23,7 @@ def gather_nd_vjp(
     indices: ArrayLike,
     batch_dims: int = 0,
     *,
+    depth: int | None = None,
     fill_value: ArrayLike | None = None,
     bad_indices_policy: str = "error",
     wrap_negative: bool = False,
@@ -36,6 +38,8 @@ def gather_nd_vjp(
     source = device.read(params, "params")
     array, policy = _read(device, indices, source, policy_of(bad_indices_policy, wrap_negative))
     layout = gather_nd_layout(source.shape, array.shape, integer(batch_dims, "batch_dims"))
+    if depth is not None:
+        check_stated_depth(array.shape, integer(depth, "depth"))
     return _scatter_back(device, dy, source, array, layout, policy, _memo(indices, layout))
 
 

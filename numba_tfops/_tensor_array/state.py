@@ -60,7 +60,7 @@ class State:
                     f"value gives an element of shape {shape}, but element_shape is {pattern}{hint}"
                 )
             pattern = shape if self.infer else pattern
-        if self.store.slots or self.cleared:
+        if self.sample is not None:
             return self.store, pattern
         element: Any = None if pattern is None or None in pattern else pattern
         return new_store(self.dtype, element, self.size), pattern

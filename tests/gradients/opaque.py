@@ -41,6 +41,12 @@ def _revealed(value):
     return value.hidden if isinstance(value, OpaqueArray) else value
 
 
+def _uploaded(value, name):
+    if isinstance(value, np.ndarray) and value.ndim:
+        assert name.startswith(("indices", "a constant")), f"a GPU would not upload {name}"
+    return getattr(value, "hidden", value)
+
+
 def _on_host(name, wrap=lambda result: result):
     return lambda self, *args: wrap(getattr(HOST, name)(*map(_revealed, args)))
 
@@ -50,10 +56,10 @@ class OpaqueDevice(StridedDevice):
         self.most_downloaded = 0  # in elements, at one time
 
     def read(self, value, name):
-        return OpaqueArray(HOST.read(getattr(value, "hidden", value), name))
+        return OpaqueArray(HOST.read(_uploaded(value, name), name))
 
     def read_as(self, value, dtype, name):
-        return OpaqueArray(HOST.read_as(getattr(value, "hidden", value), dtype, name))
+        return OpaqueArray(HOST.read_as(_uploaded(value, name), dtype, name))
 
     def writable(self, value, name):
         return value

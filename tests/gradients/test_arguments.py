@@ -92,6 +92,12 @@ def test_inputs_may_have_any_layout(layout):
         assert_same(actual, expected)
 
 
+def test_a_stated_depth_is_checked():
+    assert_same(gradients.gather_nd_vjp(X, X, [[0], [1]], depth=1), X)
+    with pytest.raises(ValueError, match="depth = 2"):
+        gradients.gather_nd_vjp(X, X, [[0], [1]], depth=2)
+
+
 def test_lazy_arrays_stay_lazy_or_are_refused():
     lazy = pytest.importorskip("dask.array").arange(2.0)
     assert_same(gradients.reverse_vjp(lazy, lazy, 0).compute(), [1.0, 0.0])

@@ -110,7 +110,7 @@ def test_any_dtype_can_be_held(values):
 
 
 def test_elements_stay_on_their_device(opaque_device):
-    array = TensorArray("f4", 4).split(OPAQUE.put(ROWS), [1] * 4).write(0, ROWS[3:])
+    array = TensorArray("f4", 4).split(OPAQUE.put(ROWS), [1] * 4).write(0, ROWS[3:].tolist())
     assert_same(OPAQUE.get(array.concat()), ROWS[[3, 1, 2, 3]])
     assert_same(OPAQUE.get(array.read(1)), ROWS[1:2])
     assert not opaque_device.most_downloaded
@@ -150,7 +150,7 @@ def test_any_sequence_of_calls_agrees_with_a_list(home, seed):
             model[index] = None
         else:
             cleared = [index for index in range(len(model)) if index not in held]
-            array.scatter(cleared, ROWS[[1] * len(cleared)])
+            array.scatter(cleared, home.put(ROWS[[1] * len(cleared)]))
             note(cleared, ROWS[[1] * len(cleared)])
             assert_same(home.get(array.stack()), np.stack(model))
             assert_same(home.get(array.concat()), np.concatenate(model))

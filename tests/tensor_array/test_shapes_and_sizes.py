@@ -41,7 +41,7 @@ def test_without_inference_elements_may_differ_in_length(home):
         array.stack()
     assert_same(home.get(array.read(2)), TABLE[1:5])
     with pytest.raises(ValueError, match="concat cannot join"):
-        array.write(2, TABLE.T).concat()
+        array.write(2, home.put(TABLE.T)).concat()
 
 
 @pytest.mark.parametrize(
