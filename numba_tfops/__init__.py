@@ -33,6 +33,7 @@ from ._ops.slicing import (
     tensor_strided_slice_update,
 )
 from ._tensor_array.array import TensorArray
+from ._warmup import cache_info, warmup
 
 __version__ = "0.1.0"
 
@@ -41,6 +42,7 @@ __all__ = [
     "TensorArray",
     "add_n",
     "broadcast_to",
+    "cache_info",
     "copy",
     "copyto",
     "gather",
@@ -68,4 +70,5 @@ __all__ = [
     "tensor_scatter_nd_sub",
     "tensor_scatter_nd_update",
     "tensor_strided_slice_update",
+    "warmup",
 ]

@@ -1,12 +1,14 @@
 """Compiled kernels on disk.
 
-`<cache folder>/kernels-<digest>/<name>.kernel` holds a checksum, then machine code. The digest
-covers the package's sources, Numba, Python and the target, so other code is never looked up. The
-checksum covers that digest and the name too, so a file that was moved or damaged never loads.
+`<cache folder>/kernels-<build>-<target>/<name>.kernel` holds a checksum, then machine code. `build`
+is a digest of the package's sources and the versions of Python, Numba and NumPy, and `target` one
+of the hardware, so other code is never looked up. The checksum covers both and the name too, so a
+file that was moved or damaged never loads.
 """
 
 import hashlib
 import os
+import stat
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,8 +16,10 @@ from pathlib import Path
 
 import llvmlite
 import numba
+import numpy
 
 FOLDER_PREFIX = "kernels-"
+DIGITS = 16  # of each digest in a folder's name
 ENTRY_SUFFIX = ".kernel"
 PARTIAL_SUFFIX = ".partial"  # an entry while it is written
 
@@ -47,9 +51,10 @@ def root() -> Path:
 
 def folder(target: str) -> Path:
     """Where this installation keeps its kernels for `target`, a description of the hardware."""
-    build = (_SOURCES, numba.__version__, llvmlite.__version__, sys.implementation.cache_tag)
-    digest = hashlib.sha256(repr((*build, getattr(sys, "abiflags", ""), target)).encode())
-    return root() / (FOLDER_PREFIX + digest.hexdigest()[:24])
+    python = sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+    build = repr((_SOURCES, python, numba.__version__, llvmlite.__version__, numpy.__version__))
+    digests = (hashlib.sha256(part.encode()).hexdigest()[:DIGITS] for part in (build, target))
+    return root() / (FOLDER_PREFIX + "-".join(digests))
 
 
 def load(target: str, name: str) -> bytes | None:
@@ -90,10 +95,18 @@ def _checksum(path: Path, payload: bytes) -> bytes:
 
 
 def _is_trusted(path: Path) -> bool:
-    """Entries are run, so skip one that another user could have planted in a writable folder."""
-    if not hasattr(os, "getuid") or path.stat().st_uid in (os.getuid(), 0):
+    """Entries are run, so skip one that any user could have planted or rewritten."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
+        return False
+    if not hasattr(os, "getuid"):
         return True
-    return not any(above.stat().st_mode & 0o002 for above in (path.parent, path.parent.parent))
+    inner, outer = (above.stat().st_mode for above in (path.parent, path.parent.parent))
+    if not outer & stat.S_IXOTH:  # the public cannot get in
+        return True
+    if status.st_mode & stat.S_IWOTH:
+        return False
+    return status.st_uid in (os.getuid(), 0) or not (inner | outer) & stat.S_IWOTH
 
 
 def _digest_sources() -> str:
@@ -103,7 +116,9 @@ def _digest_sources() -> str:
         return os.urandom(16).hex()
     digest = hashlib.sha256()
     for path in sources:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
+        with suppress(OSError):  # such as an editor's lock, a dangling link that nothing imports
+            named = path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes()
+            digest.update(hashlib.sha256(named).digest())
     return digest.hexdigest()
 
 

@@ -34,7 +34,7 @@ class WarmupResult(NamedTuple):
 def cache_info() -> CacheInfo:
     """Count the kernels that this process has compiled, loaded from disk, or found in memory.
 
-    A call that repeats an earlier one's shapes and dtypes looks up no kernel, and counts as nothing.
+    A call that repeats an earlier one's shapes and dtypes looks up no kernel, and is not counted.
 
     >>> cache_info()._fields
     ('compiles', 'disk_loads', 'hits', 'folder')

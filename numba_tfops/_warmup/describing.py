@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import is_python_value
+from .._arrays import is_instance, is_python_value
 from .._casting import as_array_of
 from .._dispatch import select
 from .._dtypes import ARG_FORMS, dtype_of, kind_of
@@ -42,8 +42,11 @@ def describe(op: str, arguments: dict[str, Any]) -> Call | None:
         described = {name: describer.argument(name, value) for name, value in arguments.items()}
     except _Lazy:
         return None
-    _note_addresses(describer.placed)
     on_gpu = any(array.on_gpu for array in describer.placed)
+    for array in describer.placed:
+        if array.on_gpu != on_gpu:  # it is packed as it is uploaded
+            array.layout.pop("strides", None)
+    _note_addresses([array for array in describer.placed if array.on_gpu == on_gpu])
     return Call(op, dict(sorted(described.items())), "cuda" if on_gpu else "cpu")
 
 
@@ -90,7 +93,7 @@ class _Describer:
             return {"plan": plan | policy_options(value.policy)}
         if is_per_axis(value):
             return [self.indices(entry) for entry in value]
-        return self.layout(read_integers(_device(value), value))
+        return self.layout(value if _is_read(value) else read_integers(_device(value), value))
 
     def layout(self, array: Array) -> dict[str, Any]:
         shape, strides, itemsize = array.shape, array.strides, array.dtype.itemsize
@@ -99,7 +102,7 @@ class _Describer:
             if strides != dense_strides(shape, itemsize):
                 layout["strides"] = list(strides)
             on_gpu = not isinstance(array, np.ndarray)
-            address = array.__cuda_array_interface__["data"][0] if on_gpu else array.ctypes.data
+            address = array.address if on_gpu else array.ctypes.data
             low, high = extent(shape, strides, itemsize)
             self.placed.append(_Placed(on_gpu, address + low, address + high, address, layout))
             self.alive.append(array)
@@ -114,18 +117,22 @@ def _device(value: Any) -> StridedDevice:
 
 
 def _read(value: Any) -> Array:
-    return _device(value).read(value, "an argument")
+    return value if _is_read(value) else _device(value).read(value, "an argument")
+
+
+def _is_read(value: Any) -> bool:
+    return is_instance(value, "numba_tfops._cuda.array", "GpuArray")
 
 
 def _note_addresses(arrays: list[_Placed]) -> None:
     """Give arrays that overlap a common "memory", and each one an "offset" within that."""
     groups: list[list[_Placed]] = []
-    reach = (False, 0)
-    for array in sorted(arrays, key=lambda array: array[:2]):
-        if (array.on_gpu, array.low) >= reach:
+    reach = 0
+    for array in sorted(arrays, key=lambda array: array.low):
+        if array.low >= reach:
             groups.append([])
         groups[-1].append(array)
-        reach = max(reach, (array.on_gpu, array.high))
+        reach = max(reach, array.high)
     # Numbered in the order of the arguments, since addresses differ from run to run.
     position = {id(array): at for at, array in enumerate(arrays)}
     for group in groups:

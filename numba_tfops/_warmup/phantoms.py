@@ -30,6 +30,10 @@ class Phantom(np.ndarray):
     def __setitem__(self, where: Any, value: Any) -> None:
         """There is nowhere to write."""
 
+    def tobytes(self, order: Any = "C") -> bytes:
+        """Only ever asked of a single item."""
+        return bytes(self.itemsize)
+
     def copy(self, order: Any = "C") -> Any:
         return self.astype(self.dtype, order)
 

@@ -38,14 +38,14 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     for count in counts:
         host = RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), count)
         with _playing_on(host), suppress(_LeftToNumPy):
-            arguments = _Arguments().read(call.arguments)
+            arguments = _Arguments(call.device).read(call.arguments)
             op = getattr(numba_tfops, call.op)
             if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
                 op(**arguments)
             else:
-                from .._cuda import rehearsal
+                from .gpu_rehearsal import RehearsalGpu
 
-                with rehearsal(lambda spec: needs.add(("cuda", spec))) as gpu, _playing_on(gpu):
+                with _playing_on(RehearsalGpu(lambda spec: needs.add(("cuda", spec)))):
                     op(**arguments)
         if not host.was_asked_for_threads:
             break
@@ -91,7 +91,9 @@ class RehearsalHost(Host):
         # A cast keeps broadcast axes as they are, and packs the others.
         once = array[(*(slice(None) if step else slice(1) for step in array.strides), ...)]
         packed = phantom(once.shape, dtype)
-        strides = [new if old else 0 for new, old in zip(packed.strides, array.strides, strict=True)]
+        strides = [
+            new if old else 0 for new, old in zip(packed.strides, array.strides, strict=True)
+        ]
         return phantom(array.shape, dtype, tuple(strides))
 
     def writable(self, value: ArrayLike, name: str) -> Array:
@@ -125,7 +127,8 @@ class RehearsalHost(Host):
 class _Arguments:
     """Reads the arguments of one record, which may hold anything at all."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str) -> None:
+        self.device = device
         self.memories: dict[int, int] = defaultdict(new_memory)
 
     def read(self, arguments: Any) -> dict[str, Any]:
@@ -143,7 +146,8 @@ class _Arguments:
         if name in ARRAYS or name in ("indices", "inputs"):
             return self.array(name, value, name != "inputs")
         if name == "fill_value":
-            return _fill(value)
+            # A GPU takes only numbers, and one that is not on it needs no kernel for its cast.
+            return 1 if value == {} and self.device == "cuda" else _fill(value)
         return named_dtype(value) if name == "dtype" else value
 
     def array(self, name: str, layout: Any, allowed: bool = True) -> Phantom:

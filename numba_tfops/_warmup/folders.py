@@ -1,0 +1,66 @@
+"""What the cache folder holds, and removing it."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from .. import _store
+from .._cpu import machine
+
+_OURS = re.compile(f"{_store.FOLDER_PREFIX}[0-9a-f]{{{_store.DIGITS}}}-[0-9a-f]{{{_store.DIGITS}}}")
+
+
+def _folders() -> list[Path]:
+    try:
+        found = sorted(_store.root().iterdir())
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [
+        path
+        for path in found
+        if _OURS.fullmatch(path.name) and path.is_dir() and not path.is_symlink()
+    ]
+
+
+def _files(folder: Path) -> dict[Path, int]:
+    """The size of each of the package's own files."""
+    sizes = {}
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):  # another process has just renamed it
+            if path.suffix in (_store.ENTRY_SUFFIX, _store.PARTIAL_SUFFIX) and path.is_file():
+                sizes[path] = path.stat().st_size
+    return sizes
+
+
+def state() -> dict[str, Any]:
+    """Kernels for this CPU, for other hardware such as a GPU, and of other installations."""
+    root, current = _store.root(), _store.folder(machine.target())
+    groups = {name: {"kernels": 0, "bytes": 0} for name in ("cpu", "other_hardware", "stale")}
+    error = None
+    try:
+        for folder in _folders():
+            same_build = folder.name[: -_store.DIGITS] == current.name[: -_store.DIGITS]
+            kind = "cpu" if folder == current else "other_hardware" if same_build else "stale"
+            files = _files(folder)
+            groups[kind]["kernels"] += sum(path.suffix == _store.ENTRY_SUFFIX for path in files)
+            groups[kind]["bytes"] += sum(files.values())
+    except OSError as failure:
+        error = str(failure)
+    nearest = next(path for path in (current, *current.parents) if os.path.exists(path))
+    writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+    return {"folder": str(root), "writable": writable, **groups, "error": error}
+
+
+def clear() -> tuple[int, int]:
+    """Remove the kernels of every installation. Returns the number of files, and their bytes."""
+    count = size = 0
+    for folder in _folders():
+        files = _files(folder)
+        for path in files:
+            path.unlink(missing_ok=True)
+        count, size = count + len(files), size + sum(files.values())
+        with suppress(OSError):  # it holds something else too
+            folder.rmdir()
+    return count, size

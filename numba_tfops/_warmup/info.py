@@ -1,0 +1,79 @@
+"""Facts about the installation, the machine and the cache."""
+
+import platform
+import warnings
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+
+import numba_tfops
+
+from .._cpu import machine, threads
+from . import folders
+
+
+def facts() -> dict[str, Any]:
+    return {
+        "versions": {
+            "numba_tfops": numba_tfops.__version__,
+            "python": platform.python_version(),
+            "numba": numba.__version__,
+            "llvmlite": llvmlite.__version__,
+            "numpy": np.__version__,
+        },
+        "cpu": {
+            "name": numba.config.CPU_NAME or llvm.get_host_cpu_name(),
+            "triple": llvm.get_process_triple(),
+            "features": sorted(machine.features()),
+        },
+        "threading": {
+            "layer": _threading_layer(),
+            "threads": min(numba.config.NUMBA_NUM_THREADS, threads.cpu_quota()),
+        },
+        "cuda": _cuda(),
+        "cache": folders.state(),
+    }
+
+
+def _threading_layer() -> str | None:
+    try:
+        threads.start_pool()
+        return numba.threading_layer()
+    except ValueError:  # the layer that was asked for is not installed
+        return None
+
+
+def _cuda() -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore"):
+        from .._cuda import describe
+
+        return describe()
+
+
+def show_size(size: int) -> str:
+    return f"{size / 2**20:.1f} MiB"
+
+
+def as_text(facts: dict[str, Any]) -> str:
+    cpu, pool, cuda, cache = (facts[name] for name in ("cpu", "threading", "cuda", "cache"))
+    gpus = [f"{gpu['name']} (sm_{''.join(map(str, gpu['capability']))})" for gpu in cuda["gpus"]]
+    rows = {
+        **facts["versions"],
+        "CPU": f"{cpu['name']} ({cpu['triple']})",
+        "Threading layer": f"{pool['layer'] or 'none could be loaded'}, {pool['threads']} threads",
+        "GPU": (", ".join(gpus) or "none") + (f" ({cuda['error']})" if cuda["error"] else ""),
+        "numba-cuda": cuda["extra"] or "not installed",
+        "Cache": f"{cache['folder']} ({'writable' if cache['writable'] else 'not writable'})",
+    }
+    labels = {"cpu": "this CPU", "other_hardware": "other hardware", "stale": "other versions"}
+    for kind, label in labels.items():
+        rows[f"  for {label}"] = (
+            f"{cache[kind]['kernels']} kernels, {show_size(cache[kind]['bytes'])}"
+        )
+    if cache["error"]:
+        rows["  unreadable"] = cache["error"]
+    width = max(map(len, rows))
+    return "\n".join(f"{label:{width}}  {value}" for label, value in rows.items())

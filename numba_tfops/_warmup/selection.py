@@ -1,0 +1,123 @@
+"""Check the options of a warm-up."""
+
+import importlib.util
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+
+from .._cpu.threads import cpu_quota
+from .._dtypes import KINDS, dtype_of
+from .._plan.arguments import show
+from . import records
+
+OPS = (*records.OPS, "TensorArray")
+DTYPES = tuple(KINDS)
+# Each ends past the last size with a kernel of its own, so it reaches the general one.
+DEPTHS, RANKS = tuple(range(9)), tuple(range(11))
+
+DEFAULT_DTYPES = ("float32", "float64", "int32", "int64")
+DEFAULT_INDEX_DTYPES = ("int32", "int64")
+DEFAULT_DEPTHS = DEFAULT_RANKS = (1, 2, 3, 4, 5)
+# Moving depends on item size alone. Rows of bytes stand for the sizes between these.
+_MOVED = {"cpu": ("uint8", "int16", "float32", "float64", "complex128", "V48")}
+_MOVED["cuda"] = _MOVED["cpu"][:-1]
+
+
+class Filters(NamedTuple):
+    """A part of the built-in set of calls."""
+
+    ops: tuple[str, ...]
+    dtypes: tuple[str, ...]  # that are combined
+    moved: tuple[str, ...]  # the dtypes that are only moved
+    index_dtypes: tuple[str, ...]
+    depths: tuple[int, ...]
+    ranks: tuple[int, ...]
+    device: str
+    any_machine: bool  # whether to prepare for more threads than this machine has
+
+
+class Recording(NamedTuple):
+    """The calls in a file that are of these ops, and on these devices."""
+
+    name: str
+    text: bytes
+    ops: tuple[str, ...]
+    device: str | None  # None for each that this machine has
+
+
+def select(
+    ops: Any, dtypes: Any, depths: Any, ranks: Any, device: Any, everything: bool, from_file: Any
+) -> Filters | Recording:
+    if device is not None:
+        (device,) = _chosen("device", [device], records.DEVICES, str)
+    if from_file is not None:
+        given = {"dtypes": dtypes, "depths": depths, "ranks": ranks, "all": everything or None}
+        if extra := [name for name, value in given.items() if value is not None]:
+            raise ValueError(f"a recording cannot be combined with {' or '.join(extra)}")
+        ops = _chosen("ops", ops, records.OPS, str) or records.OPS
+        return Recording(str(from_file), _read(from_file), ops, device)
+    device = device or "cpu"
+    named = _chosen("dtypes", dtypes, DTYPES, _dtype_name)
+    if "bfloat16" in named and not _has_bfloat16():
+        raise ValueError("dtypes holds bfloat16, which needs ml_dtypes: pip install ml_dtypes")
+    usual: Sequence[Any] = DEFAULT_DTYPES, DEFAULT_INDEX_DTYPES, DEFAULT_DEPTHS, DEFAULT_RANKS
+    if everything:
+        known = tuple(name for name in DTYPES if name != "bfloat16" or _has_bfloat16())
+        usual = known, tuple(name for name in DTYPES if KINDS[name] in "iu"), DEPTHS, RANKS
+    return Filters(
+        _chosen("ops", ops, OPS, str) or OPS,
+        named or usual[0],
+        named or _MOVED[device],
+        usual[1],
+        _chosen("depths", depths, DEPTHS, _whole) or usual[2],
+        _chosen("ranks", ranks, RANKS, _whole) or usual[3],
+        device,
+        bool(everything),
+    )
+
+
+def job_count(jobs: Any) -> int:
+    if jobs is None:
+        return min(numba.config.NUMBA_DEFAULT_NUM_THREADS, cpu_quota())
+    if not hasattr(jobs, "__index__") or jobs < 1:
+        raise ValueError(f"jobs must be a whole number from 1 up, got {show(jobs)}")
+    return operator.index(jobs)
+
+
+def _chosen(
+    name: str, given: Any, choices: tuple[Any, ...], convert: Callable[[Any], Any]
+) -> tuple[Any, ...]:
+    """One value or several, each of which must be among `choices`. None gives nothing."""
+    if given is None:
+        return ()
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    chosen = []
+    for value in values or [values]:
+        try:
+            chosen.append(choices[choices.index(convert(value))])
+        except (TypeError, ValueError):
+            listed = ", ".join(map(str, choices))
+            raise ValueError(f"{name} got {show(value)}; choose from {listed}") from None
+    return tuple(dict.fromkeys(chosen))
+
+
+def _dtype_name(value: Any) -> str:
+    return value if isinstance(value, str) and value in KINDS else dtype_of(value).name
+
+
+def _whole(value: Any) -> int:
+    return int(value) if isinstance(value, str) else operator.index(value)
+
+
+def _has_bfloat16() -> bool:
+    return importlib.util.find_spec("ml_dtypes") is not None
+
+
+def _read(path: Any) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"from_file must be a path, got {show(path)}")
+    return Path(path).read_bytes()
