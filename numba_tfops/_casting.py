@@ -80,7 +80,7 @@ def cast(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
             result = array.astype(dtype, order="C")
     except (UnicodeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be stored as {dtype}: {error}") from None
-    if dtype.kind in "SUMmV":
+    if kind_of(dtype) in "SUMmV":
         _check_whole(array, result, name)
     return result
 
