@@ -1,0 +1,111 @@
+"""Carrying an error out of a `prange` loop.
+
+Numba runs the loop's body as a function of its own, on several threads. When that fails, the
+thread skips the rest of its iterations and the caller carries on: the error is dropped, or on the
+calling thread turns into a SystemError later. So the caller lends the body a mailbox on its
+stack, the first error is posted there, and the caller raises it as soon as the loop ends.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba import prange, types
+from numba.core import callconv, cgutils, ir
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.errors import ConstantInferenceError
+from numba.core.ir_utils import get_definition, guard
+from numba.extending import intrinsic
+
+from .errors import propagate
+
+_ADDRESS = cgutils.intp_t
+
+
+@intrinsic
+def _open_mailbox(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(cgutils.alloca_once(builder, _ADDRESS, zfill=True), _ADDRESS)
+
+    return types.intp(), emit
+
+
+@intrinsic
+def _post_errors(typing: Any, mailbox: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        # A loop that Numba left serial raises as usual.
+        if "numba_parfor_gufunc" in builder.function.name and "ret" not in vars(builder):
+            _divert_returns(context, builder, values[0])
+        return context.get_dummy_value()
+
+    return types.none(types.intp), emit
+
+
+def _divert_returns(context: Any, builder: llvm.IRBuilder, mailbox: llvm.Value) -> None:
+    """Have every error return that this one builder emits from here on post its error instead."""
+    kept = cgutils.alloca_once_value(builder, mailbox)
+    plain_return = builder.ret
+
+    def ret(status: llvm.Value) -> Any:
+        raised = builder.icmp_signed(">=", status, callconv.RETCODE_USEREXC)
+        with cgutils.if_unlikely(builder, raised):
+            error = builder.load(context.call_conv._get_excinfo_argument(builder.function))
+            slot = builder.inttoptr(builder.load(kept), _ADDRESS.as_pointer())
+            builder.cmpxchg(slot, _ADDRESS(0), builder.ptrtoint(error, _ADDRESS), "seq_cst")
+        return plain_return(builder.select(raised, callconv.RETCODE_OK, status))
+
+    builder.ret = ret
+
+
+@intrinsic
+def _raise_posted(typing: Any, mailbox: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = builder.inttoptr(values[0], _ADDRESS.as_pointer())
+        error = builder.atomic_rmw("xchg", slot, _ADDRESS(0), "seq_cst")
+        propagate(context, builder, builder.inttoptr(error, callconv.excinfo_ptr_t))
+        return context.get_dummy_value()
+
+    return types.none(types.intp), emit
+
+
+def additions(function: ir.FunctionIR) -> dict[int, list[ir.Stmt]]:
+    """The statements to put at the start of blocks of `function`, by each block's `id`."""
+    blocks = function.blocks
+    loops = compute_cfg_from_blocks(blocks).loops().values()
+    parallel = [loop for loop in loops if _is_prange(function, blocks[loop.header])]
+    # Numba runs a `prange` inside another serially.
+    outermost = [
+        x for x in parallel if not any(x is not y and x.header in y.body for y in parallel)
+    ]
+    added: dict[int, list[ir.Stmt]] = defaultdict(list)
+
+    def call(label: int, callee: Any, *arguments: ir.Var) -> ir.Var:
+        scope, place = blocks[label].scope, blocks[label].loc
+        name, result = scope.make_temp(place), scope.make_temp(place)
+        added[id(blocks[label])] += [
+            ir.Assign(ir.Global(callee.__name__, callee, place), name, place),
+            ir.Assign(ir.Expr.call(name, list(arguments), (), place), result, place),
+        ]
+        return result
+
+    if outermost and not function.func_id.is_generator:  # whose stack does not outlive a `yield`
+        mailbox = call(min(blocks), _open_mailbox)
+        for loop in outermost:
+            for label in loop.exits:
+                call(label, _raise_posted, mailbox)
+            call(blocks[loop.header].terminator.truebr, _post_errors, mailbox)
+    return added
+
+
+def _is_prange(function: ir.FunctionIR, header: ir.Block) -> bool:
+    step = next(header.find_exprs("iternext"), None)
+    iterator = None if step is None else guard(get_definition, function, step.value)
+    if iterator is None or getattr(iterator, "op", None) != "getiter":
+        return False
+    source = guard(get_definition, function, iterator.value)
+    try:
+        return (
+            getattr(source, "op", None) == "call" and function.infer_constant(source.func) is prange
+        )
+    except ConstantInferenceError:
+        return False

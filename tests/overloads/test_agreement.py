@@ -1,0 +1,180 @@
+"""Compiled calls give the bits of the plain ops and of the reference."""
+
+import random
+
+import numba
+import numpy as np
+import pytest
+
+import numba_tfops as tfo
+from tests.overloads.compiled import agree, compiled, plain
+from tests.support import calls, dtypes, reference, values
+from tests.support.compare import assert_fresh, assert_same
+from tests.support.memory import WRITABLE_LAYOUTS
+
+NUMERIC = [dtype for dtype in dtypes.NUMERIC if dtype not in dtypes.HALVES]
+LAYOUTS = [layout for layout in WRITABLE_LAYOUTS if layout != "big-endian"]
+ONE_OF_EACH_KIND = [np.dtype(name) for name in ("f4", "i1", "u8", "c8", "?")]
+
+
+def check_random(make_call, seed, dtypes_to_try):
+    rnd = random.Random(seed)
+    name, args, kwargs = make_call(rnd, rnd.choice(dtypes_to_try))
+    name = name.removeprefix("tensor_")
+    kwargs.pop("use_locking", None)
+    extra = {}
+    if name == "gather_nd" and not isinstance(args[1], tuple):
+        extra["depth"] = args[1].shape[-1]
+    expected = agree(name, *args, layouts=LAYOUTS, rnd=rnd, **kwargs, **extra)
+    if not isinstance(expected, Exception):
+        assert_same(expected, reference.evaluate(name, *args, **kwargs))
+
+
+def defined_for(op):
+    return [dtype for dtype in NUMERIC if dtypes.supports(op, dtype)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("op", dtypes.COMBINERS)
+def test_random_scatters(op, seed):
+    check_random(lambda rnd, dtype: calls.scatter(rnd, dtype, op), f"{op}{seed}", defined_for(op))
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("op", dtypes.REDUCTIONS)
+def test_random_reductions(op, seed):
+    check_random(lambda rnd, kind: calls.scatter_nd(rnd, kind, op), f"{seed}{op}", defined_for(op))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_gathers(seed):
+    check_random(calls.gather_nd, seed, NUMERIC + dtypes.OPAQUE)
+
+
+@pytest.mark.parametrize(("op", "dtype"), dtypes.pairs(dtypes.COMBINERS, ONE_OF_EACH_KIND))
+def test_combiners_keep_their_bits_under_fastmath(op, dtype):
+    rnd = random.Random(1)
+    indices = values.indices(rnd, (12,), (3,), [np.dtype("i8")])
+    for style in values.STYLES:
+        ref, updates = (values.array(rnd, (n, 37), dtype, [style]) for n in (3, 12))
+        if op == "div" and ref.dtype.kind in "iu":
+            updates[updates == 0] = 1
+        result = agree(f"scatter_nd_{op}", ref, indices, updates, fastmath=True)
+        assert_same(result, reference.scatter(op, ref, indices, updates))
+
+
+def test_fastmath_does_not_reorder_a_sum():
+    updates = np.tile(np.float32([1e8, 1, -1e8]), 100)
+    result = compiled("scatter_nd", np.zeros((300, 0), int), updates[:, None], 1, fastmath=True)
+    assert_same(result, [0], "f4")
+
+
+@pytest.mark.parametrize("op", dtypes.REDUCTIONS)
+def test_the_fill_takes_no_part_in_a_reduction(op):
+    rnd = random.Random(2)
+    indices = values.indices(rnd, (3, 4), (9,), [np.dtype("i4")])
+    out = np.ones((9, 5), "i8" if op.startswith("arg") else "f4")
+    for style in values.STYLES:
+        updates = values.array(rnd, (3, 4, 5), "f4", [style])
+        options = {"reduce": op, "fill_value": 7}
+        result = agree("scatter_nd", indices, updates, (9, 5), out=out, fastmath=True, **options)
+        assert_same(result, reference.scatter_nd(indices, updates, (9, 5), **options))
+
+
+@pytest.mark.parametrize("index_dtype", ["i1", "i8", "u8"])
+@pytest.mark.parametrize("policy", ["error", "IGNORE", "wrap"])
+def test_policies_at_the_edges(policy, index_dtype):
+    info = np.iinfo(index_dtype)
+    for size in (3, 0):
+        for index in (info.min, -4, -3, -1, 0, 2, 3, 7, info.max):
+            for wrap in (False, True):
+                indices = np.array([[1, 1], [0, max(index, info.min)]], index_dtype)
+                options = {"bad_indices_policy": policy, "wrap_negative": wrap}
+                agree("scatter_nd_add", np.zeros((2, size)), indices, np.ones(2), **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("?", "f4"), ("u8", "f4"), ("i8", "c8"), ("f8", "f4"), ("c8", "c16"), ("i1", "i8")],
+)
+def test_updates_are_cast_before_they_are_combined(source, target):
+    rnd = random.Random(3)
+    updates, ref = values.array(rnd, (50,), source, ["special"]), values.array(rnd, (50,), target)
+    agree("scatter_nd_mul", ref, np.arange(50), updates)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.dtype("i2")])
+def test_dtype_argument(dtype):
+    result = agree("scatter_nd", np.array([0, 0]), np.array([1, 2]), 2, dtype=dtype)
+    assert_same(result, [3, 0], dtype)
+
+
+def test_dtype_as_a_string_or_a_builtin():
+    def both(indices):
+        return (
+            tfo.scatter_nd(indices, 1, 2, dtype="uint8"),
+            tfo.scatter_nd(indices, 1, 2, dtype=float),
+        )
+
+    small, wide = numba.njit(both)(np.array([1, 1]))
+    assert_same(small, [0, 2], "u1")
+    assert_same(wide, [0, 2], "f8")
+
+
+def test_a_scalar_update_serves_any_depth():
+    for depth in range(4):
+        indices = np.ones((2, depth), int)
+        result = agree("scatter_nd_add", np.zeros((2, 2, 2)), indices, 0.5)
+        assert result.sum() == 2 ** (3 - depth)
+
+
+def test_tuples_of_arrays_broadcast_and_may_hold_integers():
+    indices = (np.array([[0], [2]], "u1"), np.array([1, 0, 1]), 1)
+    params = np.arange(12.0).reshape(3, 2, 2)
+    assert_same(agree("gather_nd", params, indices), params[indices])
+
+
+def test_tuples_of_numbers_are_read_as_lists():
+    params = np.arange(6).reshape(2, 3)
+    assert_same(agree("gather_nd", params, (1, 2)), 5)
+    assert_same(agree("gather_nd", params, ((1,), (0,))), params[::-1])
+    assert_same(agree("scatter_nd", (2, 0), (1, 0.5), 3), [0.5, 0, 1])
+
+
+def test_out_gives_the_depth_of_a_gather():
+    params, indices = np.arange(12).reshape(2, 3, 2), np.array([[2], [0]])
+    out = np.zeros((2, 2), int)
+    result = agree("gather_nd", params, indices, batch_dims=1, out=out, layouts=["mixed"])
+    assert_same(result, [[4, 5], [6, 7]])
+
+
+@pytest.mark.parametrize("dtype", dtypes.OPAQUE[1::3], ids=str)
+def test_update_moves_strings_and_records(dtype):
+    rnd = random.Random(4)
+    ref, updates = values.array(rnd, (3,), dtype), values.array(rnd, (3,), dtype)
+    agree("scatter_nd_update", ref, np.array([2, 0, 2]), updates)
+
+
+def test_inputs_may_be_read_only_and_results_are_fresh():
+    params, indices = np.broadcast_to(np.arange(3), (2, 3)), np.broadcast_to(1, (4, 1))
+    result = compiled("gather_nd", params, indices, depth=1)
+    assert_same(result, params[[1] * 4])
+    assert_fresh(result, params)
+
+
+@pytest.mark.parametrize(
+    "aliased",
+    [
+        lambda run, x: run("scatter_nd_add", x, x, x),
+        lambda run, x: run("scatter_nd_update", x[1:], np.arange(5), x[:-1]),
+        lambda run, x: run("scatter_nd_update", x[::-1], (x[::-1],), x[2:3]),
+        lambda run, x: run("scatter_nd", x, x, 6, out=x, fill_value=x[:1].reshape(())),
+        lambda run, x: run("gather_nd", x, x[:, None], out=x),
+    ],
+)
+def test_inputs_are_read_before_anything_is_written(aliased):
+    ours, theirs = np.array([[3, 0, 4, 1, 1, 2]] * 2)
+    aliased(compiled, ours)
+    aliased(plain, theirs)
+    assert_same(ours, theirs)
+    assert ours.tolist() != [3, 0, 4, 1, 1, 2]
