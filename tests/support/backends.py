@@ -4,10 +4,11 @@ To add one, write a context manager that yields the package, or a stand-in whose
 and return NumPy arrays, and list it in `BACKENDS`. It may call `pytest.skip`.
 """
 
+import ctypes
 import importlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pytest
@@ -49,6 +50,10 @@ def cpu(threads, settings=None):
         numba.set_num_threads(before)
 
 
+def cuda(real):
+    return importlib.import_module("tests.cuda.mirror").mirrored(real)
+
+
 # Small inputs run serially at any thread count, so more threads mostly matter to `large` tests.
 BACKENDS = {
     "cpu-1": Backend(partial(cpu, 1), large=True, arguments=True),
@@ -60,4 +65,8 @@ BACKENDS = {
     "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
     "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),
     "cpu-transposed": Backend(partial(cpu, 2, cpu_paths.TRANSPOSED), ("copy",)),
+    "cuda-ir": Backend(partial(cuda, False), examples=0.2, arguments=True, host=False),
 }
+with suppress(OSError):  # where there is no NVIDIA driver, do not even list its tests
+    ctypes.CDLL("libcuda.so.1")
+    BACKENDS["cuda-gpu"] = replace(BACKENDS["cuda-ir"], activate=partial(cuda, True), large=True)
