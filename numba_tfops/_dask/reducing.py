@@ -47,17 +47,18 @@ class Reducer:
     def start(self, chunk: np.ndarray | None = None) -> Progress:
         return Progress(None if chunk is None else as_rows(chunk, self.depth))
 
-    def absorb(self, progress: Progress, piece: Piece, fault: Fault | None) -> Progress:
-        if fault or not piece.rows.size:
+    def absorb(self, progress: Progress, fault: Fault | None, *pieces: Piece) -> Progress:
+        if fault:
             return progress
-        progress = progress._replace(waiting=(*progress.waiting, piece))
+        arrived = tuple(piece for piece in pieces if piece.rows.size)
+        progress = progress._replace(waiting=progress.waiting + arrived)
         # Applying pieces costs a copy of the chunk, so they wait until they are as large as it.
         held = sum(array.nbytes for piece in progress.waiting for array in piece)
         return (
             progress if held < prod(self.shape) * self.dtype.itemsize else self._applied(progress)
         )
 
-    def finish(self, progress: Progress, _checked: None) -> np.ndarray:
+    def finish(self, progress: Progress) -> np.ndarray:
         values, tally, _ = self._applied(progress)
         if self.op in ARG_FORMS:
             return np.where(tally < 0, self.fill, tally).reshape(self.shape)

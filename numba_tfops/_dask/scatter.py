@@ -1,7 +1,7 @@
 """The graph of a scatter.
 
 The updates are cut into batches, in index order, and each batch into a piece for each chunk of the
-target. A chunk takes its pieces one by one, in a chain of tasks. That fixes the order of
+target. A chunk takes its pieces in turn, in a chain of tasks. That fixes the order of
 duplicates, and bounds what a task holds even when every update lands in one chunk.
 """
 
@@ -22,6 +22,11 @@ from .graph import Graph, Key, chunk_limit
 from .reducing import Piece, Reducer
 from .routing import Fault, Router, as_rows, first_fault, position_of, take_rows
 
+# A step of a chain takes the pieces of several batches, which saves tasks. If all the updates land
+# in one chunk it holds those batches whole, so they are few, and a small share of the total.
+MAX_STEP = 4
+MIN_STEPS = 16
+
 
 def result_chunks(shape: Shape, dtype: np.dtype, scatter: Scatter) -> Chunks:
     """Chunks for `scatter_nd`: rows are cut where the updates' are, and no chunk is too large."""
@@ -41,25 +46,53 @@ def scatter_graph(
     graph = Graph("scatter_nd", op, tensor, indices, updates, fill, chunks, batches, vars(router))
     routed = _route_batches(graph, router, scatter, batches, chunks[depth:])
 
-    # Chains move on together, in rounds of about the target's size. A round passes over the target
-    # once, so a target that has spilled to disk is not read back for every batch.
-    round_size = max(1, prod(shape[:depth]) // max(1, largest(batches)))
-    checks = _check_rounds(graph, routed, round_size)
-
     read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
     owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
-    for at, _, extent in blocks(chunks):
-        reducer = Reducer(op, extent, depth, updates.dtype, tensor is None, fill)
-        pick, absorb = itemgetter(1 + owners[at[:depth]]), reducer.absorb
-        progress: Any = (
-            (reducer.start,) if read_tensor is None else (reducer.start, read_tensor(at))
-        )
-        for step, columns in enumerate(routed):
-            piece = graph.task("piece", (*at, step), pick, columns[at[depth:]])
-            check = checks[step // round_size]
-            progress = graph.task("absorb", (*at, step), absorb, progress, piece, check)
-        graph.output(at, reducer.finish, progress, checks[-1])
+    reducers = {
+        at: Reducer(op, extent, depth, updates.dtype, tensor is None, fill)
+        for at, _, extent in blocks(chunks)
+    }
+    # The latest task of each chunk's chain.
+    tips: dict[Shape, Any] = {
+        at: (reducer.start, read_tensor(at)) if read_tensor else (reducer.start,)
+        for at, reducer in reducers.items()
+    }
+    earlier: list[Key] = []
+    rounds = _rounds(len(routed), prod(shape[:depth]) // max(1, largest(batches)))
+    for number, steps in enumerate(rounds):
+        keys = [key for step in steps for batch in step for key in routed[batch].values()]
+        faults = [graph.task("fault", key[1:], itemgetter(0), key) for key in keys]
+        final = number == len(rounds) - 1
+        check = graph.task("check", (number,), partial(first_fault, final=final), *earlier, *faults)
+        earlier = [check]
+        for at, reducer in reducers.items():
+            pick = itemgetter(1 + owners[at[:depth]])
+            for step in steps:
+                pieces = [graph.task("piece", (*at, i), pick, routed[i][at[depth:]]) for i in step]
+                tips[at] = graph.task(
+                    "absorb", (*at, step[0]), reducer.absorb, tips[at], check, *pieces
+                )
+            if final:
+                graph.output(at, reducer.finish, tips[at])
+            else:  # or Dask would finish one chain first, and keep the others' pieces meanwhile
+                earlier.append(graph.task("done", (*at, number), _nothing, tips[at]))
     return graph.array(chunks, dtype)
+
+
+def _rounds(batches: int, per_round: int) -> list[list[range]]:
+    """The batches of each step of each round.
+
+    The chains move on together, a round at a time. With rounds as large as the target, one that has
+    spilled to disk is read back once per round, at no more cost than reading the updates.
+    """
+    size = min(MAX_STEP, 1 + batches // MIN_STEPS)
+    steps = [range(batches)[first : first + size] for first in range(0, batches, size)]
+    count = max(1, per_round // size)
+    return [steps[first : first + count] for first in range(0, len(steps), count)]
+
+
+def _nothing(_: object) -> None:
+    """A task that tells of another's end without passing on its data."""
 
 
 def _batch_chunks(scatter: Scatter, row_chunks: Chunks) -> Chunks:
@@ -97,20 +130,6 @@ def _route_batches(
         }
         for step, batch in enumerate(blocks(batches))
     ]
-
-
-def _check_rounds(graph: Graph, routed: list[dict[Shape, Key]], round_size: int) -> list[Key]:
-    """For each round, a task that has seen the faults of every batch up to the round's end."""
-    checks: list[Key] = []
-    for start in range(0, len(routed), round_size):
-        faults = [
-            graph.task("fault", key[1:], itemgetter(0), key)
-            for columns in routed[start : start + round_size]
-            for key in columns.values()
-        ]
-        check = partial(first_fault, final=start + round_size >= len(routed))
-        checks.append(graph.task("check", (len(checks),), check, *checks[-1:], *faults))
-    return checks
 
 
 def _route(

@@ -119,8 +119,23 @@ def test_a_task_holds_a_few_chunks_at_most(op, spread):
     assert (
         chunk
         <= most_held_by_a_task(tfo.gather(rows, indices) if lazy is None else lazy)
-        <= 3.2 * chunk
+        <= 4.2 * chunk
     )
+
+
+def test_updates_stream_through_a_smaller_target():
+    rows = da.ones((6400, 32), dtype="f4", chunks=(100, 32)) * da.arange(6400, chunks=100)[:, None]
+    tensor = da.zeros((200, 32), chunks=(50, 32))
+    lazy = tfo.tensor_scatter_nd_add(tensor, da.arange(6400, chunks=100) % 200, rows)
+    alive = []
+
+    def after(key, result, graph, state, worker):
+        alive.append(nbytes(tuple(state["cache"].values())))
+
+    with dask.callbacks.Callback(posttask=after):
+        result = lazy.compute(scheduler="sync")
+    assert result.sum() == 32 * sum(range(6400))
+    assert tensor.nbytes <= max(alive) < rows.nbytes / 4
 
 
 def test_tasks_grow_with_the_product_of_the_chunk_counts():
@@ -128,4 +143,4 @@ def test_tasks_grow_with_the_product_of_the_chunk_counts():
         indices = da.zeros(batches, dtype=int, chunks=1)
         return len(tfo.tensor_scatter_nd_add(da.ones(targets, chunks=1), indices, 1).dask)
 
-    assert count(40, 50) <= 2 * 40 * 50 + 5 * (40 + 50)
+    assert count(40, 50) <= 1.3 * 40 * 50 + 7 * (40 + 50)
