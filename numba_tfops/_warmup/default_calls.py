@@ -6,7 +6,7 @@ locating a row and moving it are compiled apart.
 
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._dtypes import ARG_FORMS, check_combinable
 from .._plan.views import dense_strides
@@ -44,12 +44,14 @@ def _arguments(op: str, filters: Filters) -> Iterator[Arguments]:
     if op in COPIES:
         for dtype in filters.moved:
             for view in _views(dtype, max(filters.ranks)):
-                yield _copying(op, view)
+                yield _copying(op, view, _array(dtype, view["shape"]))
+            for view in _padded_rows(dtype, max(filters.ranks)):
+                yield _copying(op, _array(dtype, view["shape"]), view)
     elif op == "add_n":
         for dtype, (size, _), terms in product(filters.dtypes, _SIZES, (1, 2, 20)):
             yield {"inputs": [_array(dtype, (size,))] * terms}
     elif op == "plan_indices":
-        for case in _index_cases(filters, (1,)):
+        for case in _index_cases(filters):
             yield case.plan()
     elif op.startswith("gather"):
         yield from _gathers(op, filters)
@@ -76,72 +78,88 @@ def _views(dtype: str, rank: int) -> Iterator[Arguments]:
     if rank < 1:
         yield _array(dtype, ())
         return
-    for size, step in product((1 << 10, 1 << 25), _STEPS):
-        yield _array(dtype, (size,), (step,))
+    yield from (_array(dtype, (1 << 10,), (step,)) for step in _STEPS)
+    yield from (_array(dtype, (1 << 25,), (step,)) for step in _STEPS[:4])
     for axes, last in product(range(2, rank + 1), (1, 2)):
         shape = (*(3,) * (axes - 1), 200)
         padded = dense_strides(tuple(2 * size + 1 for size in shape), 1)
         yield _array(dtype, shape, (*padded[:-1], last))
     if rank > 1:
-        for width in _widths(dtype):
-            for step in (width + 1, -width, width + 256):
-                yield _array(dtype, (1 << 10, width), (step, 1))
-            yield _array(dtype, (1 << 10, width), (width, -1))
+        for columns, step in product((4, 8), _STEPS[:10]):
+            yield _array(dtype, (1 << 10, columns), (1 << 10, step))
         for rows, columns in product((3, 256), repeat=2):
             yield _array(dtype, (rows, columns), (1, rows))
 
 
-def _copying(op: str, view: Arguments) -> Arguments:
-    """A call of `op` that copies all of `view`."""
-    shape, dense = view["shape"], _array(view["dtype"], view["shape"])
+def _padded_rows(dtype: str, rank: int) -> Iterator[Arguments]:
+    """Rows of each width, with a gap after each."""
+    if rank > 0:
+        yield _array(dtype, (1 << 10,), (2,))
+    if rank > 1:
+        yield from (_array(dtype, (1 << 10, width), (width + 1, 1)) for width in _widths(dtype))
+
+
+def _copying(op: str, view: Arguments, target: Arguments) -> Arguments:
+    """A call of `op` that copies all of `view` to `target`."""
     others: dict[str, Arguments] = {
-        "strided_slice": _WHOLE,
-        "strided_slice_grad": {"shape": shape, **_WHOLE},
-        "strided_slice_assign": {"ref": dense, **_WHOLE},
-        "tensor_strided_slice_update": {"input": dense, **_WHOLE},
-        "copy": {},
-        "copyto": {"destination": dense},
-        "broadcast_to": {"shape": shape},
-        "reverse": {"axis": []},
+        "strided_slice": {"out": target, **_WHOLE},
+        "strided_slice_grad": {"shape": view["shape"], "out": target, **_WHOLE},
+        "strided_slice_assign": {"ref": target, **_WHOLE},
+        "tensor_strided_slice_update": {"input": view, "out": target, **_WHOLE},
+        "copy": {"out": target},
+        "copyto": {"destination": target},
+        "broadcast_to": {"shape": view["shape"], "out": target},
+        "reverse": {"axis": [], "out": target},
     }
     return {COPIES[op]: view, **others[op]}
 
 
-class _Case:
-    """`count` index tuples into about `rows` rows of `row` elements."""
+class _Case(NamedTuple):
+    """A number of index `tuples` into `rows` rows of `width` elements."""
 
-    def __init__(
-        self, size: tuple[int, int], depth: int, row: Shape, index_dtype: str, policy: Arguments
-    ) -> None:
-        rows, count = size
-        self.shape = (rows, *(2,) * (depth - 1), *row) if depth else row
-        self.indices = _array(index_dtype, (count, depth))
-        self.updates = (count, *row)
-        self.policy = policy
+    rows: int
+    tuples: int
+    width: int
+    depth: int
+    index_dtype: str
+    policy: Arguments
+    varied: bool = False  # whether to try it with each other form of the arguments too
+
+    @property
+    def shape(self) -> Shape:
+        return *(self.rows, *(1,) * self.depth)[: self.depth], self.width
+
+    @property
+    def indices(self) -> Arguments:
+        return _array(self.index_dtype, (self.tuples, self.depth))
+
+    @property
+    def updates(self) -> Shape:
+        return self.tuples, self.width
 
     def plan(self) -> Arguments:
         return {"indices": self.indices, "shape": self.shape, **self.policy}
 
 
-def _index_cases(filters: Filters, row: Shape) -> Iterator[_Case]:
-    sizes = _SIZES[0], _SIZES[-1]
-    for size, depth, *rest in product(sizes, filters.depths, filters.index_dtypes, _POLICIES):
-        yield _Case(size, depth, row, *rest)
+def _index_cases(filters: Filters) -> Iterator[_Case]:
+    for kind in product(filters.depths, filters.index_dtypes, _POLICIES):
+        yield _Case(*_SIZES[-1], _WIDE_ROWS[0], *kind)
 
 
 def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Case]]:
     """Each kind of index for one dtype, then each dtype and row width for one kind of index."""
     depth, index_dtype = max(filters.depths), filters.index_dtypes[-1]
-    # A GPU's kernel does both jobs, so there the kinds of index go with every dtype.
-    for dtype in dtypes if filters.device == "cuda" else dtypes[:1]:
-        for case in _index_cases(filters, _WIDE_ROWS[:1]):
-            yield dtype, case
+    yield from product(dtypes[:1], _index_cases(filters))
+    if filters.device == "cuda":  # there, one kernel may do both jobs
+        for dtype, case, width in product(dtypes, _index_cases(filters), (1, _WIDE_ROWS[0])):
+            if not case.policy:
+                yield dtype, case._replace(width=width)
     for dtype in dtypes:
         for width in _widths(dtype):
-            varied = width == 1 or width in _WIDE_ROWS
+            varied = width in (1, _WIDE_ROWS[-1])
             for size in _SIZES if varied else _SIZES[:1]:
-                yield dtype, _Case(size, depth, (width,), index_dtype, {})
-        yield dtype, _Case(_SIZES[2], depth, _WIDE_ROWS[-1:], index_dtype, _POLICIES[2])
+                yield dtype, _Case(*size, width, depth, index_dtype, {}, varied)
+        yield dtype, _Case(*_SIZES[2], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
 
 
 def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
@@ -153,26 +171,26 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
             indices = _array(indices["dtype"], case.updates[:1])
         arguments = {"params": _array(dtype, case.shape), "indices": indices, **case.policy}
         yield arguments
-        yield {**arguments, "out": _array(dtype, case.updates), "fill_value": {}}
+        if case.varied or case.policy:
+            yield {**arguments, "out": _array(dtype, case.updates), "fill_value": {}}
 
 
 def _scatters(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
     dtypes = filters.moved if combiner == "update" else filters.dtypes
     for dtype, case in _cases(filters, tuple(name for name in dtypes if _takes(combiner, name))):
         arguments = {"indices": case.indices, "updates": _array(dtype, case.updates), **case.policy}
-        variants: list[Arguments] = []
         if op == "scatter_nd":
             arguments |= {"shape": case.shape, "reduce": combiner}
-            variants.append({"fill_value": {}})
         else:
             arguments["tensor" if op.startswith("tensor") else "ref"] = _array(dtype, case.shape)
-        if case.updates[-1] in (1, *_WIDE_ROWS) and not case.policy:
-            variants += [{"indices": {"plan": case.plan()}}, {"updates": _array(dtype, ())}]
-            variants += [{"deterministic": False}] * (filters.device == "cuda")
-            if op.startswith("tensor") or (op == "scatter_nd" and combiner == "update"):
-                variants.append({"out": _array(dtype, case.shape)})
         yield arguments
-        yield from ({**arguments, **variant} for variant in variants)
+        if op == "scatter_nd" and (case.varied or combiner == "add"):
+            yield {**arguments, "fill_value": {}}
+        if case.varied:
+            yield {**arguments, "indices": {"plan": case.plan()}}
+            yield {**arguments, "updates": _array(dtype, ()), "deterministic": False}
+            if op.startswith("tensor") or (op == "scatter_nd" and combiner == "update"):
+                yield {**arguments, "out": _array(dtype, case.shape)}
 
 
 def _takes(combiner: str, dtype: str) -> bool:

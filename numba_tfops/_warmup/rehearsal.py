@@ -37,7 +37,7 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     needs: set[Need] = set()
     for count in counts:
         host = RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), count)
-        with _playing_on(host), suppress(_LeftToNumPy):
+        with playing_on(host), suppress(_LeftToNumPy):
             arguments = _Arguments(call.device).read(call.arguments)
             op = getattr(numba_tfops, call.op)
             if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
@@ -45,7 +45,7 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
             else:
                 from .gpu_rehearsal import RehearsalGpu
 
-                with _playing_on(RehearsalGpu(lambda spec: needs.add(("cuda", spec)))):
+                with playing_on(RehearsalGpu(lambda spec: needs.add(("cuda", spec)))):
                     op(**arguments)
         if not host.was_asked_for_threads:
             break
@@ -53,7 +53,7 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
 
 
 @contextmanager
-def _playing_on(device: Device) -> Iterator[None]:
+def playing_on(device: Device) -> Iterator[None]:
     token = FALLBACK.set(device)
     try:
         yield

@@ -7,7 +7,8 @@ import os
 import pickle
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple
 
 from .. import _store
 from . import records
@@ -105,8 +106,13 @@ def _requests() -> Iterator[Any]:
 
 
 def serve(marker: bytes) -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+    channel = os.dup(1)
     os.dup2(2, 1)  # so that nothing that is printed from here on gets into the replies
+    with suppress(BrokenPipeError), open(channel, "wb") as replies:  # the parent may be killed
+        _answer(replies, marker)
+
+
+def _answer(replies: BinaryIO, marker: bytes) -> None:
     replies.write(b"\n" + marker + b"\n")
     for function, argument in _requests():
         try:

@@ -1,0 +1,170 @@
+"""The disk cache, as real processes meet it."""
+
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+import llvmlite
+import numba
+import numpy as np
+import pytest
+
+from numba_tfops import _store
+from tests.warmup.processes import (
+    ROOT,
+    SMALL_SUM,
+    counts,
+    counts_of,
+    entries,
+    finish,
+    start_program,
+)
+
+posix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+SAVE = "tfo._store.save('chip', 'one', b'code')"
+FOUND = "tfo._store.contains('chip', 'one')"
+LARGE_SUM = "assert (tfo.add_n([np.ones(1 << 21, 'f4')] * 3) == 3).all()"
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_serial_and_parallel_kernels_load_side_by_side(warm_cache, layer):
+    found = counts(
+        warm_cache, f"{SMALL_SUM}\n{LARGE_SUM}\n{SMALL_SUM}", NUMBA_THREADING_LAYER=layer
+    )
+    assert found["compiles"] == 0
+    assert found["disk_loads"] > 2
+    assert found["hits"] > 0  # both sizes use one sum
+    assert found["folder"] == str(warm_cache)
+
+
+def test_editing_any_source_file_retires_the_entries(tmp_path):
+    package = shutil.copytree(ROOT / "numba_tfops", tmp_path / "numba_tfops")
+    (package / ".#editor_lock.py").symlink_to("nowhere")
+    cache = tmp_path / "cache"
+    counts(cache, SAVE, cwd=tmp_path)
+    counts(cache, f"assert {FOUND}", cwd=tmp_path)
+    with open(package / "_arithmetic.py", "a") as helpers:
+        helpers.write("EDITED = True\n")
+    counts(cache, f"assert not {FOUND}", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("library", [numba, llvmlite, np])
+def test_an_upgrade_retires_the_entries(saved, library, monkeypatch):
+    monkeypatch.setattr(library, "__version__", library.__version__ + ".1")
+    assert not _store.contains("chip", "one")
+
+
+def test_another_cpu_compiles_afresh(warm_cache):
+    kept = {path: path.read_bytes() for path in entries(warm_cache)}
+    assert counts(warm_cache, SMALL_SUM, NUMBA_CPU_NAME="generic")["disk_loads"] == 0
+    assert kept == {path: path.read_bytes() for path in kept}
+
+
+@posix
+def test_eight_processes_fill_one_cache_at_once(tmp_path):
+    # They are held until all have started, so that their writes meet.
+    wait = "print(flush=True); open({!r}).read()\n"
+    gates = [str(tmp_path / f"gate{number}") for number in range(8)]
+    sums = [
+        f"assert tfo.add_n([np.arange(4, dtype='{dtype}')] * 3).tolist() == [0, 3, 6, 9]"
+        for dtype in ("f4", "i4")
+    ]
+    cache = tmp_path / "new" / "cache"
+    for gate in gates:
+        os.mkfifo(gate)
+    running = [
+        start_program(cache, wait.format(gate) + sums[at % 2]) for at, gate in enumerate(gates)
+    ]
+    assert all(process.stdout.readline() for process in running)
+    for gate in gates:
+        Path(gate).write_text("go")
+    for process in running:
+        counts_of(process)
+    assert counts(cache, "\n".join(sums))["compiles"] == 0
+    assert not list(cache.glob("*/*.partial"))
+
+
+def test_damaged_entries_cost_one_recompile(warm_cache):
+    for number, path in enumerate(entries(warm_cache)):
+        entry = path.read_bytes()
+        path.write_bytes(entry[: len(entry) // 2] if number % 2 else entry[:-64] + b"\xcc" * 64)
+    assert counts(warm_cache, SMALL_SUM)["disk_loads"] == 0
+    assert counts(warm_cache, SMALL_SUM)["compiles"] == 0
+
+
+def test_a_writer_that_dies_midway_leaves_no_entry(tmp_path):
+    dying = "import os; os.replace = lambda *paths: os._exit(9)\n"
+    finish(start_program(tmp_path, dying + SAVE), status=9)
+    assert list(tmp_path.glob("*/*.partial"))
+    assert not entries(tmp_path)
+    counts(tmp_path, f"{SAVE}; assert {FOUND}")
+
+
+def test_everything_works_without_a_writable_folder(tmp_path):
+    (tmp_path / "file").touch()
+    assert counts(tmp_path / "file" / "cache", SMALL_SUM)["compiles"] > 0
+
+
+@posix
+def test_a_read_only_cache_serves_another_user(first_warmup):
+    with tempfile.TemporaryDirectory() as public:  # pytest's own folders are private
+        cache = shutil.copytree(first_warmup[0], Path(public, "cache"))
+        for path in (Path(public), cache, *cache.rglob("*")):
+            path.chmod(0o555 if path.is_dir() else 0o444)
+        # Permissions do not bind root, which becomes "nobody" once it has imported the package.
+        as_nobody = "import os; os.getuid() or os.setuid(65534)\n"
+        found = counts(cache, as_nobody + SMALL_SUM)
+    assert found["compiles"] == 0 < found["disk_loads"]
+
+
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """The file of an entry "one" for the target "chip"."""
+    monkeypatch.setenv("NUMBA_TFOPS_CACHE_DIR", str(tmp_path / "cache"))
+    _store.save("chip", "one", b"code")
+    assert _store.load("chip", "one") == b"code"
+    return entries(tmp_path / "cache")[0]
+
+
+@posix
+def test_the_folder_is_created_private(saved):
+    assert stat.S_IMODE(_store.root().stat().st_mode) == 0o700
+
+
+def test_an_entry_loads_only_under_its_own_name_and_target(saved):
+    shutil.copy(saved, saved.with_stem("two"))
+    shutil.copytree(saved.parent, _store.folder("other chip"))
+    assert _store.load("chip", "two") is None
+    assert _store.load("other chip", "one") is None
+
+
+def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
+    entry = saved.read_bytes()
+    for at in range(len(entry)):
+        for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 1]) + entry[at + 1 :]):
+            saved.write_bytes(damaged)
+            assert not _store.contains("chip", "one")
+
+
+@posix
+def test_what_any_user_could_have_written_is_not_run(saved, monkeypatch):
+    saved.chmod(0o666)
+    assert _store.contains("chip", "one")  # the folder is still private
+    _store.root().chmod(0o755)
+    assert not _store.contains("chip", "one")
+    saved.chmod(0o644)
+    if os.getuid() == 0:
+        os.chown(saved, 1234, -1)
+    monkeypatch.setattr(os, "getuid", lambda: 4321)
+    assert _store.contains("chip", "one")  # baked by another user
+    _store.root().chmod(0o777)
+    assert not _store.contains("chip", "one")
+
+
+@posix
+def test_a_pipe_in_place_of_an_entry_is_a_miss(saved):
+    saved.unlink()
+    os.mkfifo(saved)
+    assert _store.load("chip", "one") is None
