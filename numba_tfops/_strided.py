@@ -175,7 +175,7 @@ class StridedDevice(Device):
         out: Array | None,
     ) -> Array:
         direct = out is not None and self._can_take_result(out, params, indices)
-        result = out if direct else self.empty(layout.shape, params.dtype)
+        result: Array = out if direct else self.empty(layout.shape, params.dtype)
         fault = NO_FAULT
         if (direct or not result.size) and policy.mode != "ignore":
             dims = params.shape[layout.axis : layout.axis + layout.depth]

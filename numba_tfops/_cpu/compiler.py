@@ -19,6 +19,7 @@ from .. import _store
 from . import linker, machine
 
 Function = Callable[..., Any]
+Callee = Any  # in a job's record: a `Kernel` when it is planned, and its address when it is read
 
 # No allocation, no exceptions and no Python wrapper: what is left is bare machine code.
 _OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy", "boundscheck": False}

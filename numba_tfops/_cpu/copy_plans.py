@@ -19,7 +19,7 @@ _SINGLE = Axis(1, 0, 0)
 
 
 class Block(NamedTuple):
-    """A block kernel, and the loops around elements of `width` bytes, of which it does the last two."""
+    """Loops around elements of `width` bytes, and the kernel that does the last two."""
 
     kernel: Kernel
     axes: tuple[Axis, ...]
@@ -153,7 +153,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     axes = (*outer, *tiled)[2:]
     units = prod(axis.size for axis in axes)
     fields = walk.Walk(
-        block=block.kernel if mode == walk.DIRECT else stage.staged(mode == walk.PADDED),  # type: ignore[arg-type]
+        block=block.kernel if mode == walk.DIRECT else stage.staged(mode == walk.PADDED),
         rank=rank,
         mode=mode,
         target_start=loops.target_start,
@@ -175,7 +175,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     touched = max(touched, span * (mode == walk.PADDED))
     cost = touched / tuning.BYTES_PER_NS + elements * block.moves * 0.3 + units * 8
     kernel = walk.walk(rank if rank <= walk.MAX_UNROLLED_RANK else walk.ANY_RANK)
-    staging = stage.Stage(block.kernel, rows.target, columns.target, block.width)  # type: ignore[arg-type]
+    staging = stage.Stage(block.kernel, rows.target, columns.target, block.width)
     return Job(
         kernel, (fields, axes, () if mode == walk.DIRECT else staging, tile, table), units, cost
     )

@@ -39,7 +39,7 @@ def plan_gather(
     share = min(width, tuning.SPLIT_ROW_BYTES)
     mover = STREAMED_WIDTH if streamed else width_class(width if share == width else 0)
     fields = gather.Gather(
-        gather.gather_runs(mover),  # type: ignore[arg-type]
+        gather.gather_runs(mover),
         tuning.BLOCK,
         rows,
         count,

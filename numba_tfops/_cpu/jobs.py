@@ -34,7 +34,7 @@ class Job:
         self, kernel: Kernel, fields: Iterable[object], units: int, cost: float, written: int = 1
     ) -> None:
         self.kernel, self.units, self.cost, self.written = kernel, units, cost, written
-        self.words = _flattened([entry.Header(kernel, units), *fields])  # type: ignore[arg-type]
+        self.words = _flattened([entry.Header(kernel, units), *fields])
         self.packed: np.ndarray | None = None
         self.run_small: Entry | None = None  # set once a small job has run: its whole launch
 

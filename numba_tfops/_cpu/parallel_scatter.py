@@ -43,8 +43,8 @@ def partition(
     """Indices are read once and dealt to their owners. No write precedes the last check."""
     parts, lows = _balance(host, plan, indices, threads)
     owners = np.array([len(lows), *lows], np.int64)
-    slabs = -(-plan.count // tuning.SLAB)
-    offsets, positions = (host.empty((plan.count + MAX_AHEAD,), _INT64) for _ in range(2))
+    slabs = -(-plan.tuples // tuning.SLAB)
+    offsets, positions = (host.empty((plan.tuples + MAX_AHEAD,), _INT64) for _ in range(2))
     ends = host.empty((slabs, len(lows)), _INT64)
     job = plan_step(scatter.partition(), plan.scan, slabs, 3)
     fault = host.run(job, offsets, positions, ends, indices, owners, thread_count=threads)
@@ -61,7 +61,7 @@ def _balance(
     host: "Host", plan: ScatterPlan, indices: np.ndarray, threads: int
 ) -> tuple[list[scatter.Part], list[int]]:
     """Parts of about equal work, and the lowest offset of each owner among them."""
-    samples = np.empty(min(tuning.SAMPLES_PER_THREAD * threads, plan.count), np.int64)
+    samples = np.empty(min(tuning.SAMPLES_PER_THREAD * threads, plan.tuples), np.int64)
     samples[0] = len(samples)
     host.run(plan_step(scatter.sample(), plan.scan, 1), samples, indices)
     samples.sort()

@@ -25,7 +25,7 @@ class ScatterPlan(NamedTuple):
     scan: Job  # does one part
     fields: tuple[object, ...]
     whole: np.ndarray  # the one part of a serial run
-    count: int
+    tuples: int
     columns: int  # in each run of a row
     column_bytes: int
     splits_columns: bool  # whether the applier takes any number of columns
@@ -51,7 +51,7 @@ def plan_scatter(
     applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
     columns = width // item
     head = scatter.Scatter(
-        applier,  # type: ignore[arg-type]
+        applier,
         tuning.BLOCK,
         tuning.SLAB,
         count,

@@ -101,7 +101,7 @@ def _directly(host: "Host", op: str, target: np.ndarray, work: Scatter, guard: b
     if threads > tuning.FILTER_THREADS:
         return parallel_scatter.partition(host, plan, target, updates, indices, threads)
     # A single block is checked whole before any of it is applied.
-    if guard and (plan.count > tuning.BLOCK or threads > 1):
+    if guard and (plan.tuples > tuning.BLOCK or threads > 1):
         fault = host.find_bad_index(indices, shape[: indices.shape[-1]], work.policy)
         if fault != NO_FAULT:
             return fault

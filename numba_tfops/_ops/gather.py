@@ -1,5 +1,8 @@
 """Reading rows by index."""
 
+import numpy as np
+
+from .._cpu import shortcuts
 from .._dispatch import select
 from .._index_plan import IndexPlan
 from .._indices import is_per_axis, read_integers, stack_per_axis
@@ -31,9 +34,14 @@ def gather_nd(
     >>> gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
     """
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    plain = type(batch_dims) is int and not batch_dims and depth is fill_value is out is None
+    if plain and type(params) is type(indices) is np.ndarray:
+        quick = shortcuts.gather(params, indices, True, policy)
+        if quick is not None:
+            return quick
     device = select(params, indices, out)
     source = device.read(params, "params")
-    policy = policy_of(bad_indices_policy, wrap_negative)
     if type(indices) is IndexPlan:
         indices, policy = indices._resolve(device, source.shape, policy)
     elif is_per_axis(indices):
@@ -74,9 +82,14 @@ def gather(
     array([[3, 1],
            [6, 4]])
     """
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    plain = type(batch_dims) is int and not batch_dims and axis is fill_value is out is None
+    if plain and type(params) is type(indices) is np.ndarray:
+        quick = shortcuts.gather(params, indices, False, policy)
+        if quick is not None:
+            return quick
     device = select(params, indices, out)
     source = device.read(params, "params")
-    policy = policy_of(bad_indices_policy, wrap_negative)
     if is_per_axis(indices) or (type(indices) is IndexPlan and indices._per_axis):
         if type(indices) is IndexPlan or len(indices) != 1:
             raise TypeError(

@@ -4,6 +4,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Protocol
 
+import numpy as np
+
+from .._cpu import shortcuts
 from .._dispatch import select
 from .._dtypes import check_combinable
 from .._locks import USE_LOCKING
@@ -71,10 +74,13 @@ def _in_place(op: str) -> InPlaceScatter:
         wrap_negative: bool = False,
         deterministic: bool = True,
     ) -> ArrayLike:
+        policy = policy_of(bad_indices_policy, wrap_negative)
+        plain = type(ref) is type(indices) is type(updates) is np.ndarray and not use_locking
+        if plain and shortcuts.scatter_in_place(op, ref, indices, updates, policy):
+            return ref
         device = select(ref, updates, indices)
         target = device.writable(ref, "ref")
         check_combinable(op, target.dtype, "ref")
-        policy = policy_of(bad_indices_policy, wrap_negative)
         # Reading is under the lock too, since the updates may be a view of a locked array.
         with USE_LOCKING.lock if use_locking else _UNLOCKED:
             values = device.read_as(updates, target.dtype, "updates")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._cpu import shortcuts
 from .._cpu.device import Host
 from .._device import Device, Scatter
 from .._dispatch import select
@@ -44,13 +45,18 @@ def scatter_nd(
     >>> scatter_nd([0, 0], [-3.0, -5.0], [2], reduce="max", fill_value=9)
     array([-3.,  9.])
     """
-    device = select(updates, indices, out)
     try:
         op = _REDUCTIONS[reduce]
     except (KeyError, TypeError):
         raise ValueError(f"reduce must be one of {list(_REDUCTIONS)}, got {show(reduce)}") from None
     policy = policy_of(bad_indices_policy, wrap_negative)
     shape = shape_of(shape)
+    plain = op == "add" and fill_value is dtype is out is None
+    if plain and type(indices) is type(updates) is np.ndarray:
+        quick = shortcuts.scatter_new(shape, indices, updates, policy)
+        if quick is not None:
+            return quick
+    device = select(updates, indices, out)
     if dtype is None and out is None and op != "mean":
         values = device.read(updates, "updates")
     else:

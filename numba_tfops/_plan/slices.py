@@ -1,11 +1,12 @@
 """Turn TensorFlow's slice arguments into a Python subscript."""
 
 from functools import lru_cache
-from operator import index
 from typing import Any, NamedTuple
 
 from .._types import Shape, Subscript
 from .arguments import MAX_RANK, PLAN_CACHE_SIZE, integer, integers, show
+
+_PLAIN = (list, tuple)
 
 
 class Masks(NamedTuple):
@@ -23,13 +24,31 @@ class Slice(NamedTuple):
 
 def plan_slice(shape: Shape, begin: Any, end: Any, strides: Any, masks: tuple[Any, ...]) -> Slice:
     """The slice that these arguments take from an array of `shape`."""
-    try:
-        masks = tuple(map(index, masks))
-    except TypeError:
-        masks = tuple(map(integer, masks, Masks._fields))
+    steps = () if strides is None else strides
+    if type(begin) in _PLAIN and type(end) in _PLAIN and type(steps) in _PLAIN:
+        with_strides = strides is not None
+        try:
+            if len(begin) == len(end) <= MAX_RANK and len(steps) == len(begin) * with_strides:
+                plan = _plan_numbers(shape, with_strides, *masks, *begin, *end, *steps)
+                if plan is not None:
+                    return plan
+        except TypeError:  # an entry that cannot be hashed
+            pass
+    masks = tuple(map(integer, masks, Masks._fields))
     if strides is not None:
         strides = integers(strides, "strides")
     return _plan(shape, integers(begin, "begin"), integers(end, "end"), strides, masks)
+
+
+@lru_cache(PLAN_CACHE_SIZE, typed=True)
+def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Any) -> Slice | None:
+    """The plan if all are Python integers. A cache hit then stands for checking each of them."""
+    if any(type(number) is not int for number in numbers):
+        return None
+    masks, entries = numbers[: len(Masks._fields)], numbers[len(Masks._fields) :]
+    count = len(entries) // (2 + with_strides)
+    strides = entries[2 * count :] if with_strides else None
+    return _plan(shape, entries[:count], entries[count : 2 * count], strides, masks)
 
 
 @lru_cache(PLAN_CACHE_SIZE)

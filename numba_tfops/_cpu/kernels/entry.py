@@ -12,7 +12,7 @@ from numba import prange
 
 from ..._strided import NO_FAULT
 from .. import linker
-from ..compiler import Function, helper, kernel, parallel_kernel
+from ..compiler import Callee, Function, helper, kernel, parallel_kernel
 from ..intrinsics import WORD, allocator, atomic, call, external, operand, peek, poke, record
 from ..machine import LINE
 
@@ -22,7 +22,7 @@ MAX_THREADS = 256
 class Header(NamedTuple):
     """The start of a packed job. The kernel's own fields follow."""
 
-    kernel: int
+    kernel: Callee
     units: int
 
 

@@ -21,7 +21,7 @@ _TOTALS_BYTES = 8 << 10
 class Sort(NamedTuple):
     """Followed by a locator that gives row numbers."""
 
-    count: int
+    tuples: int
     passes: int
     digit_bits: int
 
@@ -29,7 +29,7 @@ class Sort(NamedTuple):
 class Fold(NamedTuple):
     """The target's indexed axes follow, then the axes of the pieces of a row."""
 
-    count: int
+    tuples: int
     fresh: int  # whether a row starts from the last operand, rather than from the target
     update_step: int
     columns: int
@@ -63,8 +63,8 @@ def sort() -> Function:
         plan, rows, cursors = _read_sort(job), allocate_offsets(), allocate_cursors()
         source, target = operand(operands, plan.passes & 1), operand(operands, ~plan.passes & 1)
         kept, mask = 0, (1 << plan.digit_bits) - 1
-        for first in range(0, plan.count, MAX_BLOCK):
-            count = min(MAX_BLOCK, plan.count - first)
+        for first in range(0, plan.tuples, MAX_BLOCK):
+            count = min(MAX_BLOCK, plan.tuples - first)
             fault = locate_block(job + _LOCATOR, operand(operands, 2), first, count, rows)[1]
             if fault != NO_FAULT:
                 return fault
@@ -91,7 +91,7 @@ def sort() -> Function:
                 store_word(cursor, to + ENTRY)
                 move(to, source + ENTRY * at, ENTRY)
             source, target = target, source
-        for at in range(kept, plan.count):
+        for at in range(kept, plan.tuples):
             store_word(source + ENTRY * at, DROPPED)
             store_word(source + ENTRY * at + WORD, 0)
         return NO_FAULT
@@ -139,7 +139,7 @@ def fold(op: str, element: str) -> Function:
     def run(job: int, operands: int, start: int, stop: int) -> int:
         plan, totals = _read_fold(job), allocate_totals()
         target, updates, entries = operand(operands, 0), operand(operands, 1), operand(operands, 2)
-        piece_axes, last = job + _ROWS + _AXIS * plan.row_rank, plan.count - 1
+        piece_axes, last = job + _ROWS + _AXIS * plan.row_rank, plan.tuples - 1
         before = load_word(entries + ENTRY * (start - 1)) if start else DROPPED
         while start < stop and load_word(entries + ENTRY * start) == before:
             start += 1

@@ -3,22 +3,22 @@
 from typing import NamedTuple
 
 from ..._strided import NO_FAULT
-from ..compiler import Function, kernel
+from ..compiler import Callee, Function, kernel
 from ..intrinsics import WORD, call, choose, end_streaming, operand, prefetch, record
 from ..memory import STREAMED_WIDTH, load_word, mover, prefetch_row, store_word
 from .locate import DROPPED, allocate_offsets, locate_block, offset_of, shifted
 
 
 class Gather(NamedTuple):
-    """The result is `outer positions x count` rows. Each is `pieces` runs of `width` bytes.
+    """The result is `outer positions x per_batch` rows. Each is `pieces` runs of `width` bytes.
 
     The outer axes of params follow, then the axes of the pieces, then a locator.
     """
 
-    mover: int
+    mover: Callee
     block: int
     rows: int
-    count: int  # index tuples per batch
+    per_batch: int  # index tuples
     repeats: int  # outer positions that share a batch of indices
     tuples: int
     outer_rank: int
@@ -75,16 +75,19 @@ def gather() -> Function:
         while start < stop:
             column, row = start // plan.rows * plan.share, start % plan.rows
             count = min(plan.block, stop - start, plan.rows - row)
-            if plan.count == plan.rows:
+            if plan.per_batch == plan.rows:
                 fault = locate_block(locator, indices, row, count, offsets)[1]
                 if fault != NO_FAULT:
                     return fault
             else:
-                outer, at = row // plan.count, row % plan.count
+                outer, at = row // plan.per_batch, row % plan.per_batch
                 batch, repeat = outer // plan.repeats, outer % plan.repeats
                 filled = 0
                 while filled < count:
-                    first, taken = batch * plan.count + at, min(plan.count - at, count - filled)
+                    first, taken = (
+                        batch * plan.per_batch + at,
+                        min(plan.per_batch - at, count - filled),
+                    )
                     if first < known or first + taken > known_stop:
                         known, known_stop = first, min(first + plan.block, plan.tuples)
                         fault = locate_block(locator, indices, first, known_stop - first, located)[

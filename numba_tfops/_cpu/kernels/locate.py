@@ -11,7 +11,7 @@ from numba import types
 from ..._plan.views import Axis
 from ..._strided import NO_FAULT
 from ..checked import scratch
-from ..compiler import Function, helper, kernel
+from ..compiler import Callee, Function, helper, kernel
 from ..intrinsics import WORD, Builder, Value, call, choose, emits, operand, peek, record, within
 from ..memory import integer_loader, load_word, store_word
 
@@ -25,7 +25,7 @@ MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching
 class Locator(NamedTuple):
     """Followed by a (size, stride) pair for each indexed axis."""
 
-    kernel: int
+    kernel: Callee
     depth: int
     origin: int  # added to every offset, so that negative strides leave none below zero
     modulo: int

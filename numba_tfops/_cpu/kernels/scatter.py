@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..._dtypes import itemsize_of
 from ..._strided import NO_FAULT
 from ..checked import scratch
-from ..compiler import Function, helper, kernel
+from ..compiler import Callee, Function, helper, kernel
 from ..intrinsics import WORD, call, choose, operand, prefetch, record, within
 from ..memory import (
     integer_loader,
@@ -32,10 +32,10 @@ MAX_SLAB = 4096
 class Scatter(NamedTuple):
     """A row is `pieces` runs. The axes of the pieces in the target follow, then a locator."""
 
-    applier: int
+    applier: Callee
     block: int
     slab: int
-    count: int
+    tuples: int
     target_low: int
     target_item: int  # bytes per column; they differ where halves go into float32
     update_item: int
@@ -146,13 +146,13 @@ def scatter() -> Function:
         plan = _read_scatter(job)
         target, indices = operand(operands, 0), operand(operands, 2)
         offsets, kept, every = allocate_offsets(), allocate_offsets(), allocate_offsets()
-        for at in range(min(plan.block, plan.count)):
+        for at in range(min(plan.block, plan.tuples)):
             store_word(every + WORD * at, at)
         for number in range(start, stop):
             part = _read_part(operand(operands, 3) + _PART * number)
             first = 0
-            while first < plan.count:
-                count = owned = min(plan.block, plan.count - first)
+            while first < plan.tuples:
+                count = owned = min(plan.block, plan.tuples - first)
                 dropped, fault = locate_block(_locator(job), indices, first, count, offsets)
                 if fault != NO_FAULT:
                     return fault
@@ -179,7 +179,7 @@ def sample() -> Function:
     """Locate indices from all over. Operands: the offsets (after their number), indices."""
 
     def run(job: int, operands: int, start: int, stop: int) -> int:
-        count, offsets = _read_scatter(job).count, operand(operands, 0)
+        count, offsets = _read_scatter(job).tuples, operand(operands, 0)
         samples = load_word(offsets)
         for at in range(samples):
             # Jittered, so that no period in the indices lines up with the samples.
@@ -208,7 +208,7 @@ def partition() -> Function:
         located, owner_of, cursors = allocate_located(), allocate_owners(), allocate_cursors()
         for slab in range(start, stop):
             first = slab * plan.slab
-            count = min(plan.slab, plan.count - first)
+            count = min(plan.slab, plan.tuples - first)
             fault = locate_block(_locator(job), operand(operands, 3), first, count, located)[1]
             if fault != NO_FAULT:
                 return fault
@@ -252,7 +252,7 @@ def scatter_partitioned() -> Function:
         offsets, positions = operand(operands, 3), operand(operands, 4)
         for number in range(start, stop):
             part = _read_part(operand(operands, 2) + _PART * number)
-            for slab in range((plan.count + plan.slab - 1) // plan.slab):
+            for slab in range((plan.tuples + plan.slab - 1) // plan.slab):
                 end = operand(operands, 5) + WORD * (slab * owners + part.owner)
                 first = load_word(end - WORD) if part.owner else slab * plan.slab
                 at, count = WORD * first, load_word(end) - first

@@ -6,7 +6,7 @@ Tiles must come in address order. The stage's first line stands for the target l
 
 from typing import NamedTuple
 
-from ..compiler import Function, helper, kernel
+from ..compiler import Callee, Function, helper, kernel
 from ..intrinsics import WORD, call, end_streaming, record
 from ..machine import LINE
 from ..memory import load_line, load_word, move, store_line, store_word, stream_line, zero_line
@@ -19,7 +19,7 @@ STATE_BYTES = MAX_TILE_BYTES + 5 * LINE
 class Stage(NamedTuple):
     """The block kernel's own job follows."""
 
-    block: int
+    block: Callee
     row_step: int  # with the next two, gives the target bytes that a tile spans
     column_step: int
     width: int

@@ -6,7 +6,7 @@ from ..._plan.arguments import MAX_RANK
 from ..._plan.views import Axis
 from ..._strided import NO_FAULT
 from ..checked import scratch
-from ..compiler import Function, kernel
+from ..compiler import Callee, Function, kernel
 from ..intrinsics import WORD, call, operand, record
 from ..memory import load_word, store_word
 from .stage import STATE_BYTES
@@ -23,7 +23,7 @@ PADDED = 2  # likewise, with zeros in the gaps between the elements
 class Walk(NamedTuple):
     """`rank` axes follow, the last two counting tiles, and then the block kernel's own job."""
 
-    block: int
+    block: Callee
     rank: int
     mode: int
     target_start: int
