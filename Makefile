@@ -1,0 +1,50 @@
+# Each target makes the virtual environment that it needs. Only Python 3.11+ and make are required.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Tests of other libraries skip unless these are added: test-peers,test-tensorflow,test-cuda
+EXTRAS ?= test
+BIN = $(VENV)/bin
+PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
+
+.PHONY: demo test test-checked test-oldest test-wheel lint bench clean
+
+demo: $(VENV)/with-bfloat16
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/with-$(EXTRAS)
+	$(PYTEST)
+
+# The property tests, with kernels that check every memory access.
+test-checked: $(VENV)/with-$(EXTRAS)
+	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
+		--backend cpu-blocks,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
+		-k "unchanged or layout or add_n or float32 or float16"
+
+# The oldest Numba and NumPy that pyproject.toml admits.
+test-oldest:
+	$(PYTHON) -m venv $(VENV)-oldest
+	$(VENV)-oldest/bin/pip install -q -e ".[test]" -c .ci/oldest.txt
+	$(VENV)-oldest/bin/python -m pytest -q -n 2 numba_tfops tests/contract/test_properties.py \
+		tests/overloads --backend cpu-owners,cpu-streamed \
+		-k "not test_properties and not overloads or unchanged or float32"
+
+# A wheel, and an install from the last commit, each used from outside the checkout.
+test-wheel:
+	PYTHON=$(PYTHON) .ci/check-installs
+
+lint: $(VENV)/with-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(VENV)/with-bench
+	$(BIN)/python -m bench
+
+clean:
+	rm -rf $(VENV) $(VENV)-oldest build *.egg-info
+
+$(VENV)/with-%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@
