@@ -51,7 +51,7 @@ def gather_nd(
         with found:
             each([target.at(where), source.at(where[:batch] + cell)], move)
         with missing:
-            fill(target.at(where), padding)
+            fill(target.at(where), padding, hot=False)
     return out if out.given else result_type(source.dtype, len(shape))
 
 

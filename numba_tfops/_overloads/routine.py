@@ -82,8 +82,27 @@ class Routine:
         with ExitStack() as stack:
             if len(shape) > 1:  # the other axes of an empty array can be huge
                 stack.enter_context(self.when(~self.any(size.equals(0) for size in shape)))
-            nest = [stack.enter_context(cgutils.for_range(self.builder, n.value)) for n in shape]
-            yield [self.word(loop.index) for loop in nest]
+            yield [stack.enter_context(self.loop(size)) for size in shape]
+
+    @contextmanager
+    def loop(self, count: Word, vectorise: bool = False) -> Iterator[Word]:
+        """Count from zero. `vectorise` promises that no step touches what another writes."""
+        builder, module = self.builder, self.function.module
+        first = len(self.function.blocks)
+        with cgutils.for_range(builder, count.value) as loop:
+            yield self.word(loop.index)
+            latch = builder.block
+        # Unrolling and vectorising every loop would multiply the compile time, for no gain.
+        hints = [["llvm.loop.unroll.disable"], ["llvm.loop.interleave.count", cgutils.int32_t(1)]]
+        if not vectorise:
+            hints.append(["llvm.loop.vectorize.width", cgutils.int32_t(1)])
+        identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+        identity.operands = (identity, *map(module.add_metadata, hints))
+        latch.terminator.set_metadata("llvm.loop", identity)
+        for block in self.function.blocks[first:] if vectorise else ():
+            for instruction in block.instructions:
+                if instruction.opname in ("load", "store"):
+                    instruction.set_metadata("llvm.mem.parallel_loop_access", identity)
 
     def on_stack(self, size: int) -> Word:
         """The address of `size` zeroed bytes."""

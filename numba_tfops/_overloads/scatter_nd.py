@@ -117,4 +117,4 @@ def _contest(op: str, scatter: Scatter, winners: View, best: View) -> None:
                 elements.store(record, dtype, value)
                 elements.store(winner, _INT64, position.value)
 
-        each([winners.at(cell), best.at(cell), scatter.updates_at(where)], challenge)
+        each([winners.at(cell), best.at(cell), scatter.updates_at(where)], challenge, hot=False)

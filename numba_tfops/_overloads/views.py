@@ -112,32 +112,29 @@ def bytes_for(code: Routine, dtype: np.dtype, shape: Sequence[Word]) -> Word:
     return prod(shape, start=code.word(dtype.itemsize))
 
 
-def each(views: Sequence[View], visit: Callable[..., None]) -> None:
-    """Call `visit` with the addresses of matching elements of views of one shape."""
+def each(views: Sequence[View], visit: Callable[..., None], *, hot: bool = True) -> None:
+    """Call `visit` with the addresses of matching elements of views that do not overlap.
+
+    A `hot` loop has a second copy for contiguous rows, whose constant strides let it vectorise.
+    """
     code, shape = views[0].code, views[0].shape
-    if not shape:
-        visit(*(view.data for view in views))
+    if not shape or not hot:
+        with code.loops(shape) as where:
+            visit(*(view.at(where).data for view in views))
         return
-
-    def sweep(rows: Sequence[View], strides: Sequence[Word | int]) -> None:
-        with code.loops(shape[-1:]) as (i,):
-            visit(*(row.data.moved(i * step) for row, step in zip(rows, strides, strict=True)))
-
-    # A second copy of the inner loop has constant strides, so that it can be vectorised.
-    strides = [view.strides[-1] for view in views]
-    sizes = [view.dtype.itemsize for view in views]
-    gapped = code.differ(strides, [code.word(size) for size in sizes])
+    sizes = [code.word(view.dtype.itemsize) for view in views]
+    gapped = code.differ([view.strides[-1] for view in views], sizes)
     with code.when(~views[0].is_empty()), code.loops(shape[:-1]) as where:
         rows = [view.at(where) for view in views]
         with code.either(gapped) as (strided, contiguous):
             with strided:
-                sweep(rows, strides)
-            with contiguous:
-                sweep(rows, sizes)
+                each(rows, visit, hot=False)
+            with contiguous, code.loop(shape[-1], vectorise=True) as i:
+                visit(*(row.data.moved(i * size) for row, size in zip(rows, sizes, strict=True)))
 
 
-def fill(view: View, value: elements.Value) -> None:
-    each([view], lambda cell: elements.store(cell, view.dtype, value))
+def fill(view: View, value: elements.Value, *, hot: bool = True) -> None:
+    each([view], lambda cell: elements.store(cell, view.dtype, value), hot=hot)
 
 
 def new_result(code: Routine, dtype: np.dtype, shape: Sequence[Word]) -> View:

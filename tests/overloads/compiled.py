@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 import numba_tfops as tfo
+from tests.support import reference
 from tests.support.compare import assert_same
 from tests.support.memory import Arena
 
@@ -34,6 +35,14 @@ def plain(name, *args, **kwargs):
     return getattr(tfo, name)(*args, **kwargs)
 
 
+def by_reference(name, *args, out=None, depth=None, **kwargs):
+    """The same answer without compiling a kernel. Only the plain op knows an error's text."""
+    try:
+        return reference.evaluate(name, *args, **kwargs)
+    except (IndexError, ZeroDivisionError):
+        return plain(name, *args, **kwargs)
+
+
 def outcome(run, *args, **kwargs):
     try:
         return run(*args, **kwargs)
@@ -41,7 +50,7 @@ def outcome(run, *args, **kwargs):
         return error
 
 
-def agree(name, *args, layouts=("c",), rnd=None, fastmath=False, **kwargs):
+def agree(name, *args, oracle=plain, layouts=("c",), rnd=None, fastmath=False, **kwargs):
     """Check that both ways give one result or one error, and no stray write. Returns it."""
     rnd = rnd or random.Random(0)
     arena = Arena(rnd)
@@ -51,7 +60,7 @@ def agree(name, *args, layouts=("c",), rnd=None, fastmath=False, **kwargs):
             return tuple(map(placed, value))
         return arena.place(value, rnd.choice(layouts)) if isinstance(value, np.ndarray) else value
 
-    expected = outcome(plain, name, *copy.deepcopy(args), **copy.deepcopy(kwargs))
+    expected = outcome(oracle, name, *copy.deepcopy(args), **copy.deepcopy(kwargs))
     args, kwargs = placed(args), {key: placed(value) for key, value in kwargs.items()}
     actual = outcome(compiled, name, *args, fastmath=fastmath, **kwargs)
     if isinstance(expected, Exception):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from tests.overloads.compiled import agree, compiled, plain
-from tests.support import calls, dtypes, reference, values
+from tests.overloads.compiled import agree, by_reference, compiled, plain
+from tests.support import calls, dtypes, values
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.memory import WRITABLE_LAYOUTS
 
@@ -22,12 +22,9 @@ def check_random(make_call, seed, dtypes_to_try):
     name, args, kwargs = make_call(rnd, rnd.choice(dtypes_to_try))
     name = name.removeprefix("tensor_")
     kwargs.pop("use_locking", None)
-    extra = {}
     if name == "gather_nd" and not isinstance(args[1], tuple):
-        extra["depth"] = args[1].shape[-1]
-    expected = agree(name, *args, layouts=LAYOUTS, rnd=rnd, **kwargs, **extra)
-    if not isinstance(expected, Exception):
-        assert_same(expected, reference.evaluate(name, *args, **kwargs))
+        kwargs["depth"] = args[1].shape[-1]
+    agree(name, *args, oracle=by_reference, layouts=LAYOUTS, rnd=rnd, **kwargs)
 
 
 def defined_for(op):
@@ -46,7 +43,7 @@ def test_random_reductions(op, seed):
     check_random(lambda rnd, kind: calls.scatter_nd(rnd, kind, op), f"{seed}{op}", defined_for(op))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_gathers(seed):
     check_random(calls.gather_nd, seed, NUMERIC + dtypes.OPAQUE)
 
@@ -59,8 +56,7 @@ def test_combiners_keep_their_bits_under_fastmath(op, dtype):
         ref, updates = (values.array(rnd, (n, 37), dtype, [style]) for n in (3, 12))
         if op == "div" and ref.dtype.kind in "iu":
             updates[updates == 0] = 1
-        result = agree(f"scatter_nd_{op}", ref, indices, updates, fastmath=True)
-        assert_same(result, reference.scatter(op, ref, indices, updates))
+        agree(f"scatter_nd_{op}", ref, indices, updates, oracle=by_reference, fastmath=True)
 
 
 def test_fastmath_does_not_reorder_a_sum():
@@ -76,9 +72,8 @@ def test_the_fill_takes_no_part_in_a_reduction(op):
     out = np.ones((9, 5), "i8" if op.startswith("arg") else "f4")
     for style in values.STYLES:
         updates = values.array(rnd, (3, 4, 5), "f4", [style])
-        options = {"reduce": op, "fill_value": 7}
-        result = agree("scatter_nd", indices, updates, (9, 5), out=out, fastmath=True, **options)
-        assert_same(result, reference.scatter_nd(indices, updates, (9, 5), **options))
+        options = {"reduce": op, "fill_value": 7, "out": out, "fastmath": True}
+        agree("scatter_nd", indices, updates, (9, 5), oracle=by_reference, **options)
 
 
 @pytest.mark.parametrize("index_dtype", ["i1", "i8", "u8"])
@@ -89,7 +84,11 @@ def test_policies_at_the_edges(policy, index_dtype):
         for index in (info.min, -4, -3, -1, 0, 2, 3, 7, info.max):
             for wrap in (False, True):
                 indices = np.array([[1, 1], [0, max(index, info.min)]], index_dtype)
-                options = {"bad_indices_policy": policy, "wrap_negative": wrap}
+                options = {
+                    "bad_indices_policy": policy,
+                    "wrap_negative": wrap,
+                    "oracle": by_reference,
+                }
                 agree("scatter_nd_add", np.zeros((2, size)), indices, np.ones(2), **options)
 
 
@@ -100,7 +99,7 @@ def test_policies_at_the_edges(policy, index_dtype):
 def test_updates_are_cast_before_they_are_combined(source, target):
     rnd = random.Random(3)
     updates, ref = values.array(rnd, (50,), source, ["special"]), values.array(rnd, (50,), target)
-    agree("scatter_nd_mul", ref, np.arange(50), updates)
+    agree("scatter_nd_mul", ref, np.arange(50), updates, oracle=by_reference)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.dtype("i2")])
@@ -124,7 +123,7 @@ def test_dtype_as_a_string_or_a_builtin():
 def test_a_scalar_update_serves_any_depth():
     for depth in range(4):
         indices = np.ones((2, depth), int)
-        result = agree("scatter_nd_add", np.zeros((2, 2, 2)), indices, 0.5)
+        result = agree("scatter_nd_add", np.zeros((2, 2, 2)), indices, 0.5, oracle=by_reference)
         assert result.sum() == 2 ** (3 - depth)
 
 

@@ -129,3 +129,8 @@ def test_typing_errors_say_why(message):
 def test_halves_are_refused():
     with pytest.raises(TypingError, match="float16, which compiled code cannot hold"):
         numba.njit(lambda: tfo.scatter_nd((0,), 1, 2, dtype="float16"))()
+
+
+def test_plain_python_checks_a_stated_depth():
+    with pytest.raises(ValueError, match=r"depth = 2, but indices of shape \(2, 1\) hold 1"):
+        tfo.gather_nd(GRID, ROWS, depth=2)
