@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 
+import dask
 import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster
@@ -66,6 +67,8 @@ def beyond_memory(limit, chunk_bytes):
     rows, chunk_rows = -(-WORKERS * limit // COLUMNS.nbytes), chunk_bytes // COLUMNS.nbytes
     arguments, sums = scatter_problem(rows, chunk_rows)
     with (
+        # The graph carries the indices and one column of the data.
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}),
         LocalCluster(
             n_workers=WORKERS,
             threads_per_worker=1,

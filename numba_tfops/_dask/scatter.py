@@ -63,14 +63,19 @@ def scatter_graph(
         keys = [key for step in steps for batch in step for key in routed[batch].values()]
         faults = [graph.task("fault", key[1:], itemgetter(0), key) for key in keys]
         final = number == len(rounds) - 1
-        check = graph.task("check", (number,), partial(first_fault, final=final), *earlier, *faults)
+        check = graph.task(
+            f"check{number}", (0,), partial(first_fault, final=final), *earlier, *faults
+        )
         earlier = [check]
         for at, reducer in reducers.items():
             pick = itemgetter(1 + owners[at[:depth]])
+            # `distributed` takes many tasks of one name, behind a single task, for roots, and lets
+            # them in as threads fall idle. So only a few chains, which fit in memory, run at once.
+            turn = graph.task(f"turn{number}", at, first_fault, check)
             for step in steps:
                 pieces = [graph.task("piece", (*at, i), pick, routed[i][at[depth:]]) for i in step]
                 tips[at] = graph.task(
-                    "absorb", (*at, step[0]), reducer.absorb, tips[at], check, *pieces
+                    "absorb", (*at, step[0]), reducer.absorb, tips[at], turn, *pieces
                 )
             if final:
                 graph.output(at, reducer.finish, tips[at])
