@@ -85,16 +85,16 @@ def _shuffled(axes: tuple[Axis, ...], width: int) -> Block | None:
     """The byte shuffle that does the most per instruction, if any beats moving elements."""
     if machine.byte_shuffle() is None:
         return None
-    best, best_gain = None, 1.99  # in moves saved for each window that is loaded
+    best, best_gain = None, 1.5  # below this, the shuffle's arithmetic eats what it saves
     item = list(range(width))  # source offsets of the bytes in one column; grows by whole axes
     while axes and axes[-1].target == len(item) <= VECTOR:
         columns = axes[-1]
         for group in range(1, min(columns.size, VECTOR // len(item)) + 1):
             offsets = [at * columns.source + byte for at, byte in product(range(group), item)]
             windows = (max(offsets) - min(offsets)) // VECTOR + 1
-            # A row costs about two more shuffles to set up.
-            shuffles = windows * -(-columns.size // group) + 2
-            gain = columns.size * len(item) / width * width.bit_count() / shuffles * 1.1
+            # In loads and stores: a group's, and about eight more to set up a row.
+            accesses = (windows + 1) * -(-columns.size // group) + 8
+            gain = 2 * width.bit_count() * columns.size * len(item) / width / accesses
             if windows <= MAX_WINDOWS and gain > best_gain:
                 kernel, moves = tiles.copy_shuffled(windows), windows / group
                 best, best_gain = Block(kernel, axes, len(item), moves, group, tuple(offsets)), gain
