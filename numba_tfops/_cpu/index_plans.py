@@ -22,9 +22,10 @@ def locator(
     depth = len(dims) if len(dims) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
     modulo = policy.mode == "wrap"
     kernel = locate.locate(depth, dtype.itemsize, dtype.kind == "i", modulo or policy.wrap_negative)
-    fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore")
     # A size-1 axis may have any stride at all. Depth 0 still reads one pair.
     pairs = [(size, stride * (size > 1)) for size, stride in zip(dims, strides, strict=True)]
+    compact = origin + sum(size * (abs(stride) + 1) for size, stride in pairs) < 2**31
+    fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore", compact)
     return fields, pairs or (0, 0)
 
 

@@ -152,6 +152,13 @@ def choose(builder: Builder, condition: Value, chosen: Value, otherwise: Value) 
 
 
 @emits(types.void)
+def stay_rolled(builder: Builder) -> None:
+    """Keep LLVM from unrolling a loop that is usually short, whose set-up would then dominate."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent",))
+
+
+@emits(types.void)
 def prefetch(builder: Builder, address: Value) -> None:
     """Ask for a cache line. Any address is harmless."""
     pointer = builder.inttoptr(address, I8.as_pointer())

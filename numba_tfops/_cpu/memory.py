@@ -7,7 +7,19 @@ from numba import types
 
 from .checked import reading, writing
 from .compiler import Function, helper
-from .intrinsics import I8, I32, I64, Builder, Value, Vector, emit_load, emit_store, emits, prefetch
+from .intrinsics import (
+    I8,
+    I32,
+    I64,
+    Builder,
+    Value,
+    Vector,
+    emit_load,
+    emit_store,
+    emits,
+    prefetch,
+    stay_rolled,
+)
 from .machine import LINE
 
 # Widths with a mover of their own: the usual item sizes, and triples of them, such as pixels.
@@ -41,11 +53,12 @@ def emit_stream(builder: Builder, address: Value, value: Value) -> None:
     store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 
 
-@cache
 def bytes_loader(size: int) -> Function:
-    if size <= 8:
-        return integer_loader(size)
+    return integer_loader(size) if size <= 8 else vector_loader(size)
 
+
+@cache
+def vector_loader(size: int) -> Function:
     @emits(Vector(ir.VectorType(I8, size)))
     def load(builder: Builder, address: Value) -> Value:
         return emit_load(builder, address, ir.VectorType(I8, size))
@@ -84,6 +97,7 @@ def move(target: int, source: int, size: int) -> None:
     if size >= 32:
         at = 0
         while at + LINE < size:
+            stay_rolled()
             store_line(target + at, load_line(source + at))
             at += LINE
         if at + 32 < size:
@@ -109,6 +123,7 @@ def _move_streaming(target: int, source: int, size: int) -> None:
     at = min(-target & (LINE - 1), size)
     move(target, source, at)
     while at + LINE <= size:
+        stay_rolled()
         stream_line(target + at, load_line(source + at))
         at += LINE
     move(target + at, source + at, size - at)
@@ -141,6 +156,7 @@ def mover(width: int) -> Function:
 def prefetch_row(address: int, size: int) -> None:
     at = 0
     while at < size:
+        stay_rolled()
         prefetch(address + at)
         at += LINE
     prefetch(address + size - 1)

@@ -15,7 +15,7 @@ from .._dtypes import HALVES, KINDS, itemsize_of
 from . import machine
 from .checked import reading, writing
 from .compiler import Function, helper
-from .intrinsics import I32, I64, Builder, Value, Vector, emit_load, emit_store, emits
+from .intrinsics import I32, I64, Builder, Value, Vector, emit_load, emit_store, emits, stay_rolled
 from .memory import emit_stream
 
 _PARTS = {"complex64": "float32", "complex128": "float64"}
@@ -45,7 +45,7 @@ def emit_shuffle(builder: Builder, first: Value, second: Value, picks: list[int]
     return builder.shuffle_vector(first, second, order)
 
 
-def _emit_splat(builder: Builder, scalar: Value, count: int) -> Value:
+def emit_splat(builder: Builder, scalar: Value, count: int) -> Value:
     single = builder.insert_element(
         ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0)
     )
@@ -115,13 +115,16 @@ def sweep(step: Step, element: str, widest: int = machine.LINE) -> Function:
     def run(arguments: tuple[int, ...], count: int) -> None:
         at = 0
         while at + many <= count:
+            stay_rolled()
             wide(arguments, at)
             at += many
         if at < count:
             while at + few <= count:
+                stay_rolled()
                 narrow(arguments, at)
                 at += few
             while at < count:
+                stay_rolled()
                 single(arguments, at)
                 at += 1
 
@@ -163,7 +166,7 @@ def row_finisher(element: str, mean: bool) -> Function:
         def finish(builder: Builder, total: Value, updates: Value) -> Value:
             if not mean:
                 return total
-            divisor = _emit_splat(builder, builder.sitofp(updates, vector.element), vector.count)
+            divisor = emit_splat(builder, builder.sitofp(updates, vector.element), vector.count)
             return builder.fdiv(total, divisor)
 
         @helper
@@ -197,7 +200,7 @@ def row_contest(op: str, element: str) -> Function:
 
         @emits(Vector(ir.VectorType(I64, lanes)))
         def credit(builder: Builder, won: Value, position: Value, winners: Value) -> Value:
-            return builder.select(won, _emit_splat(builder, position, lanes), winners)
+            return builder.select(won, emit_splat(builder, position, lanes), winners)
 
         @helper
         def contest_at(rows: tuple[int, int, int, int], at: int) -> None:

@@ -6,7 +6,7 @@ from ..._dtypes import itemsize_of
 from ..._strided import NO_FAULT
 from ..checked import scratch
 from ..compiler import Function, helper, kernel
-from ..intrinsics import WORD, end_streaming, operand, record
+from ..intrinsics import WORD, end_streaming, operand, record, stay_rolled
 from ..machine import LINE
 from ..memory import load_word, store_word
 from ..vectors import accumulator_of, combiner, loader, storer, sweep
@@ -45,6 +45,7 @@ def _step(element: str, lanes: int) -> Function:
         if resumes:
             total = add(load_partial(partial + at * partial_size), total)
         for number in range(1, count):
+            stay_rolled()
             total = add(total, load(load_word(sources + WORD * number) + at * size))
         if goal == _PARTIAL:
             store_partial(partial + at * partial_size, total)

@@ -6,14 +6,34 @@ the indices, an offset is inside the target or is DROPPED.
 
 from typing import NamedTuple
 
+from llvmlite import ir
 from numba import types
 
+from ..._arithmetic import constant
 from ..._plan.views import Axis
 from ..._strided import NO_FAULT
 from ..checked import scratch
 from ..compiler import Callee, Function, helper, kernel
-from ..intrinsics import WORD, Builder, Value, call, choose, emits, operand, peek, record, within
-from ..memory import integer_loader, load_word, store_word
+from ..intrinsics import (
+    I32,
+    I64,
+    WORD,
+    Builder,
+    Value,
+    Vector,
+    call,
+    choose,
+    emits,
+    operand,
+    peek,
+    prefetch,
+    record,
+    stay_rolled,
+    within,
+)
+from ..machine import LINE
+from ..memory import bytes_storer, integer_loader, load_word, store_word, vector_loader
+from ..vectors import emit_shuffle, emit_splat
 
 MAX_UNROLLED_DEPTH = 5
 ANY_DEPTH = -1
@@ -30,6 +50,7 @@ class Locator(NamedTuple):
     origin: int  # added to every offset, so that negative strides leave none below zero
     modulo: int
     strict: int  # whether a bad index is a fault, rather than dropped
+    compact: int  # whether every size and offset fits in 31 bits
 
 
 read_locator, _read_axis = record(Locator), record(Axis)
@@ -42,20 +63,75 @@ def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
     return builder.urem(value, size)
 
 
+_LANES = 8
+_READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
+_OFFSETS = ir.VectorType(I64, _LANES)
+
+
+@emits(types.boolean)
+def _any_dropped(builder: Builder, offsets: Value) -> Value:
+    negative = builder.icmp_signed("<", offsets, ir.Constant(_OFFSETS, None))
+    mask = builder.bitcast(negative, ir.IntType(_LANES))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+def _vector_locator(depth: int, size: int, signed: bool) -> Function:
+    """`locate(tuples, dims, origin)`: `_LANES` offsets in 32-bit arithmetic, without wrapping."""
+    integer, narrow = ir.IntType(8 * size), ir.VectorType(I32, _LANES)
+    wide = ir.VectorType(ir.IntType(max(8 * size, 32)), _LANES)
+
+    @emits(Vector(_OFFSETS))
+    def offsets(builder: Builder, tuples: Value, dims: Value, origin: Value) -> Value:
+        def splat(word: Value, lanes: ir.VectorType) -> Value:
+            return emit_splat(builder, builder.trunc(word, lanes.element), _LANES)
+
+        tuples = builder.bitcast(tuples, ir.VectorType(integer, _LANES * depth))
+        total, valid = splat(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
+        for axis in range(depth):
+            extent, stride = (builder.extract_value(dims, 2 * axis + at) for at in (0, 1))
+            index = emit_shuffle(builder, tuples, tuples, [*range(axis, _LANES * depth, depth)])
+            if size < 4:
+                index = (builder.sext if signed else builder.zext)(index, wide)
+            valid = builder.and_(valid, builder.icmp_unsigned("<", index, splat(extent, wide)))
+            if size > 4:
+                index = builder.trunc(index, narrow)
+            total = builder.add(total, builder.mul(index, splat(stride, narrow)))
+        return builder.sext(builder.select(valid, total, constant(narrow, DROPPED)), _OFFSETS)
+
+    return offsets
+
+
 @kernel
 def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
     """`locate(locator, indices, first, count, offsets)` is nonzero if it dropped any."""
     load = integer_loader(size, signed)
+    vector_depth = max(fixed_depth, 1)
+    load_tuples = vector_loader(_LANES * vector_depth * size)
+    in_vectors, store_offsets = (
+        _vector_locator(vector_depth, size, signed),
+        bytes_storer(WORD * _LANES),
+    )
     # Up to the unrolled depth, sizes and strides are read once and stay in registers.
-    words = [f"word{number}" for number in range(2 * max(fixed_depth, 1))]
+    words = [f"word{number}" for number in range(2 * vector_depth)]
     read_dims = record(NamedTuple("Dims", [(word, int) for word in words]))  # type: ignore[misc]
 
     def run(job: int, indices: int, first: int, count: int, offsets: int) -> int:
         plan, dims = read_locator(job), read_dims(job + _DIMS)
         depth = plan.depth if fixed_depth == ANY_DEPTH else fixed_depth
         source = indices + first * depth * size
-        dropped = 0
-        for position in range(count):
+        done = dropped = 0
+        # Vectors do the bulk, and leave the rest to the loop below once they meet a bad index.
+        while fixed_depth > 0 and plan.compact and done + _LANES <= count:
+            at = source + done * depth * size
+            for line in range(0, _LANES * vector_depth * size, LINE):
+                prefetch(at + line + _READ_AHEAD)
+            found = in_vectors(load_tuples(at), dims, plan.origin)
+            if _any_dropped(found):
+                break
+            store_offsets(offsets + WORD * done, found)
+            done += _LANES
+        for position in range(done, count):
+            stay_rolled()
             offset, valid = plan.origin, True
             for axis in range(depth):
                 if fixed_depth == ANY_DEPTH:

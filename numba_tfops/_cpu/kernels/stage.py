@@ -7,7 +7,7 @@ Tiles must come in address order. The stage's first line stands for the target l
 from typing import NamedTuple
 
 from ..compiler import Callee, Function, helper, kernel
-from ..intrinsics import WORD, call, end_streaming, record
+from ..intrinsics import WORD, call, end_streaming, record, stay_rolled
 from ..machine import LINE
 from ..memory import load_line, load_word, move, store_line, store_word, stream_line, zero_line
 
@@ -39,6 +39,7 @@ def _drain(stage: int, done: int, ready: int) -> int:
         move(done, done + shift, line + LINE - done)
         line += LINE
     while line < end:
+        stay_rolled()
         stream_line(line, load_line(line + shift))
         line += LINE
     if end < ready:

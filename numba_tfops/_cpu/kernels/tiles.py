@@ -11,7 +11,18 @@ from numba.core import cgutils
 
 from .. import machine
 from ..compiler import Function, helper, kernel
-from ..intrinsics import I8, WORD, Builder, Value, Vector, emit_call, emits, peek, record
+from ..intrinsics import (
+    I8,
+    WORD,
+    Builder,
+    Value,
+    Vector,
+    emit_call,
+    emits,
+    peek,
+    record,
+    stay_rolled,
+)
 from ..memory import bytes_loader, bytes_storer, load_byte, move, mover, store_byte
 from ..vectors import emit_shuffle
 
@@ -166,6 +177,7 @@ def _by_bytes(
     while group * target_step < stop:
         to, at = target + group * target_step, source + group * source_step
         for byte in range(min(target_step, stop - group * target_step)):
+            stay_rolled()
             store_byte(to + byte, load_byte(at + peek(job + _OFFSETS + WORD * byte)))
         group += 1
 
