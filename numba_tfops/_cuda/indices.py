@@ -71,7 +71,7 @@ def locate(
     into: GpuArray | None = None,
     shift: int = 0,
 ) -> int:
-    """Number the rows of non-empty `dims` that tuples name; with `checks`, find the first bad one."""
+    """Number the rows that tuples name in non-empty `dims`. With `checks`, find a bad one."""
     indices = _readable(queue, indices)
     spec, slots = _plan_locate(view_of(indices), dims, policy)
     output = (into.address, into.address, into.itemsize) if into else (0, 0, 0)
