@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from . import __version__, _store
 from ._warmup import folders, info, selection, warmup
@@ -54,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _listed(words: list[str] | None) -> list[str] | None:
+def _listed(words: list[str] | None) -> list[Any] | None:
     return words and [value for word in words for value in word.replace(",", " ").split()]
 
 

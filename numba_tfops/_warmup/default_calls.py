@@ -28,7 +28,7 @@ _POLICIES: tuple[Arguments, ...] = (
     {"bad_indices_policy": "wrap"},
 )
 _REDUCTIONS = ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)
-_WHOLE = {"begin": [], "end": [], "strides": None}
+_WHOLE: Arguments = {"begin": [], "end": [], "strides": None}
 # A TensorArray needs what these do.
 _TENSOR_ARRAY = ("copyto", "gather", "scatter_nd_update")
 
@@ -142,8 +142,8 @@ class _Case(NamedTuple):
 
 
 def _index_cases(filters: Filters) -> Iterator[_Case]:
-    for kind in product(filters.depths, filters.index_dtypes, _POLICIES):
-        yield _Case(*_SIZES[-1], _WIDE_ROWS[0], *kind)
+    for depth, index_dtype, policy in product(filters.depths, filters.index_dtypes, _POLICIES):
+        yield _Case(*_SIZES[-1], _WIDE_ROWS[0], depth, index_dtype, policy)
 
 
 def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Case]]:

@@ -84,7 +84,7 @@ class _Describer:
 
     def indices(self, value: Any) -> Any:
         if isinstance(value, IndexPlan):
-            array = value._indices
+            array: Any = value._indices
             if value._per_axis:
                 array = tuple(array[..., axis] for axis in range(array.shape[-1]))
             value = Planned(array, value.shape, value._policy)

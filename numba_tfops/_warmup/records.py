@@ -43,7 +43,7 @@ ARRAYS = frozenset({*COPIES.values(), "ref", "updates", "params", "destination",
 
 _MAX_ITEMSIZE = 1 << 24  # a rehearsal does allocate single items, for fills
 _TYPE_CODE = re.compile(r"[<>|]?[biufcSUVMm]\d{1,8}(\[\w{1,20}\])?")
-_REFERENCES = {"object": np.dtype(object), "StringDType": np.dtypes.StringDType()}
+_REFERENCES: dict[str, Any] = {"object": np.dtype(object), "StringDType": np.dtypes.StringDType()}
 
 
 class Call(NamedTuple):

@@ -97,7 +97,7 @@ class RehearsalHost(Host):
         return phantom(array.shape, dtype, tuple(strides))
 
     def writable(self, value: ArrayLike, name: str) -> Array:
-        if not isinstance(value, Phantom) or 0 not in value.strides:
+        if not isinstance(value, Phantom) or value.flags.writeable:  # see `phantom` for the rest
             super().writable(value, name)
         return value
 

@@ -23,8 +23,8 @@ DEFAULT_DTYPES = ("float32", "float64", "int32", "int64")
 DEFAULT_INDEX_DTYPES = ("int32", "int64")
 DEFAULT_DEPTHS = DEFAULT_RANKS = (1, 2, 3, 4, 5)
 # Moving depends on item size alone. Rows of bytes stand for the sizes between these.
-_MOVED = {"cpu": ("uint8", "int16", "float32", "float64", "complex128", "V48")}
-_MOVED["cuda"] = _MOVED["cpu"][:-1]
+_SIZED = ("uint8", "int16", "float32", "float64", "complex128")
+_MOVED = {"cpu": (*_SIZED, "V48"), "cuda": _SIZED}
 
 
 class Filters(NamedTuple):

@@ -116,7 +116,7 @@ def _answer(replies: BinaryIO, marker: bytes) -> None:
     replies.write(b"\n" + marker + b"\n")
     for function, argument in _requests():
         try:
-            reply = None, function(argument)
+            reply: tuple[Exception | None, Any] = None, function(argument)
         except Exception as error:
             # Other classes may not survive pickling.
             is_plain = type(error) in (ValueError, RuntimeError)

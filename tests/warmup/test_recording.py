@@ -120,6 +120,8 @@ def array(*shape, dtype="float32", **layout):
 @pytest.mark.parametrize("dtype", ["object", "StringDType", "<U4", "V0"])
 def test_dtypes_that_numpy_moves_are_rehearsed_without_it(dtype):
     data, indices = array(10**9, dtype=dtype), array(10**9, dtype="int64")
+    cell = array(dtype=dtype)
+    assert not kernel_names([line("copyto", destination=cell, value=cell)])
     reduce = "add" if dtype in ("StringDType", "<U4") else "update"
     assert kernel_names([line("gather", params=data, indices=indices)])
     assert kernel_names([line("scatter_nd_update", ref=data, indices=indices, updates=data)])
