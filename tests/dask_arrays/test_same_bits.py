@@ -13,7 +13,9 @@ from tests.support.compare import assert_same
 from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, pairs
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
-OTHERS = [("add", "float16"), ("add", "bool"), ("mul", "complex64"), ("update", "U5")]
+# Each pair costs compilations, so other dtypes come only with the ops that treat them apart.
+OTHERS = [("add", "bfloat16"), ("mul", "float16"), ("min", "int32"), ("update", "U5")]
+MEANS = [("mean", name) for name in ("bfloat16", "int32", "complex64")]
 MOVING = [
     calls.strided_slice,
     calls.strided_slice_grad,
@@ -41,7 +43,9 @@ def check_random(request):
     return run
 
 
-@pytest.mark.parametrize(("op", "dtype"), pairs(COMBINERS, DTYPES) + OTHERS)
+@pytest.mark.parametrize(
+    ("op", "dtype"), [*pairs(COMBINERS, DTYPES[:1]), *OTHERS, ("div", "int32")]
+)
 def test_tensor_scatter(check_random, op, dtype):
     def generate(rnd):
         call = calls.scatter(rnd, np.dtype(dtype), op)
@@ -52,7 +56,7 @@ def test_tensor_scatter(check_random, op, dtype):
 
 
 @pytest.mark.parametrize(
-    ("reduce", "dtype"), [*pairs(REDUCTIONS, DTYPES), *OTHERS, ("mean", "complex64")]
+    ("reduce", "dtype"), [*pairs(REDUCTIONS, DTYPES[:1]), *OTHERS, *MEANS, ("argmax", "bfloat16")]
 )
 def test_scatter_nd(check_random, reduce, dtype):
     check_random(lambda rnd: calls.scatter_nd(rnd, np.dtype(dtype), reduce), 0.08)
