@@ -42,7 +42,7 @@ class Reducer:
     depth: int
     dtype: np.dtype  # the updates'
     alone: bool  # whether only the updates take part, as in `scatter_nd`
-    fill: np.ndarray | None
+    fill: Array  # 0-d, or None for zero
 
     def start(self, chunk: np.ndarray | None = None) -> Progress:
         return Progress(None if chunk is None else as_rows(chunk, self.depth))

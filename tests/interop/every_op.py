@@ -12,24 +12,8 @@ from tests.support.compare import assert_same
 
 GENERATORS = {
     "scatter": partial(calls.scatter, op="add"),
-    "scatter_nd": calls.scatter_nd,
     "argmax": partial(calls.scatter_nd, reduce="argmax"),
-    **{
-        name: getattr(calls, name)
-        for name in (
-            "gather_nd",
-            "gather",
-            "strided_slice",
-            "strided_slice_grad",
-            "strided_slice_assign",
-            "tensor_strided_slice_update",
-            "copy",
-            "copyto",
-            "broadcast_to",
-            "reverse",
-            "add_n",
-        )
-    },
+    **{name: getattr(calls, name) for name in tfo.__all__ if hasattr(calls, name)},
 }
 
 
