@@ -61,7 +61,8 @@ class Reducer:
     def finish(self, progress: Progress) -> np.ndarray:
         values, tally, _ = self._applied(progress)
         if self.op in ARG_FORMS:
-            return np.where(tally < 0, self.fill, tally).reshape(self.shape)
+            tally[tally < 0] = self.fill
+            return tally.reshape(self.shape)
         with np.errstate(all="ignore"):
             if self.op == "mean":
                 _divide_rows(values, tally)
@@ -109,7 +110,7 @@ class Reducer:
         if best is None or winners is None:
             best, winners = np.zeros(shape, native(self.dtype)), np.full(shape, -1, _INT64)
         if not waiting:
-            return Progress(best, winners)
+            return Progress(best, winners.copy())
         rows, updates, positions = map(np.concatenate, zip(*waiting, strict=True))
         slots = _reduced(self.op, rows, updates, shape)
         rivals = _reduced(self.op.removeprefix("arg"), rows, updates, shape)
