@@ -1,6 +1,7 @@
 """Work queued on one stream of one GPU: allocating, moving and converting arrays."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class Queue(StridedDevice):
         """`array` cast to `dtype`. With `checked`, None if an integer does not fit."""
         once = array[(*(slice(None) if step else slice(1) for step in array.strides), ...)]
         source, result = self.computable(once, dense=True), self.empty(once.shape, native(dtype))
-        spec = Spec("moving.cast", (element_of(source.dtype), element_of(dtype)))
+        spec = _cast_spec(source.dtype, result.dtype)
         blocks = blocks_for(source.size, unroll(source.itemsize))
 
         def run(fault: int) -> None:
@@ -129,6 +130,16 @@ class Queue(StridedDevice):
         return result.restrided(
             array.shape, broadcast_strides(once.shape, result.strides, once.ndim)
         )
+
+
+@cache
+def _cast_spec(source: np.dtype, target: np.dtype) -> Spec:
+    """NumPy rounds a wide number to a half once. Older ml_dtypes go through float32, so ask."""
+    once = element_of(target) == "float16" and source == np.float64
+    if element_of(target) == "bfloat16" and source.itemsize >= 4 and source != np.float32:
+        above_a_tie = np.array([2**30 + 2**22 + 1], source)
+        once = float(above_a_tie.astype(target)[0]) > 2**30
+    return Spec("moving.cast", (element_of(source), element_of(target), bool(once)))
 
 
 def _as_bytes(array: GpuArray) -> GpuArray:

@@ -112,7 +112,7 @@ def accumulator_of(element: str) -> str:
 
 
 @cache
-def caster(source: str, target: str) -> Function:
+def caster(source: str, target: str, rounds_once: bool) -> Function:
     """`(words)`: the element as NumPy would cast it, and whether it fits an integer target."""
 
     @emitted(record(words(itemsize_of(target)), FLAG), words(itemsize_of(source)))
@@ -125,7 +125,7 @@ def caster(source: str, target: str) -> Function:
             number = resized(b, scalars[0], I64, given.kind == "i")
             narrowed = b.trunc(number, ir.IntType(8 * wanted.part_width))
             return [wanted.encode([narrowed]), _fits(b, number, source, target)]
-        parts = [_to_float(b, scalar, given, wanted) for scalar in scalars]
+        parts = [_to_float(b, x, given, wanted.float_type, rounds_once) for x in scalars]
         value = (*parts, wanted.float_type(0))[:2] if wanted.kind == "c" else parts[0]
         return [wanted.encode([value]), I1(1)]
 
@@ -138,17 +138,27 @@ def _fits(b: Builder, number: Value, source: str, target: str) -> Value:
     return b.and_(compare(">=", number, I64(max(lows))), compare("<=", number, I64(min(highs))))
 
 
-def _to_float(b: Builder, scalar: Value, given: Numbers, wanted: Numbers) -> Value:
-    to = wanted.float_type
+def _to_float(b: Builder, scalar: Value, given: Numbers, to: ir.Type, to_odd: bool) -> Value:
+    """With `to_odd`, an inexact float32 is its odd neighbour, so a half of it is rounded once."""
     if given.kind in "biu":
-        return (b.sitofp if given.kind == "i" else b.uitofp)(scalar, to)
+        signed = given.kind == "i"
+        number = _shortened(b, resized(b, scalar, I64, signed), signed) if to_odd else scalar
+        return (b.sitofp if signed else b.uitofp)(number, to)
     if scalar.type == F32:
         return b.fpext(scalar, to)
     rounded = b.fptrunc(scalar, to)
-    if wanted.element != "float16":  # ml_dtypes rounds twice on the way to bfloat16
+    if not to_odd:
         return rounded
-    # NumPy rounds once. So does this, if an inexact float32 is first moved to its odd neighbour.
     bits, back = b.bitcast(rounded, I32), b.fpext(rounded, F64)
     too_large = b.icmp_unsigned(">", b.bitcast(back, I64), b.bitcast(scalar, I64))
     odd = b.or_(b.sub(bits, b.zext(too_large, I32)), I32(1))
     return b.bitcast(b.select(b.fcmp_ordered("!=", back, scalar), odd, bits), F32)
+
+
+def _shortened(b: Builder, number: Value, signed: bool) -> Value:
+    """`number`, rounded to odd at the 24 bits that a float32 holds."""
+    magnitude = b.xor(number, b.ashr(number, I64(63))) if signed else number
+    zeros = b.ctlz(b.or_(magnitude, I64(1 << 23)), I1(0))
+    lost = b.lshr(I64((1 << 40) - 1), zeros)
+    sticky = b.add(b.and_(number, lost), lost)  # carries out if any lost bit is set
+    return b.and_(b.or_(number, sticky), b.not_(lost))

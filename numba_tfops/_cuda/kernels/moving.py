@@ -139,10 +139,10 @@ def fill() -> Kernel:
     return run
 
 
-def cast(source_element: str, target_element: str) -> Kernel:
+def cast(source_element: str, target_element: str, rounds_once: bool) -> Kernel:
     given, wanted = itemsize_of(source_element), itemsize_of(target_element)
-    read, write, convert = loader(given), storer(wanted), caster(source_element, target_element)
-    turns = unroll(given)
+    read, write, turns = loader(given), storer(wanted), unroll(given)
+    convert = caster(source_element, target_element, rounds_once)
     new_data = registers(words(given), turns)
 
     @kernel(fault=INTS)
