@@ -1,9 +1,9 @@
 """TensorFlow's data-movement kernels, generated with Numba."""
 
-from . import (
-    _overloads,  # noqa: F401  (lets users' @njit code call the ops)
-    gradients,
-)
+import importlib as _importlib
+import typing as _typing
+
+from . import _overloads  # noqa: F401  (lets users' @njit code call the ops)
 from ._cpu.pool import release_memory
 from ._index_plan import IndexPlan, plan_indices
 from ._ops.add_n import add_n
@@ -32,8 +32,11 @@ from ._ops.slicing import (
     strided_slice_grad,
     tensor_strided_slice_update,
 )
-from ._tensor_array.array import TensorArray
-from ._warmup import cache_info, warmup
+
+if _typing.TYPE_CHECKING:
+    from . import gradients
+    from ._tensor_array.array import TensorArray
+    from ._warmup import cache_info, warmup
 
 __version__ = "0.1.0"
 
@@ -72,3 +75,22 @@ __all__ = [
     "tensor_strided_slice_update",
     "warmup",
 ]
+
+# Names that load on first use, to keep the import quick, and their modules.
+_DEFERRED = {
+    "TensorArray": "._tensor_array.array",
+    "cache_info": "._warmup",
+    "gradients": ".gradients",
+    "warmup": "._warmup",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _DEFERRED:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = _importlib.import_module(_DEFERRED[name], __name__)
+    return globals().setdefault(name, getattr(module, name, module))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DEFERRED})

@@ -30,7 +30,7 @@ def show(value: object) -> str:
 def integer(value: Any, name: str) -> int:
     try:
         return index(value)
-    except TypeError:
+    except (TypeError, AttributeError):  # TensorFlow raises the second for a bool tensor
         raise TypeError(f"{name} must be an integer, got {show(value)}") from None
 
 
@@ -42,7 +42,7 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
         # A slice spec may hold a new axis as well as an entry for each dimension.
         if len(values) <= 2 * MAX_RANK + 1:
             return tuple(map(index, values))
-    except TypeError:
+    except (TypeError, AttributeError):
         raise TypeError(f"{name} must be a sequence of integers, got {show(values)}") from None
     except OverflowError:
         pass
@@ -78,8 +78,10 @@ def axis_of(value: Any, rank: int, name: str = "axis") -> int:
 
 def axes_of(value: Any, rank: int) -> list[int]:
     """The axes named by an integer, a list of integers, or one bool per dimension."""
-    if type(value) not in (list, tuple) and hasattr(value, "tolist"):
+    if hasattr(value, "tolist"):
         value = value.tolist()
+    elif hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
     if isinstance(value, list | tuple):
         flags = [isinstance(entry, bool | np.bool_) for entry in value[: MAX_RANK + 1]]
         if any(flags):

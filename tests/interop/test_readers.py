@@ -123,3 +123,10 @@ def test_using_the_package_imports_none_of_them():
     )
     found = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert found.stdout.split() == []
+
+
+def test_a_tensor_of_bools_gives_axes_but_not_integers():
+    flags = pytest.importorskip("tensorflow").constant([True, False])
+    assert tfo.reverse([[1, 2], [3, 4]], flags).tolist() == [[3, 4], [1, 2]]
+    with pytest.raises(TypeError, match="shape must be a sequence of integers"):
+        tfo.broadcast_to(1, flags)
