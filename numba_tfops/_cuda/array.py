@@ -1,12 +1,29 @@
 """A strided view of device memory."""
 
-from math import prod
-from typing import Any
+from functools import lru_cache
+from math import gcd, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._plan.views import extent
+from .._plan.arguments import PLAN_CACHE_SIZE
+from .._plan.views import extent, is_dense
 from .._types import Shape, Strides
+
+
+class Layout(NamedTuple):
+    low: int  # the bytes that a view spans, from its first element
+    high: int
+    dense: bool
+    steps: Strides  # the strides of the axes longer than 1
+    grain: int  # their greatest common divisor
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def _layout(shape: Shape, strides: Strides, itemsize: int) -> Layout:
+    steps = tuple(stride for size, stride in zip(shape, strides, strict=True) if size > 1)
+    dense = is_dense(shape, strides, itemsize)
+    return Layout(*extent(shape, strides, itemsize), dense, steps, gcd(*steps))
 
 
 class GpuArray:
@@ -38,15 +55,8 @@ class GpuArray:
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    def span(self) -> tuple[int, int]:
-        """The addresses from its lowest byte to just past its highest."""
-        low, high = extent(self.shape, self.strides, self.itemsize)
-        return self.address + low, self.address + high
-
-    def offsets(self) -> list[int]:
-        """The numbers whose sums are its elements' addresses."""
-        steps = zip(self.shape, self.strides, strict=True)
-        return [self.address, *(stride for size, stride in steps if size > 1)]
+    def layout(self) -> Layout:
+        return _layout(self.shape, self.strides, self.dtype.itemsize)
 
     def restrided(self, shape: Shape, strides: Strides, offset: int = 0) -> "GpuArray":
         return GpuArray(self.address + offset, shape, strides, self.dtype, self.owner)

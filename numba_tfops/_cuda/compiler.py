@@ -9,7 +9,6 @@ from typing import Any
 
 from .. import _store as store
 from .._locks import ForkSafeLock
-from .tuning import BLOCK
 from .walks import Spec
 
 Capability = tuple[int, int]
@@ -28,11 +27,11 @@ def build(spec: Spec) -> Any:
 
 
 def compile_ptx(spec: Spec, capability: Capability) -> str:
-    function, signature = build(spec)
+    function, signature, bounds = build(spec)
     from numba import cuda
 
     ptx, _ = cuda.compile_ptx(
-        function, signature, cc=capability, debug=False, opt=True, launch_bounds=BLOCK
+        function, signature, cc=capability, debug=False, opt=True, launch_bounds=bounds
     )
     (mangled,) = re.findall(r"\.entry\s+([\w$]+)", ptx)
     return ptx.replace(mangled, entry_name(spec))

@@ -75,8 +75,8 @@ def _transposed(axes: list[Axis], unit: int, target: int, source: int) -> tuple[
     batch.remove(down)
     rank = max(len(batch), 1)
     wide, high = -(-across.size // WARP), -(-down.size // WARP)
-    slots = (down.size, across.size, down.target, down.source, across.source)
-    slots += (*divisor(wide), *divisor(high), *steps(batch, rank))  # type: ignore[assignment]
+    square = down.size, across.size, down.target, down.source, across.source
+    slots = (*square, *divisor(wide), *divisor(high), *steps(batch, rank))
     blocks = wide * high * prod(axis.size for axis in batch)
     return (Launch(Spec("moving.transpose", (rank, unit)), blocks, target, source, slots),)
 

@@ -39,6 +39,7 @@ PROTOTYPES = {
     "cuLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p),
     "cuMemcpyHtoDAsync_v2": (c_uint64, c_void_p, c_size_t, c_void_p),
     "cuMemcpyDtoHAsync_v2": (c_void_p, c_uint64, c_size_t, c_void_p),
+    "cuStreamCreate": (_OUT, c_uint),
     "cuStreamSynchronize": (c_void_p,),
     "cuStreamWaitEvent": (c_void_p, c_void_p, c_uint),
     "cuEventCreate": (_OUT, c_uint),
@@ -49,6 +50,7 @@ CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75
 CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76
 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9
 CU_EVENT_DISABLE_TIMING = 2
+CU_STREAM_NON_BLOCKING = 1
 
 LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _MAX_SLOTS = 512  # a kernel's arguments fit in 4 KB
@@ -115,6 +117,7 @@ class Gpu:
         self._context = 0  # retained on first use, since that takes memory on the GPU
         self._kernels: dict[Spec, int] = {}
         self._turn = c_void_p()  # an event, at the end of the last locked call
+        self._branch = 0  # a stream of our own
         self.clean_cells: list[Any] = []  # see `Queue.find_fault`
         self.capability = (
             self._attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
@@ -186,6 +189,16 @@ class Gpu:
             self._call("cuStreamWaitEvent", later, event, 0)
         finally:
             self._call("cuEventDestroy_v2", event)
+
+    def branch_from(self, stream: int) -> int:
+        """A stream that waits for what is now queued on `stream`, but not for what comes later."""
+        if not self._branch:
+            created = c_void_p()
+            self._call("cuStreamCreate", byref(created), CU_STREAM_NON_BLOCKING)
+            self._branch = created.value or 0
+        branch = self._branch
+        self.order(stream, branch)
+        return branch
 
     def await_turn(self, stream: int) -> None:
         if self._turn:

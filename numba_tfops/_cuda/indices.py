@@ -1,5 +1,6 @@
 """Launch the kernels that read indices: checking, numbering rows and gathering."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 from typing import NamedTuple
@@ -11,9 +12,10 @@ from .._plan.indexing import GatherLayout, Policy
 from .._plan.views import Axis, dense_strides, merged
 from .._strided import NO_FAULT
 from .._types import Shape, Strides
+from . import tuning
 from .array import GpuArray
 from .queue import INT64, Queue
-from .tuning import VECTOR, unroll
+from .tuning import VECTOR, WIDE_ROW, unroll
 from .walks import Slots, Spec, alignment, blocks_for, divisor, pattern, steps
 
 
@@ -70,6 +72,7 @@ def locate(
     checks: bool,
     into: GpuArray | None = None,
     shift: int = 0,
+    then: Callable[[], None] | None = None,
 ) -> int:
     """Number the rows that tuples name in non-empty `dims`. With `checks`, find a bad one."""
     indices = _readable(queue, indices)
@@ -81,19 +84,26 @@ def locate(
         queue.launch(spec, blocks, *output, shift, indices.address, *slots, checks, fault)
 
     if checks:
-        return queue.find_fault(run)
+        return queue.find_fault(run, then)
     run(0)
     return NO_FAULT
 
 
-def find_bad_index(queue: Queue, indices: GpuArray, dims: Shape, policy: Policy) -> int:
+def find_bad_index(
+    queue: Queue,
+    indices: GpuArray,
+    dims: Shape,
+    policy: Policy,
+    then: Callable[[], None] | None = None,
+) -> int:
+    """`then` is for `Queue.find_fault`, and is not called if no kernel is needed."""
     if not indices.size or not can_fail(dims, policy):
         return NO_FAULT
     if 0 in dims:
         return 0
     # With one component a tuple, the last axis may be that component or more positions.
     tuples = indices[..., None] if len(dims) == 1 else indices
-    return locate(queue, tuples, dims, policy, True)
+    return locate(queue, tuples, dims, policy, True, then=then)
 
 
 @lru_cache(PLAN_CACHE_SIZE)
@@ -138,14 +148,16 @@ def gather_rows(
     indices = _readable(queue, indices)
     aligned = alignment(result.address % VECTOR, params.address % VECTOR)
     spec, blocks, slots = _plan_gather(view_of(params), view_of(indices), layout, policy, aligned)
-    addresses, checks = (result.address, params.address, indices.address), can_fail(dims, policy)
+    addresses = result.address, params.address, indices.address
 
-    def run(fault: int) -> None:
-        queue.launch(spec, blocks, *addresses, *slots, *pattern(fill), checks, fault)
+    def run(fault: int = 0) -> None:
+        queue.launch(spec, blocks, *addresses, *slots, *pattern(fill), fault != 0, fault)
 
-    if not checks:
-        run(0)
+    if not can_fail(dims, policy):
+        run()
+    elif result.size * result.itemsize >= max(tuning.LONG_GATHER, WIDE_ROW * indices.size):
+        return find_bad_index(queue, indices, dims, policy, then=run)
     elif queue.find_fault(run) != NO_FAULT:
-        # If the indices have changed since, there is still an error to report.
-        return find_bad_index(queue, indices, dims, policy) % NO_FAULT
+        fault = find_bad_index(queue, indices, dims, policy)
+        return 0 if fault == NO_FAULT else fault  # they changed, but the result still has holes
     return NO_FAULT

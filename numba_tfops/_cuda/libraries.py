@@ -3,13 +3,14 @@
 import importlib
 import sys
 from abc import ABC, abstractmethod
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from .._arrays import _check_torch_writable, check_no_grad, is_instance
 from .._dtypes import dtype_of
+from .._plan.arguments import PLAN_CACHE_SIZE
 from .._plan.views import dense_strides
 from .._types import Shape
 from . import driver
@@ -189,11 +190,18 @@ def _numba_cuda() -> Any:
 CUPY, TORCH, INTERFACE = CuPy(), Torch(), Interface()
 
 
+@lru_cache(PLAN_CACHE_SIZE)
+def _library_by_type(kind: type) -> Library | None:
+    for module, name, library in (("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)):
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return library
+    return None
+
+
 def library_of(value: Any) -> Library | None:
     """None for anything that is not on a GPU."""
-    if is_instance(value, "torch", "Tensor"):
-        return TORCH if value.is_cuda else None
-    if is_instance(value, "cupy", "ndarray"):
-        return CUPY
+    kind: type = type(value)
+    if library := _library_by_type(kind):
+        return library if library is CUPY or value.is_cuda else None
     on_gpu = not is_instance(value, "jax", "Array") and hasattr(value, "__cuda_array_interface__")
     return INTERFACE if on_gpu else None

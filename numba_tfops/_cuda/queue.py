@@ -15,7 +15,7 @@ from .array import GpuArray
 from .copy_plan import plan_copy
 from .libraries import Library
 from .tuning import VECTOR, unroll
-from .walks import Spec, alignment, blocks_for, pattern
+from .walks import Spec, blocks_for, pattern
 
 INT32, INT64, _BYTE = map(np.dtype, (np.int32, np.int64, np.uint8))
 _FILL, _CLEAN = Spec("moving.fill"), np.array(NO_FAULT, INT64)
@@ -30,9 +30,10 @@ class Queue(StridedDevice):
     def launch(self, spec: Spec, blocks: int, *slots: int) -> None:
         self.gpu.launch(self.stream, spec, blocks, slots)
 
-    def find_fault(self, run: Callable[[int], None]) -> int:
+    def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
         """What the kernels that `run` launches leave at the address it is given: NO_FAULT at first.
 
+        What `then` launches is not waited for, and keeps the GPU busy until the next call.
         A cell that stays clean is kept, which saves the next call an allocation and a launch.
         """
         try:
@@ -40,11 +41,14 @@ class Queue(StridedDevice):
         except IndexError:
             cell = self.full((), INT64, _CLEAN, 0)
         run(cell.address)
-        found = _CLEAN.copy()
-        self.gpu.download(self.stream, found, cell.address)
-        if found == NO_FAULT:
+        stream, found = self.stream, _CLEAN.copy()
+        if then:
+            stream = self.gpu.branch_from(stream)
+            then()
+        self.gpu.download(stream, found, cell.address)
+        if (fault := int(found)) == NO_FAULT:
             self.gpu.clean_cells.append(cell)
-        return int(found)
+        return fault
 
     def empty(self, shape: Shape, dtype: np.dtype) -> GpuArray:
         check_allocatable(shape, dtype.itemsize)
@@ -69,12 +73,19 @@ class Queue(StridedDevice):
         return host
 
     def overlaps(self, first: GpuArray, second: GpuArray) -> bool:
-        (low, high), (other_low, other_high) = first.span(), second.span()
-        return max(low, other_low) < min(high, other_high)
+        one, other, apart = first.layout(), second.layout(), second.address - first.address
+        return max(one.low, other.low + apart) < min(one.high, other.high + apart)
 
     def same_view(self, first: GpuArray, second: GpuArray) -> bool:
-        alike = first.shape == second.shape and first.dtype == second.dtype
-        return alike and first.offsets() == second.offsets()
+        alike = (first.address, first.shape, first.dtype) == (
+            second.address,
+            second.shape,
+            second.dtype,
+        )
+        return alike and first.layout().steps == second.layout().steps
+
+    def is_dense(self, array: GpuArray) -> bool:
+        return array.layout().dense
 
     def copy(self, target: GpuArray, source: GpuArray) -> None:
         if not target.size:
@@ -96,13 +107,15 @@ class Queue(StridedDevice):
             value = None if value is None else value.astype(target.dtype, copy=False)
             self.launch(_FILL, blocks, start, end, *pattern(value, start))
 
-    def can_compute_on(self, array: GpuArray) -> bool:
+    def can_compute_on(self, array: GpuArray, dense: bool = False) -> bool:
         """Whether each element is in the GPU's byte order and can be loaded whole."""
-        return array.dtype.isnative and alignment(*array.offsets()) >= array.itemsize
+        layout, dtype = array.layout(), array.dtype
+        aligned = not (array.address | layout.grain) % dtype.itemsize
+        return aligned and dtype.isnative and (layout.dense or not dense)
 
     def computable(self, array: GpuArray, dense: bool = False) -> GpuArray:
         """`array`, or if kernels cannot compute on it, a copy."""
-        if self.can_compute_on(array) and (not dense or self.is_dense(array)):
+        if self.can_compute_on(array, dense):
             return array
         staged = self.empty(array.shape, native(array.dtype))
         self.copy(staged, array)

@@ -59,8 +59,10 @@ class Rehearsal(CudaDevice):
         check_distinct_elements(array, name)
         return array
 
-    def find_fault(self, run: Callable[[int], None]) -> int:
+    def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
         run(self.full((), np.dtype(np.int64), None, 0).address)
+        if then:
+            then()
         return NO_FAULT
 
     def to_host(self, array: GpuArray) -> np.ndarray:

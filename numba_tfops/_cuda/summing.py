@@ -28,13 +28,12 @@ def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
     end, lanes = result.size * itemsize, 1
     if end >= tuning.SMALL_BYTES:
         lanes = min(alignment(result.address, *addresses) // itemsize, MAX_SUM_LANES)
-    if len(inputs) <= MAX_FUSED:
-        factory, constants, slots = "summing.sum_few", (len(inputs), element), addresses
-    else:
-        table = queue.upload(np.array(addresses, INT64))
-        factory, constants, slots = "summing.sum_many", (element,), [table.address, len(inputs)]  # type: ignore[assignment]
+    fused = len(inputs) <= MAX_FUSED
+    table = None if fused else queue.upload(np.array(addresses, INT64))
+    slots = (table.address, len(inputs)) if table else addresses
     tail = end - end % (lanes * itemsize)
     for start, stop, each in (0, tail, lanes), (tail, end, 1):
         if blocks := blocks_for((stop - start) // (each * itemsize)):
-            spec = Spec(factory, (*constants, each))
+            few, many = (len(inputs), element, each), (element, each)
+            spec = Spec("summing.sum_few", few) if fused else Spec("summing.sum_many", many)
             queue.launch(spec, blocks, result.address, start, stop, *slots)

@@ -17,6 +17,10 @@ MAX_TILE, MAX_SPAN = 64, 256
 # A transpose moves squares of WARP elements a side, which must be at least half full.
 MIN_TRANSPOSE = WARP // 2
 
+# A gather of this many bytes in all, and this many for each index, is not waited for. Its indices
+# are checked by a kernel of their own, which at that ratio costs little.
+LONG_GATHER, WIDE_ROW = 1 << 24, 128
+
 # The most inputs of `add_n` whose addresses are kernel arguments; more are loaded in groups.
 MAX_FUSED, SUM_GROUP = 9, 8
 # Elements per thread in arithmetic. More would lower the occupancy for bytes and halves.
@@ -28,6 +32,8 @@ STAGE = BLOCK * BATCH
 # The most blocks of the kernels that loop over work: about 4 and 16 for each multiprocessor of a
 # large GPU. A block of the sort reads the others' counts, so it wants few.
 SORTING_BLOCKS, FOLDING_BLOCKS = 512, 2048
+# Blocks of the sort on a multiprocessor at once: the most at which ptxas spills nothing for sm_90.
+SORT_RESIDENT = 4
 # Blocks whose digit counts are also summed, so that no block of the sort reads all the others'.
 SORT_GROUP = 16
 # A destination with more updates than this is folded by whole blocks, not by a thread a column.

@@ -44,11 +44,12 @@ def steps(axes: Sequence[Axis], rank: int) -> Slots:
     An item's offset is its number times the inner stride, plus a carry each time that an axis
     wraps around. So the kernel needs quotients but no remainders.
     """
-    inner, *outer = [*reversed(axes), *[Axis(1, 0, 0)] * (rank - len(axes))]
+    padded = [*reversed(axes), *[Axis(1, 0, 0)] * (rank - len(axes))]
+    inner = padded[0]
     slots = [inner.target, inner.source]
-    for axis in outer:
+    for axis in padded[1:]:
         slots += divisor(inner.size)[1:]
-        slots += axis.target - inner.size * inner.target, axis.source - inner.size * inner.source
+        slots += [axis[side] - inner.size * inner[side] for side in (1, 2)]
         inner = axis
     return tuple(slots)
 

@@ -17,6 +17,7 @@ from tests.cuda.host_code import HostKernel, threads
 
 FAULTS = {1: "a misaligned access", 2: "an access out of bounds", 3: "a divergent barrier"}
 POISON = 0xA5
+CREATED_STREAM = 99
 _LAUNCH_FAILED = 719
 _KERNELS = cache(HostKernel)
 
@@ -168,6 +169,9 @@ class Machine:
         self._record("download", stream, size)
         self._ordinal_of(source, size)
         ctypes.memmove(target, source, size)
+
+    def _cuStreamCreate(self, out, flags):
+        _put(out, ctypes.c_void_p, CREATED_STREAM)
 
     def _cuStreamSynchronize(self, stream):
         self._record("wait", stream)

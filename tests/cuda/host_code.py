@@ -136,7 +136,7 @@ def _add_entry(kernel):
 class HostKernel:
     def __init__(self, spec):
         threads()
-        function, signature = compiler.build(spec)
+        function, signature, _ = compiler.build(spec)
         from numba.cuda.compiler import _compile_pyfunc_with_fixup
 
         library, _ = _compile_pyfunc_with_fixup(

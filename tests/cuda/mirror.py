@@ -11,14 +11,12 @@ import pytest
 
 import numba_tfops
 from numba_tfops import _cuda
-from numba_tfops._cuda import driver
-from numba_tfops._cuda.device import CudaDevice
-from numba_tfops._cuda.libraries import INTERFACE
 from tests.cuda.emulator import DeviceArray, emulated
 from tests.support.checks import map_arrays
 
 HOST_ARGUMENTS = {"begin", "end", "strides", "shape", "axis"}
 _BYTES = np.dtype(np.uint8)
+EMPTY = DeviceArray(0, (0,), (1,), _BYTES, None)  # which needs no GPU to make
 
 
 @contextmanager
@@ -35,7 +33,7 @@ def gpu(real):
 
 
 def _device():
-    return CudaDevice(INTERFACE, driver.load().gpu(0), 0)
+    return _cuda.select_gpu([EMPTY])
 
 
 def to_host(array):

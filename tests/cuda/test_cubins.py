@@ -108,6 +108,11 @@ def test_complex_products_are_not_fused(dtype, letter):
         assert {f"{letter}MUL", f"{letter}ADD"} <= found and f"{letter}FMA" not in found
 
 
+def test_float_maxima_avoid_the_instruction_that_drops_nan():
+    found = instructions(scatter_kernels("max", "f4")[-1])
+    assert "FSEL" in found and not any(name.startswith("FMNMX") for name in found)
+
+
 @pytest.mark.parametrize("dtype", ["c8", "c16"])
 def test_complex_quotients_round_each_step(dtype):
     # A correctly rounded division is made of fused steps, so this reads the PTX.

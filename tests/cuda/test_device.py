@@ -11,14 +11,13 @@ import numba_tfops as tfo
 from numba_tfops import _cuda
 from numba_tfops._cuda import driver
 from tests.contract.samples import ALL, INDEXED, samples
-from tests.cuda.emulator import DeviceArray
-from tests.cuda.mirror import to_gpu, to_host
+from tests.cuda.emulator import CREATED_STREAM
+from tests.cuda.mirror import EMPTY, to_gpu, to_host
 from tests.cuda.rehearsed import kernels_of, names
 from tests.support.checks import map_arrays
 from tests.support.compare import assert_same
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
-NOWHERE = DeviceArray(0, (0,), (4,), GRID.dtype, None)
 
 
 def logged(machine, verb):
@@ -61,6 +60,18 @@ def test_checking_indices_downloads_one_number(machine, name):
 def test_a_rehearsal_names_every_kernel_that_the_call_launches(machine, name):
     on_gpu(name).run(tfo)
     assert set(kernels_of(getattr(tfo, name), *samples()[name].args)) >= set(launched(machine))
+
+
+def test_a_long_gather_waits_only_for_the_check_of_its_indices(machine, tune):
+    tune(LONG_GATHER=0)
+    params, rows = to_gpu(np.eye(64, dtype="f4")), to_gpu([5, 0])
+    tfo.gather(params, rows)
+    machine.log.clear()
+    tfo.gather(params, rows)
+    assert names(launched(machine)) == ["locate", "gather"]
+    verbs = [verb for verb, stream, _ in machine.log]
+    assert verbs == ["launch", "follow", "launch", "download", "wait"]
+    assert logged(machine, "wait") == [(CREATED_STREAM, None)]
 
 
 def test_a_plan_is_uploaded_and_sorted_once_and_never_checked_again(machine):
@@ -152,7 +163,7 @@ def test_a_missing_driver_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(driver, "LIBRARY", "/nowhere/libcuda.so.1")
     monkeypatch.setattr(driver, "load", driver.load.__wrapped__)
     with pytest.raises(RuntimeError, match="GPU arrays need NVIDIA's driver"):
-        tfo.copy(NOWHERE)
+        tfo.copy(EMPTY)
     assert _cuda.describe()["gpus"] == []
 
 
@@ -160,7 +171,7 @@ def test_a_missing_extra_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(_cuda, "_require_extra", _cuda._require_extra.__wrapped__)
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     with pytest.raises(ImportError, match="`cuda` extra"):
-        tfo.copy(NOWHERE)
+        tfo.copy(EMPTY)
 
 
 def test_the_cpu_never_imports_the_back_end_nor_the_back_end_the_compiler(pytestconfig):

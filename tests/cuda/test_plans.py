@@ -121,4 +121,4 @@ def test_subscripts_give_numpys_views():
         assert view.shape == expected.shape
         if view.size:
             same = GpuArray(expected.ctypes.data, view.shape, expected.strides, host.dtype, host)
-            assert view.offsets() == same.offsets()
+            assert (view.address, view.layout()) == (same.address, same.layout())

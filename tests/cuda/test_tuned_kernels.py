@@ -83,6 +83,14 @@ def test_rows_are_scattered_in_vectors(mirror, op, dtype):
     assert_same(sample.run(mirror), sample.expected())
 
 
+def test_a_long_gather_gives_its_rows_or_its_error(mirror, tune):
+    tune(LONG_GATHER=0)
+    params = noise((9, 64), "f4")
+    assert_same(mirror.gather(params, [8, 0, 8]), params[[8, 0, 8]])
+    with pytest.raises(IndexError, match=r"indices\[1\] = 9 does not"):
+        mirror.gather(params, [8, 9, -1])
+
+
 @pytest.mark.parametrize("blocks", [2, 512])
 def test_the_sort_is_stable_across_stages_blocks_and_groups(mirror, tune, blocks):
     tune(SORTING_BLOCKS=blocks)

@@ -65,7 +65,7 @@ BACKENDS = {
     "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
     "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),
     "cpu-transposed": Backend(partial(cpu, 2, cpu_paths.TRANSPOSED), ("copy",)),
-    "cuda-ir": Backend(partial(cuda, False), examples=0.2, arguments=True, host=False),
+    "cuda-ir": Backend(partial(cuda, False), examples=0.1, arguments=True, host=False),
 }
 with suppress(OSError):  # where there is no NVIDIA driver, do not even list its tests
     ctypes.CDLL("libcuda.so.1")

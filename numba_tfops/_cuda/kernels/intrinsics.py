@@ -7,7 +7,7 @@ an int64. Kernels call nothing but intrinsics, since a device function compiles 
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from llvmlite import ir
 from numba.cuda import cgutils, types
@@ -16,7 +16,7 @@ from numba.cuda.extending import intrinsic
 from ..._arithmetic import Value
 from ..tuning import BLOCK, DIGIT_BITS, WARP
 
-Builder = ir.IRBuilder
+Builder: TypeAlias = Any  # llvmlite's IRBuilder
 Function = Callable[..., Any]
 
 INT, FLAG, VOID = types.int64, types.boolean, types.void
@@ -33,14 +33,19 @@ _SHUFFLE_UP, _BALLOT = I32(1), I32(3)
 class Kernel(NamedTuple):
     function: Function
     signature: Any
+    launch_bounds: tuple[int, ...]
 
 
-def kernel(**typed: Any) -> Callable[[Function], Kernel]:
-    """Declare a kernel. Its parameters are int64 unless named here, and all are 8-byte slots."""
+def kernel(resident: int = 0, **typed: Any) -> Callable[[Function], Kernel]:
+    """Declare a kernel. Its parameters are int64 unless named here, and all are 8-byte slots.
+
+    With `resident`, it must use few enough registers for that many blocks to share a processor.
+    """
+    bounds = (BLOCK, resident) if resident else (BLOCK,)
 
     def declare(function: Function) -> Kernel:
         names = inspect.signature(function).parameters
-        return Kernel(function, VOID(*(typed.get(name, INT) for name in names)))
+        return Kernel(function, VOID(*(typed.get(name, INT) for name in names)), bounds)
 
     return declare
 
@@ -103,7 +108,7 @@ def pointer(b: Builder, address: Value, to: ir.Type) -> Value:
 
 
 def _unit(width: int) -> ir.Type:
-    return ir.VectorType(I32, width // 4) if width > 4 else ir.IntType(8 * width)
+    return ir.VectorType(I32, width // 4) if width > 8 else ir.IntType(8 * width)
 
 
 def load(b: Builder, address: Value, width: int) -> list[Value]:
@@ -111,14 +116,21 @@ def load(b: Builder, address: Value, width: int) -> list[Value]:
     value = b.load(pointer(b, address, _unit(width)), align=width)
     if width <= 4:
         return [b.zext(value, I32)]
+    if width == 8:  # not a vector, whose halves NVVM may load twice
+        return [b.trunc(b.lshr(value, I64(shift)), I32) for shift in (0, 32)]
     return [b.extract_element(value, I32(at)) for at in range(width // 4)]
 
 
 def store(b: Builder, address: Value, width: int, data: list[Value]) -> None:
     unit = _unit(width)
-    value = b.trunc(data[0], unit) if width <= 4 else unit(ir.Undefined)
-    for at, word in enumerate(data if width > 4 else ()):
-        value = b.insert_element(value, word, I32(at))
+    if width <= 4:
+        value = b.trunc(data[0], unit)
+    elif width == 8:
+        value = b.or_(b.zext(data[0], I64), b.shl(b.zext(data[1], I64), I64(32)))
+    else:
+        value = unit(ir.Undefined)
+        for at, word in enumerate(data):
+            value = b.insert_element(value, word, I32(at))
     b.store(value, pointer(b, address, unit), align=width)
 
 

@@ -57,7 +57,7 @@ def _tile_access(tile: Tile) -> tuple[Function, Function]:
 
     @emitted(words(tile.width), INT)
     def read(b: Builder, address: Value) -> Value:
-        pieces = {}
+        pieces: dict[int, Value] = {}
         for offset, width in tile.loads:
             data = split(b, load(b, b.add(address, I64(offset)), width), grain, width // grain)
             pieces.update(zip(range(offset, offset + width, grain), data, strict=True))

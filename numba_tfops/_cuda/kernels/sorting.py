@@ -5,7 +5,7 @@ In both kernels of a pass a block takes `chunk` entries, and a thread speaks for
 
 from typing import Any
 
-from ..tuning import BATCH, BLOCK, LONG_RUN, SORT_GROUP, STAGE, WARP
+from ..tuning import BATCH, BLOCK, LONG_RUN, SORT_GROUP, SORT_RESIDENT, STAGE, WARP
 from .intrinsics import (
     INT,
     INT32,
@@ -65,7 +65,7 @@ def distribute() -> Kernel:
         registers(INT32, BATCH),
     )
 
-    @kernel(entries=INTS, counts=INTS, groups=INTS, target=INTS)
+    @kernel(resident=SORT_RESIDENT, entries=INTS, counts=INTS, groups=INTS, target=INTS)
     def run(
         entries: Any, count: int, shift: int, chunk: int, counts: Any, groups: Any, target: Any
     ) -> None:
