@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ._locks import USE_LOCKING
 from ._plan.indexing import GatherLayout, Policy
 from ._types import Array, ArrayLike, Shape, Subscript
 
@@ -65,6 +67,10 @@ class Device(ABC):
         if array.dtype != dtype:
             raise TypeError(f"out must have dtype {dtype}, got {array.dtype}")
         return array
+
+    def locked(self) -> AbstractContextManager[Any]:
+        """Held by a call with `use_locking=True`."""
+        return USE_LOCKING.lock
 
     @abstractmethod
     def stack_indices(self, components: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:

@@ -9,7 +9,6 @@ import numpy as np
 from .._cpu import shortcuts
 from .._dispatch import select
 from .._dtypes import check_combinable
-from .._locks import USE_LOCKING
 from .._plan.indexing import policy_of
 from .._recording import recorded
 from .._types import ArrayLike
@@ -82,7 +81,7 @@ def _in_place(op: str) -> InPlaceScatter:
         target = device.writable(ref, "ref")
         check_combinable(op, target.dtype, "ref")
         # Reading is under the lock too, since the updates may be a view of a locked array.
-        with USE_LOCKING.lock if use_locking else _UNLOCKED:
+        with device.locked() if use_locking else _UNLOCKED:
             values = device.read_as(updates, target.dtype, "updates")
             shape = target.shape
             work = read_scatter(device, op, shape, "ref", indices, values, policy, deterministic)

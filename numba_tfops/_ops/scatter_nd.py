@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._casting import check_castable
 from .._cpu import shortcuts
 from .._cpu.device import Host
 from .._device import Device, Scatter
@@ -85,6 +86,7 @@ def _typed_updates(
         values = device.read(updates, "updates")
     elif dtype in _OPEN_DTYPES:
         values = device.read(updates, "updates")
+        check_castable(values.dtype, dtype, "updates")
         values = device.read_as(values, values.astype(dtype).dtype, "updates")
     else:
         values = device.read_as(updates, dtype, "updates")

@@ -3,7 +3,6 @@
 from contextlib import nullcontext
 
 from .._dispatch import select
-from .._locks import USE_LOCKING
 from .._plan.arguments import check_allocatable, shape_of, show
 from .._plan.slices import plan_slice
 from .._recording import recorded
@@ -113,7 +112,7 @@ def strided_slice_assign(
     target = device.writable(ref, "ref")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     where = plan_slice(target.shape, begin, end, strides, masks)
-    with USE_LOCKING.lock if use_locking else nullcontext():
+    with device.locked() if use_locking else nullcontext():
         device.assign(target[where.subscript], read_value(device, value, where.shape, target.dtype))
     return device.deliver(target, ref)
 
