@@ -13,7 +13,7 @@ from .compiler import Kernel
 from .jobs import Job
 from .kernels import fill, stage, tiles, walk
 from .kernels.tiles import MAX_WINDOWS, VECTOR
-from .memory import FIXED_WIDTHS, width_class
+from .memory import FIXED_WIDTHS, streams_well, width_class
 
 _SINGLE = Axis(1, 0, 0)
 
@@ -48,7 +48,9 @@ def plan_copy(
         return _fill_job(loops, size)
     block = _choose_block(loops)
     streamed = dense and size >= tuning.STREAM_BYTES and not block.square
-    mode = walk.STREAMED if streamed else walk.DIRECT
+    mode = walk.STAGED if streamed else walk.DIRECT
+    if streamed and streams_well(loops.width):
+        block, mode = block._replace(kernel=tiles.copy_runs(True)), walk.UNCACHED
     return _walk_job(loops, block, mode, extent(shape, strides, itemsize), high - low)
 
 
@@ -76,7 +78,7 @@ def _fill_job(loops: Loops, size: int) -> Job:
 def _choose_block(loops: Loops) -> Block:
     axes, width = loops.axes, loops.width
     if width > max(FIXED_WIDTHS):
-        return Block(tiles.copy_runs(), (*axes, Axis(width, 1, 1)), 1, 0)
+        return Block(tiles.copy_runs(False), (*axes, Axis(width, 1, 1)), 1, 0)
     plain = Block(tiles.copy_elements(width_class(width)), axes, width, 1)
     return _shuffled(axes, width) or _transposed(plain) or plain
 
@@ -123,15 +125,17 @@ def _transposed(plain: Block) -> Block | None:
         return None
     outer.remove(rows)
     kernel = tiles.copy_transposed(width) if in_vectors else plain.kernel
-    return Block(kernel, (*outer, rows, columns), width, 1, square=True)
+    moves = width / 4 if in_vectors else 2
+    return Block(kernel, (*outer, rows, columns), width, moves, square=True)
 
 
 def _tile_shape(block: Block, rows: Axis, columns: Axis, mode: int) -> tuple[int, int]:
     if block.square:
-        area = tuning.TRANSPOSE_TILE**2
-        height = min(rows.size, max(tuning.TRANSPOSE_TILE, area // columns.size))
+        side = max(tuning.TRANSPOSE_BYTES // min(block.width, 4), 1)
+        area = side * side
+        height = min(rows.size, max(side, area // columns.size))
         return height, min(columns.size, area // height)
-    if mode == walk.DIRECT:
+    if mode < walk.STAGED:
         budget, row_step, column_step = tuning.TILE_BYTES, columns.size * block.width, block.width
     else:
         budget, row_step, column_step = tuning.STAGED_TILE_BYTES, rows.target, columns.target
@@ -153,7 +157,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     axes = (*outer, *tiled)[2:]
     units = prod(axis.size for axis in axes)
     fields = walk.Walk(
-        block=block.kernel if mode == walk.DIRECT else stage.staged(mode == walk.PADDED),
+        block=block.kernel if mode < walk.STAGED else stage.staged(mode == walk.PADDED),
         rank=rank,
         mode=mode,
         target_start=loops.target_start,
@@ -167,17 +171,18 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     )
     row_target = rows.target if rank > 1 else breadth * block.width
     tile = tiles.Tile(row_target, rows.source, columns.target, columns.source, block.width)
-    table = _shuffle_table(block, source, VECTOR * (mode != walk.DIRECT)) if block.shuffle else ()
+    table = _shuffle_table(block, source, VECTOR * (mode >= walk.STAGED)) if block.shuffle else ()
     elements = prod(axis.size for axis in block.axes)
     # Each row, and each element that is far from the last, costs a cache line.
     step = min(max(abs(columns.source), columns.target), machine.LINE)
+    step = 2 * block.width if block.square else step
     touched = elements * max(step, block.width) + elements // columns.size * machine.LINE
     touched = max(touched, span * (mode == walk.PADDED))
     cost = touched / tuning.BYTES_PER_NS + elements * block.moves * 0.3 + units * 8
     kernel = walk.walk(rank if rank <= walk.MAX_UNROLLED_RANK else walk.ANY_RANK)
     staging = stage.Stage(block.kernel, rows.target, columns.target, block.width)
     return Job(
-        kernel, (fields, axes, () if mode == walk.DIRECT else staging, tile, table), units, cost
+        kernel, (fields, axes, () if mode < walk.STAGED else staging, tile, table), units, cost
     )
 
 

@@ -8,11 +8,10 @@ from .._plan.indexing import GatherLayout, Policy
 from .._plan.views import Axis, extent, merged
 from .._types import Shape, Strides
 from . import tuning
-from .index_plans import locator, piece_count, prefetching, row_cost, row_layout
+from .index_plans import locator, piece_count, row_cost, row_layout, rows_ahead
 from .jobs import Job
 from .kernels import gather
-from .machine import LINE
-from .memory import STREAMED_WIDTH, width_class
+from .memory import STREAMED_WIDTH, streams_well, width_class
 
 
 @tuning.cached_plan
@@ -33,9 +32,9 @@ def plan_gather(
     count, repeats = rows // prod(shape[:axis]), prod(shape[layout.batch_dims : axis])
     low, high = extent(shape, strides, itemsize)
 
-    # Part-written cache lines must be read first, which costs more than streaming saves.
-    whole_lines = width % LINE == 0 or width >= 8 * LINE
-    streamed = prod(layout.shape) * itemsize >= tuning.STREAM_BYTES and whole_lines and not pieces
+    streamed = (
+        prod(layout.shape) * itemsize >= tuning.STREAM_BYTES and streams_well(width) and not pieces
+    )
     share = min(width, tuning.SPLIT_ROW_BYTES)
     mover = STREAMED_WIDTH if streamed else width_class(width if share == width else 0)
     fields = gather.Gather(
@@ -51,7 +50,7 @@ def plan_gather(
         width,
         share,
         low,
-        *prefetching(width),
+        rows_ahead(width),
     )
     locating = locator(shape[axis:row_axis], strides[axis:row_axis], -low, index_dtype, policy)
     cost = rows * piece_count(pieces) * row_cost(layout.depth, width, high - low)

@@ -12,8 +12,6 @@ from .jobs import Job
 from .kernels import locate
 from .machine import LINE
 
-_MAX_REACH = 8 * LINE  # the hardware prefetcher takes over within a longer row
-
 
 def locator(
     dims: Shape, strides: Strides, origin: int, dtype: np.dtype, policy: Policy
@@ -34,11 +32,9 @@ def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axi
     return folded(map(Axis, shape, dense_strides(shape, itemsize), strides), itemsize)
 
 
-def prefetching(width: int) -> tuple[int, int]:
-    """How many rows ahead to prefetch, and how many bytes of each."""
-    reach = min(width, _MAX_REACH)
-    lines = -(-reach // LINE)
-    return min(max(tuning.PREFETCH_LINES // max(lines, 1), 2), locate.MAX_AHEAD), reach
+def rows_ahead(width: int) -> int:
+    """How many rows of `width` bytes lie between a prefetch and its use."""
+    return min(max(tuning.PREFETCH_LINES // -(-width // LINE), 1), locate.MAX_AHEAD)
 
 
 def row_cost(depth: int, width: int, span: int) -> float:

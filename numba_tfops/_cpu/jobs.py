@@ -2,7 +2,6 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from functools import cache, partial
 from time import perf_counter_ns
 
@@ -78,15 +77,21 @@ def _launch(job: Job, operands: tuple[np.ndarray, ...], count: int) -> int:
     if count < 2 or not lock.acquire(blocking=False):
         return _serial_entry(True)(job.packed, *operands)
     try:
-        enter, launcher, worker = _parallel_entry()
-        launch = np.array((launcher, worker, count, tuning.CHUNKS_PER_THREAD, 0), np.int64)
-        with threads.within_quota() if threads.is_capped() else nullcontext():
-            began = perf_counter_ns()
-            fault = enter(launch, job.packed, *operands)
-            threads.report(perf_counter_ns() - began, launch.item(-1))
-        return fault
+        if not threads.is_capped():
+            return _in_parallel(job, operands, count)
+        with threads.within_quota():
+            return _in_parallel(job, operands, count)
     finally:
         lock.release()
+
+
+def _in_parallel(job: Job, operands: tuple[np.ndarray, ...], count: int) -> int:
+    enter, launch = _parallel_entry()
+    launch[entry.THREADS], launch[entry.BUSY] = count, 0
+    began = perf_counter_ns()
+    fault = enter(job.packed, *operands)
+    threads.report(perf_counter_ns() - began, launch[entry.BUSY])
+    return fault
 
 
 @cache
@@ -95,9 +100,11 @@ def _serial_entry(release_gil: bool) -> Entry:
 
 
 @cache
-def _parallel_entry() -> tuple[Entry, int, int]:
-    enter = _as_builtin(entry.parallel_entry())
-    return enter, entry.launcher().address(), entry.worker().address()
+def _parallel_entry() -> tuple[Entry, memoryview]:
+    """The entry, and its `Launch` record, which belongs to whoever holds the pool."""
+    kernels = entry.launcher().address(), entry.worker().address()
+    launch = np.array(entry.Launch(*kernels, 0, tuning.CHUNKS_PER_THREAD, 0), np.int64)
+    return partial(_as_builtin(entry.parallel_entry()), launch), launch.data
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -118,15 +118,9 @@ def move(target: int, source: int, size: int) -> None:
             _store2(target + size - 2, _load2(source + size - 2))
 
 
-@helper
-def _move_streaming(target: int, source: int, size: int) -> None:
-    at = min(-target & (LINE - 1), size)
-    move(target, source, at)
-    while at + LINE <= size:
-        stay_rolled()
-        stream_line(target + at, load_line(source + at))
-        at += LINE
-    move(target + at, source + at, size - at)
+def streams_well(width: int) -> bool:
+    """Whether runs of `width` bytes leave few cache lines part-written, which must be read."""
+    return width % LINE == 0 or width >= 8 * LINE
 
 
 def width_class(width: int) -> int:
@@ -137,8 +131,8 @@ def width_class(width: int) -> int:
 @cache
 def mover(width: int) -> Function:
     """`move(target, source, size)` for a class of widths. A fixed one ignores `size`."""
-    if width in (ANY_WIDTH, STREAMED_WIDTH):
-        return move if width == ANY_WIDTH else _move_streaming
+    if width == ANY_WIDTH:
+        return move
     first = 1 << width.bit_length() - 1
     load, store = bytes_loader(first), bytes_storer(first)
     load_rest, store_rest = bytes_loader(width - first or 1), bytes_storer(width - first or 1)
@@ -160,3 +154,41 @@ def prefetch_row(address: int, size: int) -> None:
         prefetch(address + at)
         at += LINE
     prefetch(address + size - 1)
+
+
+@cache
+def run_mover(streaming: bool, far_target: bool) -> Function:
+    """`move(target, source, size, next_target, next_source)`, for runs of any size.
+
+    Line by line, it prefetches the run that comes later: the hardware starts afresh on each.
+    """
+    store = stream_line if streaming else store_line
+
+    @helper
+    def move_run(target: int, source: int, size: int, next_target: int, next_source: int) -> None:
+        prefetch(next_source)
+        prefetch(next_source + size - 1)
+        if far_target:
+            prefetch(next_target)
+            prefetch(next_target + size - 1)
+        if size < LINE:
+            move(target, source, size)
+            return
+        at = -target & (LINE - 1)
+        if at and streaming:
+            move(target, source, at)
+        elif at:
+            store_line(target, load_line(source))
+        while at + LINE <= size:
+            stay_rolled()
+            prefetch(next_source + at + LINE - 1)
+            if far_target:
+                prefetch(next_target + at + LINE - 1)
+            store(target + at, load_line(source + at))
+            at += LINE
+        if at < size and streaming:
+            move(target + at, source + at, size - at)
+        elif at < size:
+            store_line(target + size - LINE, load_line(source + size - LINE))
+
+    return move_run

@@ -12,7 +12,7 @@ from .._strided import NO_FAULT
 from .._types import Shape, Strides
 from . import tuning
 from .compiler import Kernel
-from .index_plans import locator, piece_count, prefetching, row_cost, row_layout
+from .index_plans import locator, piece_count, row_cost, row_layout, rows_ahead
 from .jobs import Job
 from .kernels import fold, scatter
 from .memory import width_class
@@ -29,7 +29,7 @@ class ScatterPlan(NamedTuple):
     columns: int  # in each run of a row
     column_bytes: int
     splits_columns: bool  # whether the applier takes any number of columns
-    parallel: bool  # whether threads can gain at all
+    min_threads: int  # fewer are slower than one; 0 if no number would gain
 
 
 @tuning.cached_plan
@@ -62,16 +62,19 @@ def plan_scatter(
         columns,
         len(pieces),
         piece_count(pieces),
-        *prefetching(width),
+        rows_ahead(width),
     )
     fields = (head, pieces, locator(shape[:depth], strides[:depth], -low, index_dtype, policy))
     cost = count * piece_count(pieces) * row_cost(depth, 2 * width, high - low)
-    parallel = cost >= tuning.PARALLEL_COST and op != FIND_ZEROS
-    if width < tuning.MIN_FOLD_BYTES and high - low <= tuning.CACHED_TARGET_BYTES:
-        parallel = False
+    if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS:
+        min_threads = 0
+    elif width < tuning.MIN_COLUMN_BYTES and high - low <= tuning.CACHED_TARGET_BYTES:
+        min_threads = tuning.CACHED_TARGET_THREADS
+    else:
+        min_threads = 2
     whole = np.array(scatter.Part(0, NO_FAULT, 0, columns, 0), np.int64)
     scan = Job(scatter.scatter(), fields, 1, cost)
-    return ScatterPlan(scan, fields, whole, count, columns, item, not fixed, parallel)
+    return ScatterPlan(scan, fields, whole, count, columns, item, not fixed, min_threads)
 
 
 def _applier(
@@ -130,7 +133,7 @@ def plan_fold(
         len(rows),
         len(pieces),
         piece_count(pieces),
-        *prefetching(width),
+        rows_ahead(width),
     )
     cost = count * piece_count(pieces) * (6 + width / 12)
     return Job(fold.fold(op, element), (fields, rows, pieces), count, cost)

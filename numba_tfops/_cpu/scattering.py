@@ -27,7 +27,7 @@ _ROUNDING_OPS = ("add", "sub", "mul", "div", "mean")
 def scatter_rows(host: "Host", target: np.ndarray, work: Scatter, guard: bool) -> int:
     """`StridedDevice.scatter_rows`, for a non-empty target that kernels can handle."""
     if work.op in _ROUNDING_OPS and element_of(target.dtype) in HALVES:
-        if target.flags.c_contiguous and _is_dense_work(target.shape, work, narrow_only=True):
+        if target.flags.c_contiguous and _is_dense_work(target.shape, work, copies=True):
             totals = host.empty(target.shape, _FLOAT32)
             host.run(plan_widen(target.dtype, target.size), totals, target)
             return _through_totals(host, target, totals, work, None)
@@ -48,13 +48,13 @@ def reduce_rows(
     if op in ARG_FORMS or (work.memo is not None and _plan_pays(shape, work)):
         dense = False
     elif op in _ROUNDING_OPS and halves:
-        dense = _is_dense_work(shape, work, narrow_only=True)
+        dense = _is_dense_work(shape, work, copies=True)
     else:
         given = np.zeros((), dtype) if fill is None else fill
         if op != "mean" and identity(op, dtype).tobytes() == given.tobytes():
             result = _filled(host, shape, dtype, fill, work, out)
             return result, _directly(host, op, result, work, False)
-        dense = _is_dense_work(shape, work, narrow_only=False)
+        dense = _is_dense_work(shape, work, copies=False)
     if not dense:
         result = _filled(host, shape, dtype, fill, work, out)
         return result, _fold(host, result, work, fresh=True)
@@ -97,8 +97,10 @@ def _directly(host: "Host", op: str, target: np.ndarray, work: Scatter, guard: b
         indices.dtype,
         work.policy,
     )
-    threads = host.threads_for(plan.scan.cost) if plan.parallel else 1
-    if threads > tuning.FILTER_THREADS:
+    threads = host.threads_for(plan.scan.cost) if plan.min_threads else 1
+    if threads < plan.min_threads:
+        threads = 1
+    if threads > tuning.FILTER_THREADS and plan.tuples <= tuning.MAX_PARTITIONED:
         return parallel_scatter.partition(host, plan, target, updates, indices, threads)
     # A single block is checked whole before any of it is applied.
     if guard and (plan.tuples > tuning.BLOCK or threads > 1):
@@ -164,18 +166,21 @@ def _row_bytes(shape: Shape, work: Scatter) -> int:
     return prod(shape[work.indices.shape[-1] :]) * work.updates.itemsize
 
 
-def _is_dense_work(shape: Shape, work: Scatter, narrow_only: bool) -> bool:
+def _is_dense_work(shape: Shape, work: Scatter, copies: bool) -> bool:
     """Whether the updates are so many that a pass over every row adds little."""
-    if narrow_only and _row_bytes(shape, work) >= tuning.MIN_FOLD_BYTES:
-        return False
     *counts, depth = work.indices.shape
-    return prod(shape[:depth]) <= tuning.DENSE_ROWS_PER_UPDATE * prod(counts)
+    # A float32 copy of wide rows pays only when each takes several updates.
+    weight = 4 if copies and _row_bytes(shape, work) >= tuning.MIN_FOLD_BYTES else 1
+    return weight * prod(shape[:depth]) <= tuning.DENSE_ROWS_PER_UPDATE * prod(counts)
 
 
 def _plan_pays(shape: Shape, work: Scatter) -> bool:
     """Whether an index plan's sorted order beats the order given."""
-    cached = prod(shape) * work.updates.itemsize <= tuning.CACHED_TARGET_BYTES
-    return work.op != "update" and not cached and _row_bytes(shape, work) >= tuning.MIN_FOLD_BYTES
+    return (
+        work.op != "update"
+        and prod(shape) * work.updates.itemsize >= tuning.PLANNED_TARGET_BYTES
+        and _row_bytes(shape, work) >= tuning.PLANNED_ROW_BYTES
+    )
 
 
 def _update_rows(host: "Host", shape: Shape, work: Scatter) -> tuple[np.ndarray, int]:

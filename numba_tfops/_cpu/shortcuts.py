@@ -97,7 +97,7 @@ def _plan_scatter(
         return None  # only a single block is checked whole before any of it is applied
     strides, step = dense_strides(shape, itemsize), prod(row) * itemsize
     plan = plan_scatter(op, shape, strides, dtype, dtype, step, indices, index_dtype, policy)
-    return None if plan.parallel else plan
+    return None if plan.min_threads else plan
 
 
 @tuning.cached_plan

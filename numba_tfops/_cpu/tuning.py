@@ -12,6 +12,7 @@ from .._plan.arguments import PLAN_CACHE_SIZE
 
 # Threads.
 PARALLEL_COST = 40_000  # below this, a launch and the loss of the GIL cost more than they gain
+PARALLEL_SCATTER_COST = 150_000  # a scatter also pays for sampling and for sorting out its rows
 COST_PER_THREAD = 20_000  # the least work that is worth one more thread
 CHUNKS_PER_THREAD = 16  # so that threads which finish early can take over from a slow one
 BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
@@ -22,7 +23,7 @@ STREAM_BYTES = 12 << 20  # from here, source and result overflow L3, and uncache
 STREAM_FILL_BYTES = 24 << 20  # the same for a fill, which has no source
 TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
 STAGED_TILE_BYTES = 2 << 10  # the same when streaming; at 8 KiB, reads and writes stop overlapping
-TRANSPOSE_TILE = 64  # elements a side, so that both tiles stay in L1
+TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines that they straddle
 MIN_TRANSPOSE_STRIDE = 64  # source stride from which each element costs a cache line
 MIN_PADDED_SHARE = 16  # a slice under 1/16 of a gradient's size is better zeroed first
 
@@ -31,16 +32,20 @@ BLOCK = 512  # indices located at a time; their offsets stay in L1
 PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved
 SPLIT_ROW_BYTES = 256 << 10  # a gathered row wider than this is shared between threads
 CACHED_TARGET_BYTES = 1 << 20  # narrow rows into less than this scatter faster on one thread
+CACHED_TARGET_THREADS = 8  # until partitioning, about four times the work, has this many threads
 MIN_COLUMN_BYTES = 128  # the narrowest share of a hot row that is worth a thread
 FILTER_THREADS = 4  # up to here each thread scans all indices; beyond, they are partitioned
+MAX_PARTITIONED = 1 << 27  # indices, at 16 bytes of scratch space each
 SLAB = 4096  # indices partitioned at a time
 SAMPLES_PER_THREAD = 128  # indices sampled to balance the threads, to within about 5%
 MIN_FOLD_BYTES = 32  # narrower rows are scattered, since a fold reads each from a new cache line
+PLANNED_TARGET_BYTES = 12 << 20  # a plan's order pays once the target falls out of L3,
+PLANNED_ROW_BYTES = 128  # if its rows are wide enough to be worth fetching out of order
 DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
 
 # add_n.
 SUM_GROUP = 8  # inputs read at once; more streams than this defeat the hardware prefetcher
-SUM_BLOCK = 2048  # elements whose partial sums stay in L1
+SUM_BLOCK = 4096  # elements whose partial sums stay in L1
 
 # Results.
 POOLED_BYTES = 256 << 10  # malloc reuses smaller buffers by itself

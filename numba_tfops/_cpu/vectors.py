@@ -15,7 +15,18 @@ from .._dtypes import HALVES, KINDS, itemsize_of
 from . import machine
 from .checked import reading, writing
 from .compiler import Function, helper
-from .intrinsics import I32, I64, Builder, Value, Vector, emit_load, emit_store, emits, stay_rolled
+from .intrinsics import (
+    I32,
+    I64,
+    Builder,
+    Value,
+    Vector,
+    emit_load,
+    emit_store,
+    emits,
+    prefetch,
+    stay_rolled,
+)
 from .memory import emit_stream
 
 _PARTS = {"complex64": "float32", "complex128": "float64"}
@@ -150,6 +161,38 @@ def combining_step(op: str, into: str, element: str, lanes: int) -> Function:
 def row_combiner(op: str, into: str, element: str) -> Function:
     """`run((target, source), count)`. The op "update" converts between halves and float32."""
     return sweep(lambda lanes: combining_step(op, into, element, lanes), element)
+
+
+@cache
+def far_row_combiner(op: str, into: str, element: str) -> Function:
+    """`run(target, source, count, next_target, next_source)`, which prefetches the last two."""
+    old_size, new_size = itemsize_of(into), itemsize_of(element)
+
+    def step(lanes: int) -> Function:
+        combine = combining_step(op, into, element, lanes)
+        whole_line = lanes * old_size == machine.LINE
+
+        @helper
+        def combine_at(rows: tuple[int, int, int, int], at: int) -> None:
+            if whole_line:
+                prefetch(rows[2] + (at + lanes) * old_size - 1)
+                prefetch(rows[3] + (at + lanes) * new_size - 1)
+            combine((rows[0], rows[1]), at)
+
+        return combine_at
+
+    combine_row = sweep(step, element)
+
+    @helper
+    def run(target: int, source: int, count: int, next_target: int, next_source: int) -> None:
+        prefetch(next_target)
+        prefetch(next_source)
+        if count * old_size % machine.LINE:
+            prefetch(next_target + count * old_size - 1)
+            prefetch(next_source + count * new_size - 1)
+        combine_row((target, source, next_target, next_source), count)
+
+    return run
 
 
 @cache

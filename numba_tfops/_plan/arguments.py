@@ -78,6 +78,8 @@ def axis_of(value: Any, rank: int, name: str = "axis") -> int:
 
 def axes_of(value: Any, rank: int) -> list[int]:
     """The axes named by an integer, a list of integers, or one bool per dimension."""
+    if type(value) is int:
+        return [axis_of(value, rank)]
     if hasattr(value, "tolist"):
         value = value.tolist()
     elif hasattr(value, "__array__"):

@@ -38,7 +38,7 @@ def kernels(monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "dtype", "view", "expected"),
     [
-        ((50, 300), "u1", s_[:, 10:200], "copy_runs"),
+        ((50, 300), "u1", s_[:, 10:200], "copy_runs-False"),
         ((50, 300), "f8", s_[:, ::7], "copy_elements-8"),
         ((50, 300, 5), "f4", s_[:, ::7], "copy_elements-0"),
         pytest.param((50, 300, 3), "u1", s_[:, :, ::-1], "copy_shuffled-1", marks=shuffles),
@@ -78,6 +78,7 @@ def test_only_results_beyond_the_cache_are_streamed(kernels):
     source = np.zeros((rows, 1000), "f4")
     assert "staged-False" in kernels(lambda: tfo.reverse(source, 1))
     assert "staged-False" not in kernels(lambda: tfo.reverse(source[:100], 1))
+    assert "copy_runs-True" in kernels(lambda: tfo.reverse(source, 0))
     gradient = ((rows, 1000), [0, 0], [rows, 1000], [1, 2], source[:, ::2])
     assert "staged-True" in kernels(lambda: tfo.strided_slice_grad(*gradient))
 
@@ -95,11 +96,11 @@ def test_many_threads_partition_and_few_scan(kernels):
 
 
 def test_scalars_into_a_small_target_stay_serial(kernels):
-    assert "sample" not in kernels(lambda: tfo.scatter_nd(np.arange(10**6) % 99, 1.0, 99), 8)
+    assert "sample" not in kernels(lambda: tfo.scatter_nd(np.arange(10**6) % 99, 1.0, 99), 4)
 
 
 def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
-    plan = tfo.plan_indices(np.arange(9000), (90_000, 16))
+    plan = tfo.plan_indices(np.arange(9000), (200_000, 16))
     used = kernels(lambda: tfo.scatter_nd(plan, np.ones((9000, 16)), plan.shape))
     assert "fold-add-float64" in used
     assert "sort" not in used

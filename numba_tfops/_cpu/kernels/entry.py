@@ -36,7 +36,7 @@ class Launch(NamedTuple):
     busy_ns: int
 
 
-_BUSY = WORD * Launch._fields.index("busy_ns")
+THREADS, BUSY = Launch._fields.index("threads"), Launch._fields.index("busy_ns")
 _FIELDS = WORD * len(Header._fields)
 _read_header, _read_launch = record(Header), record(Launch)
 _add, _minimum = atomic("add"), atomic("min")
@@ -128,7 +128,7 @@ def worker() -> Function:
                     fault = call(header.kernel, (job + _FIELDS, arguments + 2 * WORD, start, stop))
                     if fault != NO_FAULT:
                         _minimum(shared, fault)
-        _add(operand(arguments, 0) + _BUSY, _now(clock) - began)
+        _add(operand(arguments, 0) + WORD * BUSY, _now(clock) - began)
         return 0
 
     return work

@@ -10,8 +10,9 @@ from ..._strided import NO_FAULT
 from ..checked import scratch
 from ..compiler import Function, helper, kernel
 from ..intrinsics import WORD, operand, record
+from ..machine import LINE
 from ..memory import load_word, move, prefetch_row, store_word
-from ..vectors import accumulator_of, row_combiner, row_contest, row_finisher
+from ..vectors import accumulator_of, far_row_combiner, row_combiner, row_contest, row_finisher
 from .locate import DROPPED, MAX_BLOCK, allocate_offsets, locate_block, offset_of
 
 MAX_DIGIT_BITS = 11  # more buckets than this no longer fit in L1
@@ -37,7 +38,6 @@ class Fold(NamedTuple):
     piece_rank: int
     pieces: int
     ahead: int
-    reach: int
 
 
 class Settle(NamedTuple):
@@ -101,7 +101,7 @@ def sort() -> Function:
 
 def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
     """How a fold begins a run of columns, takes in one update, and ends."""
-    accumulator = accumulator_of(element)
+    accumulator, size = accumulator_of(element), itemsize_of(element)
     widen = row_combiner("update", accumulator, element)
     if op in ARG_FORMS:
         contest = row_contest(op.removeprefix("arg"), element)
@@ -112,14 +112,18 @@ def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
             for column in range(n):
                 store_word(to + WORD * column, position)
 
-        take = helper(lambda to, totals, row, position, n: contest((to, totals, row, position), n))
+        @helper
+        def take(to: int, totals: int, row: int, soon: int, position: int, n: int) -> None:
+            prefetch_row(soon, n * size)
+            contest((to, totals, row, position), n)
+
         return begin, take, helper(lambda to, totals, updates, n: None)
 
-    combine = row_combiner("add" if op == "mean" else op, accumulator, element)
+    combine = far_row_combiner("add" if op == "mean" else op, accumulator, element)
     finish = row_finisher(element, op == "mean")
     return (
         helper(lambda to, totals, initial, first, position, n: widen((totals, initial), n)),
-        helper(lambda to, totals, row, position, n: combine((totals, row), n)),
+        helper(lambda to, totals, row, soon, position, n: combine(totals, row, n, totals, soon)),
         helper(lambda to, totals, updates, n: finish((to, totals, updates), n)),
     )
 
@@ -140,6 +144,7 @@ def fold(op: str, element: str) -> Function:
         plan, totals = _read_fold(job), allocate_totals()
         target, updates, entries = operand(operands, 0), operand(operands, 1), operand(operands, 2)
         piece_axes, last = job + _ROWS + _AXIS * plan.row_rank, plan.tuples - 1
+        reach = min(plan.columns * target_size, 4 * LINE)
         before = load_word(entries + ENTRY * (start - 1)) if start else DROPPED
         while start < stop and load_word(entries + ENTRY * start) == before:
             start += 1
@@ -150,7 +155,7 @@ def fold(op: str, element: str) -> Function:
             destination = target + offset_of(job + _ROWS, plan.row_rank, row)
             if plan.row_rank == 1:
                 soon = load_word(entries + ENTRY * min(after + plan.ahead, last))
-                prefetch_row(target + offset_of(job + _ROWS, 1, soon), plan.reach)
+                prefetch_row(target + offset_of(job + _ROWS, 1, soon), reach)
             for piece in range(plan.pieces):
                 for column in range(0, plan.columns, stretch):
                     count = min(stretch, plan.columns - column)
@@ -164,9 +169,9 @@ def fold(op: str, element: str) -> Function:
                     )
                     for at in range(start, after):
                         soon = load_word(entries + ENTRY * min(at + plan.ahead, last) + WORD)
-                        prefetch_row(source + soon * plan.update_step, plan.reach)
                         position = load_word(entries + ENTRY * at + WORD)
-                        take(to, totals, source + position * plan.update_step, position, count)
+                        update = source + position * plan.update_step
+                        take(to, totals, update, source + soon * plan.update_step, position, count)
                     end(to, totals, after - start, count)
             start = after
         return NO_FAULT

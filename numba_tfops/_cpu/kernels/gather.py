@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..._strided import NO_FAULT
 from ..compiler import Callee, Function, kernel
-from ..intrinsics import WORD, call, choose, end_streaming, operand, prefetch, record
-from ..memory import STREAMED_WIDTH, load_word, mover, prefetch_row, store_word
+from ..intrinsics import WORD, call, choose, end_streaming, operand, prefetch, record, stay_rolled
+from ..memory import STREAMED_WIDTH, load_word, mover, run_mover, store_word
 from .locate import DROPPED, allocate_offsets, locate_block, offset_of, shifted
 
 
@@ -28,7 +28,6 @@ class Gather(NamedTuple):
     share: int  # bytes of each run that one unit moves
     source_low: int
     ahead: int  # rows between a prefetch and its use
-    reach: int  # bytes of each row that are prefetched
 
 
 _read_gather = record(Gather)
@@ -38,20 +37,24 @@ _OUTER, _AXIS = WORD * len(Gather._fields), 3 * WORD
 @kernel
 def gather_runs(width: int) -> Function:
     """Move a run from each offset to consecutive rows."""
-    move = mover(width)
+    move_fixed, move_run = mover(max(width, 1)), run_mover(width == STREAMED_WIDTH, False)
 
     def run(job: int, to: int, source: int, offsets: int, count: int, size: int, fill: int) -> int:
         plan = _read_gather(job)
         step, ahead = plan.pieces * plan.width, offsets + WORD * plan.ahead
         for at in range(min(plan.ahead, count)):
+            stay_rolled()
             prefetch(source + load_word(offsets + WORD * at))
         for at in range(count):
+            offset, soon = load_word(offsets + WORD * at), source + load_word(ahead + WORD * at)
+            row = choose(offset == DROPPED, fill, source + offset)
             if width > 0:
-                prefetch(source + load_word(ahead + WORD * at))
+                prefetch(soon)
+                if width > WORD:  # it may straddle two lines
+                    prefetch(soon + width - 1)
+                move_fixed(to + at * step, row, size)
             else:
-                prefetch_row(source + load_word(ahead + WORD * at), plan.reach)
-            offset = load_word(offsets + WORD * at)
-            move(to + at * step, choose(offset == DROPPED, fill, source + offset), size)
+                move_run(to + at * step, row, size, 0, soon)
         if width == STREAMED_WIDTH:
             end_streaming()
         return 0

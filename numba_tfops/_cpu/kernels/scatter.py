@@ -10,17 +10,17 @@ from ..._dtypes import itemsize_of
 from ..._strided import NO_FAULT
 from ..checked import scratch
 from ..compiler import Callee, Function, helper, kernel
-from ..intrinsics import WORD, call, choose, operand, prefetch, record, within
+from ..intrinsics import WORD, call, choose, operand, prefetch, record, stay_rolled, within
 from ..memory import (
     integer_loader,
     load_byte,
     load_word,
     mover,
-    prefetch_row,
+    run_mover,
     store_byte,
     store_word,
 )
-from ..vectors import combining_step, row_combiner
+from ..vectors import combining_step, far_row_combiner
 from .entry import MAX_THREADS
 from .locate import DROPPED, allocate_offsets, locate_block, offset_of
 
@@ -44,7 +44,6 @@ class Scatter(NamedTuple):
     piece_rank: int
     pieces: int
     ahead: int  # rows between a prefetch and its use
-    reach: int  # bytes of each row that are prefetched
 
 
 class Part(NamedTuple):
@@ -59,43 +58,59 @@ _read_scatter, _read_part = record(Scatter), record(Part)
 _PIECES, _AXIS, _PART = WORD * len(Scatter._fields), 3 * WORD, WORD * len(Part._fields)
 
 
-def _applier(apply_one: Function, narrow: bool) -> Function:
-    """A kernel that applies the update at each position to the run at each offset."""
+def _applier(apply_one: Function) -> Function:
+    """A kernel that applies the update at each position to the run at each offset.
+
+    `apply_one(target, source, columns, next_target, next_source)` prefetches the last two.
+    """
 
     def run(
         job: int, target: int, updates: int, offsets: int, positions: int, count: int, columns: int
     ) -> int:
         plan = _read_scatter(job)
-        reach = min(plan.reach, columns * plan.update_item)
         for at in range(min(plan.ahead, count)):
+            stay_rolled()
             prefetch(target + load_word(offsets + WORD * at))
         for at in range(count):
-            soon = WORD * (at + plan.ahead)
-            if narrow:
-                prefetch(target + load_word(offsets + soon))
-            else:
-                prefetch_row(target + load_word(offsets + soon), reach)
-                prefetch_row(updates + load_word(positions + soon) * plan.update_step, reach)
-            source = updates + load_word(positions + WORD * at) * plan.update_step
-            apply_one(target + load_word(offsets + WORD * at), source, columns)
+            now, soon = WORD * at, WORD * (at + plan.ahead)
+            apply_one(
+                target + load_word(offsets + now),
+                updates + load_word(positions + now) * plan.update_step,
+                columns,
+                target + load_word(offsets + soon),
+                updates + load_word(positions + soon) * plan.update_step,
+            )
         return NO_FAULT
 
     return run
 
 
+def _narrow_applier(apply_fixed: Function, width: int) -> Function:
+    """For short rows, whose updates lie so close that the hardware prefetches them."""
+
+    @helper
+    def apply_one(target: int, source: int, columns: int, next_target: int, _: int) -> None:
+        prefetch(next_target)
+        if width > WORD:  # it may straddle two lines
+            prefetch(next_target + width - 1)
+        apply_fixed(target, source, columns)
+
+    return _applier(apply_one)
+
+
 @kernel
 def scatter_moves(width: int) -> Function:
     """Overwrite runs of any dtype; a column is a byte."""
-    return _applier(mover(width), width > 0)
+    return _narrow_applier(mover(width), width) if width else _applier(run_mover(False, True))
 
 
 @kernel
 def scatter_combines(op: str, into: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
-        combine = row_combiner(op, into, element)
-        return _applier(helper(lambda to, source, count: combine((to, source), count)), False)
+        return _applier(far_row_combiner(op, into, element))
     step = combining_step(op, into, element, lanes)
-    return _applier(helper(lambda to, source, count: step((to, source), 0)), True)
+    apply_fixed = helper(lambda target, source, columns: step((target, source), 0))
+    return _narrow_applier(apply_fixed, lanes * itemsize_of(into))
 
 
 @kernel

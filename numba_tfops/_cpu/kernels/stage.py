@@ -12,7 +12,9 @@ from ..machine import LINE
 from ..memory import load_line, load_word, move, store_line, store_word, stream_line, zero_line
 
 MAX_TILE_BYTES = 8 << 10
-# A line for `done` and `ready`, then a tile, with room for its misalignment and for spills.
+# A walk's state: `done`, `ready`, and the distances to the next tile, for prefetching. From the
+# second line on comes the stage, with room for a tile's misalignment and for spills.
+NEXT_TARGET, NEXT_SOURCE = 2 * WORD, 3 * WORD
 STATE_BYTES = MAX_TILE_BYTES + 5 * LINE
 
 

@@ -1,6 +1,7 @@
-"""Kernels that copy one tile: `block(tile, target, source, rows, columns, origin, stage)`.
+"""Kernels that copy one tile: `block(tile, target, source, rows, columns, origin, state)`.
 
-`origin` is the address of the source array's first element.
+`origin` is the address of the source array's first element. As they copy, kernels prefetch the
+same place in the next tile, whose distance is in `state`; only transposes gain nothing by it.
 """
 
 from typing import NamedTuple
@@ -20,11 +21,22 @@ from ..intrinsics import (
     emit_call,
     emits,
     peek,
+    prefetch,
     record,
     stay_rolled,
 )
-from ..memory import bytes_loader, bytes_storer, load_byte, move, mover, store_byte
+from ..memory import (
+    bytes_loader,
+    bytes_storer,
+    load_byte,
+    load_word,
+    mover,
+    prefetch_row,
+    run_mover,
+    store_byte,
+)
 from ..vectors import emit_shuffle
+from .stage import NEXT_SOURCE, NEXT_TARGET
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives
 MAX_WINDOWS = 4
@@ -60,15 +72,17 @@ _PICKS = _OFFSETS + WORD * VECTOR
 
 
 @kernel
-def copy_runs() -> Function:
+def copy_runs(streaming: bool) -> Function:
     """Rows that are contiguous on both sides; a column is a byte."""
+    move_run = run_mover(streaming, False)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
     ) -> int:
-        tile = _read_tile(job)
+        tile, ahead = _read_tile(job), load_word(state + NEXT_SOURCE)
         for row in range(rows):
-            move(target + row * tile.row_target, source + row * tile.row_source, columns)
+            at = source + row * tile.row_source
+            move_run(target + row * tile.row_target, at, columns, 0, at + ahead)
         return 0
 
     return block
@@ -78,7 +92,8 @@ def _element_loops(width: int) -> Function:
     move_one = mover(width)
 
     @helper
-    def loops(tile: Tile, target: int, source: int, rows: int, columns: int) -> None:
+    def loops(tile: Tile, target: int, source: int, rows: int, columns: int, state: int) -> None:
+        next_target, next_source = load_word(state + NEXT_TARGET), load_word(state + NEXT_SOURCE)
         outer_target, outer_source = tile.row_target, tile.row_source
         inner_target, inner_source = tile.column_target, tile.column_source
         if columns < min(rows, 8):  # keep the long loop inside
@@ -87,7 +102,16 @@ def _element_loops(width: int) -> Function:
             outer_source, inner_source = inner_source, outer_source
         for row in range(rows):
             to, at = target + row * outer_target, source + row * outer_source
-            for _ in range(columns):
+            for _ in range(columns >> 2):
+                stay_rolled()
+                prefetch(to + next_target)
+                prefetch(at + next_source)
+                for step in range(4):
+                    move_one(to + step * inner_target, at + step * inner_source, tile.width)
+                to += 4 * inner_target
+                at += 4 * inner_source
+            for _ in range(columns & 3):
+                stay_rolled()
                 move_one(to, at, tile.width)
                 to += inner_target
                 at += inner_source
@@ -101,9 +125,9 @@ def copy_elements(width: int) -> Function:
     loops = _element_loops(width)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
     ) -> int:
-        loops(_read_tile(job), target, source, rows, columns)
+        loops(_read_tile(job), target, source, rows, columns, state)
         return 0
 
     return block
@@ -127,7 +151,7 @@ def copy_shuffled(windows: int) -> Function:
     """
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
     ) -> int:
         tile, plan = _read_tile(job), _read_shuffle(job + _SHUFFLE)
         picks0, picks1 = _load_vector(job + _PICKS), _load_vector(job + _PICKS + VECTOR)
@@ -135,6 +159,7 @@ def copy_shuffled(windows: int) -> Function:
         picks3 = _load_vector(job + _PICKS + 3 * VECTOR)
         row_bytes, groups = columns * tile.width, (columns + plan.group - 1) // plan.group
         target_step, source_step = plan.group * tile.width, plan.group * tile.column_source
+        ahead = load_word(state + NEXT_SOURCE)
         low, high = origin + plan.source_low, origin + plan.source_high - windows * VECTOR
         for row in range(rows):
             to, at = target + row * tile.row_target, source + row * tile.row_source
@@ -154,6 +179,7 @@ def copy_shuffled(windows: int) -> Function:
                 _by_bytes(job, to, at, 0, first * target_step, target_step, source_step)
             for group in range(first, last):
                 start = window + group * source_step
+                prefetch(start + ahead)
                 value = _pick(_load_vector(start), picks0)
                 if windows > 1:
                     value = _join(value, _pick(_load_vector(start + VECTOR), picks1))
@@ -229,14 +255,21 @@ def copy_transposed(width: int) -> Function:
     side, transpose, loops = VECTOR // width, _square_transposer(width), _element_loops(width)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, _: int
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
     ) -> int:
         tile = _read_tile(job)
         if min(rows, columns) < side:
-            loops(tile, target, source, rows, columns)
+            loops(tile, target, source, rows, columns, state)
             return 0
         for row in range(0, rows, side):
             top = min(row, rows - side)  # the last square overlaps the one before
+            # A store that misses holds up all later ones, so fetch the next stripe's lines now.
+            stripe = (top + side) * tile.row_target
+            if top + side == rows:
+                stripe = load_word(state + NEXT_TARGET)
+            for line in range(side):
+                stay_rolled()
+                prefetch_row(target + stripe + line * tile.row_target, columns * width)
             for column in range(0, columns, side):
                 left = min(column, columns - side)
                 to = target + top * tile.row_target + left * width

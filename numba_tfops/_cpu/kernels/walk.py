@@ -7,17 +7,18 @@ from ..._plan.views import Axis
 from ..._strided import NO_FAULT
 from ..checked import scratch
 from ..compiler import Callee, Function, kernel
-from ..intrinsics import WORD, call, operand, record
+from ..intrinsics import WORD, call, end_streaming, operand, record
 from ..memory import load_word, store_word
-from .stage import STATE_BYTES
+from .stage import NEXT_SOURCE, NEXT_TARGET, STATE_BYTES
 
 MAX_UNROLLED_RANK = 8
 ANY_RANK = -1
 
 # How the target is written.
 DIRECT = 0
-STREAMED = 1  # it is contiguous, and goes through a stage
-PADDED = 2  # likewise, with zeros in the gaps between the elements
+UNCACHED = 1  # the block kernel streams long runs by itself
+STAGED = 2  # it is contiguous, and goes through a stage
+PADDED = 3  # likewise, with zeros in the gaps between the elements
 
 
 class Walk(NamedTuple):
@@ -68,7 +69,7 @@ def walk(fixed_rank: int) -> Function:
                 rows = plan.rows
             if rank > 0 and load_word(counters + WORD * (rank - 1)):
                 columns = plan.columns
-            call(plan.block, (tile, target, source, rows, columns, origin, state))
+            to, at = target, source
             for number in range(rank - 1, -1, -1):
                 axis = _read_axis(axes + _AXIS * number)
                 left = load_word(counters + WORD * number)
@@ -78,8 +79,13 @@ def walk(fixed_rank: int) -> Function:
                 source += steps * axis.source
                 if left:
                     break
+            store_word(state + NEXT_TARGET, target - to if plan.mode == DIRECT else 0)
+            store_word(state + NEXT_SOURCE, source - at)
+            call(plan.block, (tile, to, at, rows, columns, origin, state))
 
-        if plan.mode != DIRECT:  # padding reaches up to the next unit's first element
+        if plan.mode == UNCACHED:
+            end_streaming()
+        elif plan.mode != DIRECT:  # padding reaches up to the next unit's first element
             end = base + plan.target_end if stop == plan.units else target
             call(plan.block, (tile, end, source, 0, 0, origin, state))
         return NO_FAULT
