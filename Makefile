@@ -18,7 +18,7 @@ test: $(VENV)/with-$(EXTRAS)
 # The property tests, with kernels that check every memory access.
 test-checked: $(VENV)/with-$(EXTRAS)
 	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
-		--backend cpu-blocks,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
+		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
 		-k "unchanged or layout or add_n or float32 or float16"
 
 # The oldest Numba and NumPy that pyproject.toml admits.

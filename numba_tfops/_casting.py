@@ -18,6 +18,7 @@ _SOURCES = {
     "M": "M",
     "m": "m",
 }
+_PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
 
 
 def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
@@ -55,6 +56,8 @@ def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:
 
 def as_array_of(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     """`value` as a host array of exactly `dtype`."""
+    if (type(value), dtype.kind) in _PLAIN_SCALARS and 0 <= value <= 127:  # it fits any of them
+        return np.array(value, dtype)
     if is_python_value(value):
         return _from_python(value, dtype, name)
     return cast(as_array(value, name), dtype, name)
@@ -95,7 +98,7 @@ def _check_whole(array: np.ndarray, result: np.ndarray, name: str) -> None:
 
 
 def _from_python(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
-    """Lists and scalars have no dtype of their own, so NumPy's guess must not count against them."""
+    """Lists and scalars have no dtype of their own, so NumPy's guess is not held against them."""
     kind = kind_of(dtype)
     if kind == "O":
         return np.array(value, dtype)

@@ -35,7 +35,9 @@ def planned_call(rnd):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, PARALLEL | {"PLANNED_TARGET_BYTES": 0, "PLANNED_ROW_BYTES": 0}], ids=["plain", "sorted"]
+    "settings",
+    [{}, PARALLEL | {"PLANNED_TARGET_BYTES": 0, "PLANNED_ROW_BYTES": 0}],
+    ids=["plain", "sorted"],
 )
 def test_a_plan_gives_the_same_bits_and_errors(settings):
     @hypothesis.settings(max_examples=300)

@@ -79,6 +79,9 @@ def _choose_block(loops: Loops) -> Block:
     axes, width = loops.axes, loops.width
     if width > max(FIXED_WIDTHS):
         return Block(tiles.copy_runs(False), (*axes, Axis(width, 1, 1)), 1, 0)
+    repeats = axes and axes[-1][1:] == (width, 0) and width.bit_count() == 1
+    if repeats and axes[-1].size * width >= tiles.SPLAT:
+        return Block(tiles.copy_repeated(width), axes, width, 0)
     plain = Block(tiles.copy_elements(width_class(width)), axes, width, 1)
     return _shuffled(axes, width) or _transposed(plain) or plain
 
@@ -168,6 +171,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
         last_columns=(columns.size - 1) % breadth + 1,
         units=units,
         target_end=span,
+        prefetches=span + source[1] - source[0] > tuning.PREFETCH_BYTES,
     )
     row_target = rows.target if rank > 1 else breadth * block.width
     tile = tiles.Tile(row_target, rows.source, columns.target, columns.source, block.width)

@@ -8,9 +8,18 @@ from .._plan.indexing import GatherLayout, Policy
 from .._plan.views import Axis, extent, merged
 from .._types import Shape, Strides
 from . import tuning
-from .index_plans import locator, piece_count, row_cost, row_layout, rows_ahead
+from .index_plans import (
+    is_near,
+    locator,
+    near_fields,
+    piece_count,
+    row_cost,
+    row_layout,
+    rows_ahead,
+)
 from .jobs import Job
-from .kernels import gather
+from .kernels import gather, near
+from .kernels.locate import MAX_BLOCK
 from .memory import STREAMED_WIDTH, streams_well, width_class
 
 
@@ -32,6 +41,17 @@ def plan_gather(
     count, repeats = rows // prod(shape[:axis]), prod(shape[layout.batch_dims : axis])
     low, high = extent(shape, strides, itemsize)
 
+    dims, steps = shape[axis:row_axis], strides[axis:row_axis]
+    near_low, near_high = extent(dims, steps, width)
+    # With outer axes, `near` takes one batch of a few indices, over rows at one regular step.
+    step = outer[0].source if len(outer) == 1 and count * repeats == rows else 0
+    regular = not outer or (step and count <= MAX_BLOCK)
+    if regular and not pieces and is_near(width, near_high - near_low, policy):
+        loop = near.near_moves(width, True)
+        job = near_fields(loop, dims, steps, index_dtype, policy, (width, count, step))
+        cost = rows * 0.6 + count * 0.3 * layout.depth
+        return Job(near.near(True), job, repeats if outer else rows, cost), width // itemsize
+
     streamed = (
         prod(layout.shape) * itemsize >= tuning.STREAM_BYTES and streams_well(width) and not pieces
     )
@@ -52,7 +72,7 @@ def plan_gather(
         low,
         rows_ahead(width),
     )
-    locating = locator(shape[axis:row_axis], strides[axis:row_axis], -low, index_dtype, policy)
+    locating = locator(dims, steps, -low, index_dtype, policy)
     cost = rows * piece_count(pieces) * row_cost(layout.depth, width, high - low)
     units = rows * -(-width // share)
     return Job(gather.gather(), (fields, outer, pieces, locating), units, cost), width // itemsize

@@ -4,13 +4,17 @@ from math import prod
 
 import numpy as np
 
-from .._plan.indexing import Policy
-from .._plan.views import Axis, dense_strides, folded
+from .._plan.indexing import STRICT, Policy
+from .._plan.views import Axis, dense_strides, extent, folded
+from .._strided import NO_FAULT
 from .._types import Shape, Strides
 from . import tuning
+from .compiler import Kernel
 from .jobs import Job
-from .kernels import locate
+from .kernels import locate, near
 from .machine import LINE
+
+NEAR_WIDTHS = (1, 2, 4, 8, 16)
 
 
 def locator(
@@ -25,6 +29,30 @@ def locator(
     compact = origin + sum(size * (abs(stride) + 1) for size, stride in pairs) < 2**31
     fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore", compact)
     return fields, pairs or (0, 0)
+
+
+def _are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
+    """Whether each index is a 64-bit word that only needs comparing with one size."""
+    return len(dims) == 1 and dtype.itemsize == 8 and policy == STRICT
+
+
+def is_near(width: int, span: int, policy: Policy) -> bool:
+    """Whether `near` kernels suit rows of `width` bytes among `span`."""
+    return width in NEAR_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
+
+
+def near_fields(
+    loop: Kernel,
+    dims: Shape,
+    strides: Strides,
+    dtype: np.dtype,
+    policy: Policy,
+    rows: tuple[int, int, int],
+) -> tuple[object, ...]:
+    """The job of a `near` kernel. `rows` gives the last three fields of its record."""
+    direct, low = _are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
+    reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
+    return near.Near(loop, direct, *reach, *rows), locator(dims, strides, -low, dtype, policy)
 
 
 def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axis, ...], int]:
@@ -45,6 +73,8 @@ def row_cost(depth: int, width: int, span: int) -> float:
 @tuning.cached_plan
 def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
     """A job that finds the first bad tuple among `count`."""
+    if _are_positions(dims, dtype, policy):
+        return Job(locate.check_positions(), dims, count, count * 0.25, written=0)
     fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
     return Job(locate.check(), fields, count, count * (0.3 + 0.4 * len(dims)), written=0)
 

@@ -12,9 +12,17 @@ from .._strided import NO_FAULT
 from .._types import Shape, Strides
 from . import tuning
 from .compiler import Kernel
-from .index_plans import locator, piece_count, row_cost, row_layout, rows_ahead
+from .index_plans import (
+    is_near,
+    locator,
+    near_fields,
+    piece_count,
+    row_cost,
+    row_layout,
+    rows_ahead,
+)
 from .jobs import Job
-from .kernels import fold, scatter
+from .kernels import fold, near, scatter
 from .memory import width_class
 from .vectors import simplest
 
@@ -23,7 +31,7 @@ FIND_ZEROS = "find zeros"  # an op that writes nothing
 
 class ScatterPlan(NamedTuple):
     scan: Job  # does one part
-    fields: tuple[object, ...]
+    serial: Job  # does it all, on the same operands; unless it is `scan`, it writes as it checks
     whole: np.ndarray  # the one part of a serial run
     tuples: int
     columns: int  # in each run of a row
@@ -74,7 +82,16 @@ def plan_scatter(
         min_threads = 2
     whole = np.array(scatter.Part(0, NO_FAULT, 0, columns, 0), np.int64)
     scan = Job(scatter.scatter(), fields, 1, cost)
-    return ScatterPlan(scan, fields, whole, count, columns, item, not fixed, min_threads)
+    serial, short = scan, fixed and not pieces and (op == "update" or columns == 1)
+    if short and is_near(width, high - low, policy):
+        moves = op == "update"
+        loop = (
+            near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:3])
+        )
+        rows = update_step, count, 0
+        job = near_fields(loop, shape[:depth], strides[:depth], index_dtype, policy, rows)
+        serial = Job(near.near(False), job, count, cost)
+    return ScatterPlan(scan, serial, whole, count, columns, item, not fixed, min_threads)
 
 
 def _applier(

@@ -102,14 +102,15 @@ def _directly(host: "Host", op: str, target: np.ndarray, work: Scatter, guard: b
         threads = 1
     if threads > tuning.FILTER_THREADS and plan.tuples <= tuning.MAX_PARTITIONED:
         return parallel_scatter.partition(host, plan, target, updates, indices, threads)
-    # A single block is checked whole before any of it is applied.
-    if guard and (plan.tuples > tuning.BLOCK or threads > 1):
+    one_block = plan.tuples <= tuning.BLOCK and threads == 1  # `scan` checks it before any write
+    if guard and not one_block:
         fault = host.find_bad_index(indices, shape[: indices.shape[-1]], work.policy)
         if fault != NO_FAULT:
             return fault
     if threads > 1:
         return parallel_scatter.scan(host, plan, target, updates, indices, threads)
-    return host.run(plan.scan, target, updates, indices, plan.whole)
+    job = plan.scan if one_block else plan.serial
+    return host.run(job, target, updates, indices, plan.whole, thread_count=1)
 
 
 def _through_totals(

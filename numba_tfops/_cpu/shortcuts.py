@@ -28,7 +28,9 @@ def scatter_new(
     if plan is None:
         return None
     result = np.zeros(shape, dtype)
-    return result if run(plan.scan, result, updates, indices, plan.whole) == NO_FAULT else None
+    job = plan.scan if plan.tuples <= tuning.BLOCK else plan.serial
+    fault = run(job, result, updates, indices, plan.whole, thread_count=1)
+    return result if fault == NO_FAULT else None
 
 
 def scatter_in_place(

@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 from .._plan.arguments import PLAN_CACHE_SIZE
 
 # Threads.
-PARALLEL_COST = 40_000  # below this, a launch and the loss of the GIL cost more than they gain
+PARALLEL_COST = 60_000  # below this, a launch and the loss of the GIL cost more than they gain
 PARALLEL_SCATTER_COST = 150_000  # a scatter also pays for sampling and for sorting out its rows
 COST_PER_THREAD = 20_000  # the least work that is worth one more thread
 CHUNKS_PER_THREAD = 16  # so that threads which finish early can take over from a slow one
 BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
 
 # Copies.
-TINY_COPY = 512  # elements; NumPy's own loop finishes these before a plan is looked up
+TINY_COPY = 2048  # elements; NumPy's own loop finishes these before a plan is looked up
 STREAM_BYTES = 12 << 20  # from here, source and result overflow L3, and uncached stores win
 STREAM_FILL_BYTES = 24 << 20  # the same for a fill, which has no source
+PREFETCH_BYTES = 2 << 20  # source and target together; in less, prefetches only add work
 TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
 STAGED_TILE_BYTES = 2 << 10  # the same when streaming; at 8 KiB, reads and writes stop overlapping
 TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines that they straddle

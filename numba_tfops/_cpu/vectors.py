@@ -158,6 +158,13 @@ def combining_step(op: str, into: str, element: str, lanes: int) -> Function:
 
 
 @cache
+def fixed_row_combiner(op: str, into: str, element: str, lanes: int) -> Function:
+    """`run(target, source, count)` for rows of `lanes` elements; like a fixed `mover`."""
+    step = combining_step(op, into, element, lanes)
+    return helper(lambda target, source, count: step((target, source), 0))
+
+
+@cache
 def row_combiner(op: str, into: str, element: str) -> Function:
     """`run((target, source), count)`. The op "update" converts between halves and float32."""
     return sweep(lambda lanes: combining_step(op, into, element, lanes), element)

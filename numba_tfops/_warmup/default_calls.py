@@ -17,7 +17,7 @@ from .selection import Filters
 Arguments = dict[str, Any]
 
 # Rows in the target, and index tuples: few and many of each, so both sparse and dense.
-_SIZES = ((8, 16), (1 << 10, 8), (1 << 20, 1 << 10), (1 << 20, 1 << 22))
+_SIZES = ((8, 1 << 10), (1 << 21, 1 << 10), (8, 16), (1 << 10, 8), (1 << 20, 1 << 22))
 _NARROW_BYTES = 40  # every row width up to here is tried
 _WIDE_ROWS = (64, 1024)  # in elements
 _STEPS = (-1, 0, *range(1, 10), 12, 16, 24, 32, 48, 64, 256)  # between a view's elements
@@ -78,25 +78,27 @@ def _views(dtype: str, rank: int) -> Iterator[Arguments]:
     if rank < 1:
         yield _array(dtype, ())
         return
-    yield from (_array(dtype, (1 << 10,), (step,)) for step in _STEPS)
+    yield from (_array(dtype, (1 << 12,), (step,)) for step in _STEPS)
     yield from (_array(dtype, (1 << 25,), (step,)) for step in _STEPS[:4])
     for axes, last in product(range(2, rank + 1), (1, 2)):
-        shape = (*(3,) * (axes - 1), 200)
+        shape = (*(3,) * (axes - 1), 800)
         padded = dense_strides(tuple(2 * size + 1 for size in shape), 1)
         yield _array(dtype, shape, (*padded[:-1], last))
     if rank > 1:
         for columns, step in product((4, 8), _STEPS[:10]):
             yield _array(dtype, (1 << 10, columns), (1 << 10, step))
-        for rows, columns in product((3, 256), repeat=2):
+        for width in (1, 2, 4, 8, 16, 32):  # each row repeats one run
+            yield _array(dtype, (64, 64, width), (width, 0, 1))
+        for rows, columns in product((3, 1 << 10), repeat=2):
             yield _array(dtype, (rows, columns), (1, rows))
 
 
 def _padded_rows(dtype: str, rank: int) -> Iterator[Arguments]:
     """Rows of each width, with a gap after each."""
     if rank > 0:
-        yield _array(dtype, (1 << 10,), (2,))
+        yield _array(dtype, (1 << 12,), (2,))
     if rank > 1:
-        yield from (_array(dtype, (1 << 10, width), (width + 1, 1)) for width in _widths(dtype))
+        yield from (_array(dtype, (1 << 12, width), (width + 1, 1)) for width in _widths(dtype))
 
 
 def _copying(op: str, view: Arguments, target: Arguments) -> Arguments:
@@ -157,9 +159,9 @@ def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Ca
     for dtype in dtypes:
         for width in _widths(dtype):
             varied = width in (1, _WIDE_ROWS[-1])
-            for size in _SIZES if varied else _SIZES[:1]:
+            for size in _SIZES if varied else _SIZES[:2]:
                 yield dtype, _Case(*size, width, depth, index_dtype, {}, varied)
-        yield dtype, _Case(*_SIZES[2], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
+        yield dtype, _Case(*_SIZES[1], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
 
 
 def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
@@ -171,7 +173,7 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
             indices = _array(indices["dtype"], case.updates[:1])
         arguments = {"params": _array(dtype, case.shape), "indices": indices, **case.policy}
         yield arguments
-        if case.varied or case.policy:
+        if case.varied or case.rows == _SIZES[-1][0]:
             yield {**arguments, "out": _array(dtype, case.updates), "fill_value": {}}
 
 

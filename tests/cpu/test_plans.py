@@ -39,8 +39,8 @@ def kernels(monkeypatch):
     ("shape", "dtype", "view", "expected"),
     [
         ((50, 300), "u1", s_[:, 10:200], "copy_runs-False"),
-        ((50, 300), "f8", s_[:, ::7], "copy_elements-8"),
-        ((50, 300, 5), "f4", s_[:, ::7], "copy_elements-0"),
+        ((50, 900), "f8", s_[:, ::7], "copy_elements-8"),
+        ((50, 900, 5), "f4", s_[:, ::7], "copy_elements-0"),
         pytest.param((50, 300, 3), "u1", s_[:, :, ::-1], "copy_shuffled-1", marks=shuffles),
         pytest.param((50, 300, 3), "u1", s_[:, ::-1], "copy_shuffled-1", marks=shuffles),
         pytest.param((50, 300, 3), "u1", s_[::2, ::2], "copy_shuffled-2", marks=shuffles),
@@ -53,6 +53,17 @@ def test_a_copy_gets_the_kernel_for_its_inner_axes(kernels, shape, dtype, view, 
 
 def test_a_transpose_goes_by_squares(kernels):
     assert "copy_transposed-4" in kernels(lambda: tfo.copy(np.zeros((99, 77), "f4").T))
+
+
+def test_a_repeated_column_is_not_loaded_again(kernels):
+    assert "copy_repeated-8" in kernels(lambda: tfo.broadcast_to(np.ones((99, 1)), (99, 50)))
+
+
+def test_positions_in_a_cached_array_need_no_offsets(kernels):
+    table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
+    assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
+    used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
+    assert {"check_positions", "near_combines-add-float32-float32"} <= used
 
 
 def test_a_short_pattern_is_a_fill(kernels):

@@ -61,6 +61,7 @@ BACKENDS = {
     "cpu-7": Backend(partial(cpu, 7), large=True, examples=0.25),
     "cpu-blocks": Backend(partial(cpu, 1, cpu_paths.DENSE), examples=0.5),
     "cpu-owners": Backend(partial(cpu, 3, cpu_paths.PARALLEL), examples=0.5),
+    "cpu-near": Backend(partial(cpu, 3, cpu_paths.NEAR), ("gather",)),
     "cpu-partition": Backend(partial(cpu, 7, cpu_paths.PARALLEL), ("scatter",), examples=0.5),
     "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
     "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),

@@ -23,6 +23,7 @@ from ..intrinsics import (
     Vector,
     call,
     choose,
+    emit_call,
     emits,
     operand,
     peek,
@@ -184,6 +185,34 @@ def offset_of(axes: int, rank: int, number: int) -> int:
         offset += number % axis.size * axis.source
         number //= axis.size
     return offset + number * _read_axis(axes).source if rank else 0
+
+
+@kernel
+def check_positions() -> Function:
+    """`check` for int64 positions along one axis, which the job gives the size of."""
+    load = vector_loader(2 * LINE)
+    lanes = 2 * LINE // WORD
+
+    @emits(types.boolean)
+    def all_within(builder: Builder, loaded: Value, size: Value) -> Value:
+        positions = builder.bitcast(loaded, ir.VectorType(I64, lanes))
+        # A position is valid if it is not negative, and subtracting the size makes it so.
+        below = builder.sub(positions, emit_splat(builder, size, lanes))
+        signs = builder.and_(below, builder.xor(positions, constant(positions.type, -1)))
+        every = emit_call(builder, f"llvm.vector.reduce.and.v{lanes}i64", I64, signs)
+        return builder.icmp_signed("<", every, I64(0))
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        size, indices = peek(job), operand(operands, 0)
+        while start + lanes <= stop and all_within(load(indices + WORD * start), size):
+            start += lanes
+        for at in range(start, stop):
+            stay_rolled()
+            if not within(load_word(indices + WORD * at), size):
+                return at
+        return NO_FAULT
+
+    return run
 
 
 @kernel

@@ -20,7 +20,7 @@ from ..memory import (
     store_byte,
     store_word,
 )
-from ..vectors import combining_step, far_row_combiner
+from ..vectors import far_row_combiner, fixed_row_combiner
 from .entry import MAX_THREADS
 from .locate import DROPPED, allocate_offsets, locate_block, offset_of
 
@@ -108,9 +108,7 @@ def scatter_moves(width: int) -> Function:
 def scatter_combines(op: str, into: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
         return _applier(far_row_combiner(op, into, element))
-    step = combining_step(op, into, element, lanes)
-    apply_fixed = helper(lambda target, source, columns: step((target, source), 0))
-    return _narrow_applier(apply_fixed, lanes * itemsize_of(into))
+    return _narrow_applier(fixed_row_combiner(op, into, element, lanes), lanes * itemsize_of(into))
 
 
 @kernel

@@ -34,11 +34,13 @@ from ..memory import (
     prefetch_row,
     run_mover,
     store_byte,
+    vector_loader,
 )
 from ..vectors import emit_shuffle
 from .stage import NEXT_SOURCE, NEXT_TARGET
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives
+SPLAT = 32  # bytes that one store repeats an element over
 MAX_WINDOWS = 4
 NO_PICK = 128
 _BYTES = ir.VectorType(I8, VECTOR)
@@ -104,8 +106,9 @@ def _element_loops(width: int) -> Function:
             to, at = target + row * outer_target, source + row * outer_source
             for _ in range(columns >> 2):
                 stay_rolled()
-                prefetch(to + next_target)
-                prefetch(at + next_source)
+                if next_target | next_source:
+                    prefetch(to + next_target)
+                    prefetch(at + next_source)
                 for step in range(4):
                     move_one(to + step * inner_target, at + step * inner_source, tile.width)
                 to += 4 * inner_target
@@ -128,6 +131,39 @@ def copy_elements(width: int) -> Function:
         job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
     ) -> int:
         loops(_read_tile(job), target, source, rows, columns, state)
+        return 0
+
+    return block
+
+
+@kernel
+def copy_repeated(width: int) -> Function:
+    """Contiguous rows of at least SPLAT bytes, each of which repeats one element."""
+    load, store = vector_loader(width), bytes_storer(SPLAT)
+
+    @emits(Vector(ir.VectorType(I8, SPLAT)))
+    def repeated(builder: Builder, element: Value) -> Value:
+        return emit_shuffle(builder, element, element, [*range(width)] * (SPLAT // width))
+
+    def block(
+        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+    ) -> int:
+        tile, size = _read_tile(job), columns * width
+        for row in range(rows):
+            to, element = target + row * tile.row_target, source + row * tile.row_source
+            if size < SPLAT:  # the end of a row that spans several tiles
+                for at in range(size):
+                    stay_rolled()
+                    store_byte(to + at, load_byte(element + at % width))
+                continue
+            value, at = repeated(load(element)), 0
+            while at + 2 * SPLAT < size:
+                stay_rolled()
+                store(to + at, value)
+                store(to + at + SPLAT, value)
+                at += 2 * SPLAT
+            store(to + min(at, size - SPLAT), value)
+            store(to + size - SPLAT, value)
         return 0
 
     return block

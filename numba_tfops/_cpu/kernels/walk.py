@@ -35,6 +35,7 @@ class Walk(NamedTuple):
     last_columns: int
     units: int
     target_end: int
+    prefetches: int  # 0 if the arrays are small enough to be in cache
 
 
 _read_walk, _read_axis = record(Walk), record(Axis)
@@ -79,8 +80,10 @@ def walk(fixed_rank: int) -> Function:
                 source += steps * axis.source
                 if left:
                     break
-            store_word(state + NEXT_TARGET, target - to if plan.mode == DIRECT else 0)
-            store_word(state + NEXT_SOURCE, source - at)
+            store_word(
+                state + NEXT_TARGET, (target - to) * plan.prefetches if plan.mode == DIRECT else 0
+            )
+            store_word(state + NEXT_SOURCE, (source - at) * plan.prefetches)
             call(plan.block, (tile, to, at, rows, columns, origin, state))
 
         if plan.mode == UNCACHED:
