@@ -50,7 +50,7 @@ def as_writable(value: Any, name: str) -> np.ndarray:
     elif isinstance(value, np.ndarray | memoryview) or is_instance(value, "array", "array"):
         array = as_array(value, name)
     elif is_instance(value, "torch", "Tensor"):
-        _check_torch_writable(value, name)
+        check_torch_writable(value, name)
         array = _from_torch(value, name)
     elif isinstance(value, bytearray):
         array = np.asarray(value)
@@ -94,7 +94,7 @@ def check_no_grad(tensor: Any, name: str) -> None:
         )
 
 
-def _check_torch_writable(tensor: Any, name: str) -> None:
+def check_torch_writable(tensor: Any, name: str) -> None:
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"{name} is a lazily conjugated or negated tensor, which is not writable")
     if tensor.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():

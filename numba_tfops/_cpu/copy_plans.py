@@ -58,9 +58,10 @@ def plan_copy(
 def plan_padded_copy(
     shape: Shape, target_strides: Strides, strides: Strides, itemsize: int, start: int, size: int
 ) -> Job | None:
-    """A job that writes all `size` bytes of an array: zeros, but for a view from byte `start`."""
-    if size < tuning.STREAM_BYTES or prod(shape) * itemsize * tuning.MIN_PADDED_SHARE < size:
-        return None
+    """A job that writes all `size` bytes of an array: zeros, but for a view from byte `start`.
+
+    None if the copy is a transpose, which cannot go in address order.
+    """
     loops = copy_loops(shape, target_strides, strides, itemsize)
     loops = loops._replace(target_start=loops.target_start + start)
     block = _choose_block(loops)

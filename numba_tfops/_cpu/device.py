@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import as_array, as_writable
 from .._casting import as_array_of
 from .._device import Scatter
-from .._dtypes import element_of, itemsize_of, native
+from .._dtypes import native
 from .._plan.arguments import check_allocatable
 from .._plan.indexing import GatherLayout, Policy
 from .._strided import NO_FAULT, StridedDevice, check_distinct_elements
@@ -19,8 +19,7 @@ from . import jobs, objects, pool, scattering, threads, tuning
 from .copy_plans import plan_copy, plan_padded_copy
 from .gather_plans import plan_gather
 from .index_plans import plan_check
-from .kernels import add_n
-from .vectors import simplest
+from .sum_plans import plan_sum
 
 
 class Host(StridedDevice):
@@ -127,7 +126,7 @@ class Host(StridedDevice):
             total = (
                 result if result.dtype.isnative else self.empty(result.shape, native(result.dtype))
             )
-            job = _plan_sum(total.dtype, total.size, len(inputs))
+            job = plan_sum(total.dtype, total.size, len(inputs))
             self.run(job, total, *map(self.packed_native, inputs))
             if total is not result:
                 result[...] = total
@@ -235,16 +234,6 @@ def _allocate(allocator: Any, shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 def _in_native_order(scatter: Scatter) -> Scatter:
     return replace(scatter, updates=scatter.updates.astype(native(scatter.updates.dtype)))
-
-
-@tuning.cached_plan
-def _plan_sum(dtype: np.dtype, size: int, inputs: int) -> jobs.Job:
-    element, total = simplest("add", element_of(dtype) or ""), size * dtype.itemsize
-    size = total // itemsize_of(element)
-    streamed = total * (inputs + 1) >= 2 * tuning.STREAM_BYTES
-    fields = add_n.Sum(size, inputs, tuning.SUM_GROUP, tuning.SUM_BLOCK, streamed)
-    cost = total * (inputs + 1) / 2 / tuning.BYTES_PER_NS
-    return jobs.Job(add_n.add_n(element), fields, -(-size // tuning.SUM_BLOCK), cost)
 
 
 HOST = Host()

@@ -49,7 +49,7 @@ def plan_gather(
     if regular and not pieces and is_near(width, near_high - near_low, policy):
         loop = near.near_moves(width, True)
         job = near_fields(loop, dims, steps, index_dtype, policy, (width, count, step))
-        cost = rows * 0.6 + count * 0.3 * layout.depth
+        cost = rows * 0.6 + count * 0.3 * layout.depth + repeats * min(abs(step) / 16, 4)
         return Job(near.near(True), job, repeats if outer else rows, cost), width // itemsize
 
     streamed = (

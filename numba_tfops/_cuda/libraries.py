@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import _check_torch_writable, check_no_grad, is_instance
+from .._arrays import check_no_grad, check_torch_writable, is_instance
 from .._dtypes import dtype_of
 from .._plan.arguments import PLAN_CACHE_SIZE
 from .._plan.views import dense_strides
@@ -105,7 +105,7 @@ class Torch(Library):
         return tensor.as_strided(array.shape, strides, tensor.storage_offset() + skipped)
 
     def check_writable(self, value: Any, name: str) -> None:
-        _check_torch_writable(value, name)
+        check_torch_writable(value, name)
 
     def mark_written(self, value: Any) -> None:
         sys.modules["torch"].autograd.graph.increment_version(value)

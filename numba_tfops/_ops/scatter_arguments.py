@@ -29,13 +29,13 @@ def read_scatter(
     positions = indices.ndim == 1 and not per_axis
     if positions:
         if not updates.ndim and len(shape) > 1 and indices.size:
-            raise _ambiguous(indices.size, shape)
+            raise ambiguous_indices(indices.size, shape)
         indices = indices[:, None]
     check_scatter(shape, indices.shape, updates.shape, name)
     return Scatter(op, indices, updates, policy, positions, deterministic, memo)
 
 
-def _ambiguous(count: int, shape: Shape) -> ValueError:
+def ambiguous_indices(count: int, shape: Shape) -> ValueError:
     return ValueError(
         f"1-D indices of shape ({count},) with a scalar update are ambiguous for a target of "
         f"shape {shape}: write [[i], [j]] (indices[:, None]) for whole rows, "

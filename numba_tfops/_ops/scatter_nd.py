@@ -15,8 +15,8 @@ from .._types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
 from .scatter_arguments import read_scatter
 from .values import read_fill
 
-_REDUCTIONS = {name: name for name in ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)}
-_REDUCTIONS["sum"] = "add"
+REDUCTIONS = {name: name for name in ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)}
+REDUCTIONS["sum"] = "add"
 # Dtypes that leave their length or unit to the data.
 _OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -47,9 +47,9 @@ def scatter_nd(
     array([-3.,  9.])
     """
     try:
-        op = _REDUCTIONS[reduce]
+        op = REDUCTIONS[reduce]
     except (KeyError, TypeError):
-        raise ValueError(f"reduce must be one of {list(_REDUCTIONS)}, got {show(reduce)}") from None
+        raise ValueError(f"reduce must be one of {list(REDUCTIONS)}, got {show(reduce)}") from None
     policy = policy_of(bad_indices_policy, wrap_negative)
     shape = shape_of(shape)
     plain = op == "add" and fill_value is dtype is out is None

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._arithmetic import Arithmetic, Value
 from .._dtypes import check_combinable
-from .._ops.scatter_arguments import _ambiguous
+from .._ops.scatter_arguments import ambiguous_indices
 from .._plan.indexing import check_scatter
 from .._strided import zero_divisor
 from . import elements
@@ -66,7 +66,7 @@ def checked_scatters(
     if not shape:
         raise ValueError(f"{name} must have rank 1 or more, got shape ()")
     if indices.form == "positions" and not updates.ndim and len(shape) > 1:
-        code.fail_if(indices.outer[0] > 0, _ambiguous, indices.outer[0], shape)
+        code.fail_if(indices.outer[0] > 0, ambiguous_indices, indices.outer[0], shape)
     depths, matches = [], []
     for depth in range(len(shape) + 1):
         expected = indices.outer + shape[depth:]

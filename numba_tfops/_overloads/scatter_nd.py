@@ -5,7 +5,7 @@ from numba import types
 
 from .._arithmetic import Arithmetic, Value, identity
 from .._dtypes import ARG_FORMS, STRING_KINDS, check_combinable
-from .._ops.scatter_nd import _REDUCTIONS
+from .._ops.scatter_nd import REDUCTIONS
 from . import elements
 from .arguments import Argument
 from .indices import read_indices
@@ -29,9 +29,9 @@ def scatter_nd(
     wrap_negative: Argument,
     deterministic: Argument,
 ) -> Argument | types.Array:
-    code, op, sizes = indices.code, _REDUCTIONS.get(reduce.literal()), shape.shape()
+    code, op, sizes = indices.code, REDUCTIONS.get(reduce.literal()), shape.shape()
     if op is None:
-        raise reduce.refused(f"one of {list(_REDUCTIONS)}")
+        raise reduce.refused(f"one of {list(REDUCTIONS)}")
     deterministic.flag()  # a serial loop suits either value
     if dtype.given:
         reduced = dtype.dtype()
