@@ -25,6 +25,8 @@ MIN_SAMPLES = 3
 def _run_pytest(contender, arguments, results):
     """Run one process, and add its timings and failures to `results`."""
     environment = os.environ | CONTENDERS[contender].environment
+    for inherited in ("PYTEST_XDIST_WORKER", "PYTEST_ADDOPTS"):  # either can turn the timer off
+        environment.pop(inherited, None)
     environment["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # other plugins only slow the start
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")

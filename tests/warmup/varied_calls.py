@@ -43,7 +43,7 @@ CALLS = {
     "lists": lambda: tfo.scatter_nd([[0], [2]], [1, 2], range(4, 5), dtype=np.dtype("f8")),
     "scalar update": lambda: tfo.scatter_nd_mul(ones(5, 600), at(3, 1), 2),
     "cast": lambda: tfo.scatter_nd_add(ones(9, 40), at(99), ones(40, 99, dtype="f8").T),
-    "broadcast cast": lambda: tfo.copyto(ones(90, 9), np.broadcast_to(at(90, 1), (90, 9))),
+    "broadcast cast": lambda: tfo.copyto(ones(300, 9), np.broadcast_to(at(300, 1), (300, 9))),
     "identity fill": lambda: tfo.scatter_nd(at(3), ones(3), 900, reduce="max", fill_value=-np.inf),
     "other fill": lambda: tfo.scatter_nd(at(3), ones(3), 900, reduce="max", fill_value=x[0, 0]),
     "text fill": lambda: tfo.gather(
@@ -52,7 +52,7 @@ CALLS = {
     "halves": lambda: tfo.scatter_nd(at(50), ones(50, dtype="f2"), np.array([4]), reduce="mean"),
     "big-endian": lambda: tfo.scatter_nd_sub(ones(4, dtype=">i2"), at(2, dtype=">u4"), [1, 2]),
     "records": lambda: tfo.scatter_nd_update(at(4, dtype="i4,f8"), [1, 2], [(1, 2.0), (3, 4.0)]),
-    "dates": lambda: tfo.reverse(at(900, dtype="M8[s]"), np.array([True])),
+    "dates": lambda: tfo.reverse(at(3000, dtype="M8[s]"), np.array([True])),
     "no alias": lambda: tfo.reverse(x, 0, out=ones(60, 70)),
     "alias": lambda: tfo.reverse(x, 0, out=x),
     "shifted alias": lambda: tfo.copyto(x[1:, ::2], x[:-1, ::2]),
@@ -69,7 +69,7 @@ CALLS = {
     "plan": lambda: tfo.scatter_nd_max(
         ones(9000, 64), tfo.plan_indices((at(5),), (9000, 64)), ones(5, 64)
     ),
-    "slice": lambda: tfo.strided_slice(x, np.array([1, 0]), (50, 0), [2, -1], 0b10, end_mask=2),
+    "slice": lambda: tfo.strided_slice(x, np.array([1, 0]), (60, 0), [2, -1], 0b10, end_mask=2),
     "threads": lambda: tfo.tensor_scatter_nd_div(ones(9, 64, dtype="i4"), at(90000), 1 + at(1, 1)),
     "packed TensorArray": packed_tensor_array,
     "loose TensorArray": loose_tensor_array,
@@ -78,7 +78,7 @@ CALLS = {
         x, at(9), ones(9, 70), x.shape, reduce="max"
     ),
     "slice gradient": lambda: tfo.gradients.strided_slice_vjp(
-        ones(1, 999), ones(3, 999), [0, 1, 0], [0, 0, 0], [1, 1, -1], 4, 4, 0, 1, 2
+        ones(1, 2999), ones(3, 2999), [0, 1, 0], [0, 0, 0], [1, 1, -1], 4, 4, 0, 1, 2
     ),
 }
 if importlib.util.find_spec("torch"):
