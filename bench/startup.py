@@ -28,6 +28,7 @@ COLD_WORKLOADS = ("mid_scatter_50k", "mid_gather_30k", "reverse_bytes", "odd_sum
 def process_seconds(cache, *arguments):
     """From the start of a Python process to its end."""
     environment = os.environ | {"NUMBA_TFOPS_CACHE_DIR": cache}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # installed packages have their bytecode
     started = time.perf_counter()
     run = subprocess.run(
         [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True

@@ -110,14 +110,20 @@ def _is_trusted(path: Path) -> bool:
 
 
 def _digest_sources() -> str:
-    package = Path(__file__).parent
-    sources = sorted(package.rglob("*.py"))
+    package = os.path.dirname(__file__)  # not pathlib, which would triple the time that this takes
+    sources = sorted(
+        os.path.join(above, name)
+        for above, _, names in os.walk(package)
+        for name in names
+        if name.endswith(".py")
+    )
     if not sources:  # a frozen or zipped program: nothing shows that an entry is its own
         return os.urandom(16).hex()
     digest = hashlib.sha256()
     for path in sources:
-        with suppress(OSError):  # such as an editor's lock, a dangling link that nothing imports
-            named = path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes()
+        # An editor's lock, for one, is a dangling link that nothing imports.
+        with suppress(OSError), open(path, "rb") as source:
+            named = os.fsencode(path.removeprefix(package)) + b"\0" + source.read()
             digest.update(hashlib.sha256(named).digest())
     return digest.hexdigest()
 

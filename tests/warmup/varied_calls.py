@@ -29,7 +29,7 @@ def packed_tensor_array():
 
 
 def loose_tensor_array():
-    tfo.TensorArray("u1", 2, infer_shape=False).write(0, ones(40, 50, dtype="u1").T).read(0)
+    tfo.TensorArray("u1", 2, infer_shape=False).write(0, ones(60, 50, dtype="u1").T).read(0)
 
 
 def tensors():
