@@ -8,7 +8,7 @@ import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from timeit import timeit
+from timeit import Timer
 from unittest import mock
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -21,10 +21,11 @@ def median_time(call, budget=0.3):
     """The median seconds of a call, over about `budget` seconds, after one call to warm up."""
     call()
     deadline = time.perf_counter() + budget
-    samples = [timeit(call, number=1)]
+    timer = Timer(call)  # made once: that compiles code, which would leave the caches cold
+    samples = [timer.timeit(1)]
     batch = max(1, int(SAMPLE_SECONDS / samples[0]))
     while time.perf_counter() < deadline:
-        samples.append(timeit(call, number=batch) / batch)
+        samples.append(timer.timeit(batch) / batch)
     return statistics.median(samples)
 
 
