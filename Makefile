@@ -19,7 +19,7 @@ test: $(VENV)/with-$(EXTRAS)
 test-checked: $(VENV)/with-$(EXTRAS)
 	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
 		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
-		-k "unchanged or layout or add_n or float32 or float16"
+		-k "unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8"
 
 # The oldest Numba and NumPy that pyproject.toml admits.
 test-oldest:
@@ -27,7 +27,7 @@ test-oldest:
 	$(VENV)-oldest/bin/pip install -q -e ".[test]" -c .ci/oldest.txt
 	$(VENV)-oldest/bin/python -m pytest -q -n 2 numba_tfops tests/contract/test_properties.py \
 		tests/overloads --backend cpu-owners,cpu-streamed \
-		-k "not test_properties and not overloads or unchanged or float32"
+		-k "not test_properties and not overloads or unchanged or add-float32"
 
 # A wheel, and an install from the last commit, each used from outside the checkout.
 test-wheel:

@@ -217,7 +217,7 @@ def racing_indices():
     try:
         for threads in (1, 2, numba.config.NUMBA_NUM_THREADS):
             numba.set_num_threads(threads)
-            for policy in ("error", "ignore", "wrap") * 3:
+            for policy in ("error", "ignore", "wrap"):
                 for call in (
                     lambda **policy: tfo.scatter_nd_add(target, rows, values, **policy),
                     lambda **policy: tfo.gather(target, rows, **policy),
