@@ -1,5 +1,7 @@
 """Sizes that overflow 32-bit counters and offsets. Run with `-m huge --backend cpu-2`."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -64,9 +66,16 @@ def many_indices():
 def test_scatter_takes_more_than_2_to_the_31_indices(tfo):
     indices = many_indices()
     assert_same(tfo.scatter_nd_add(np.zeros(2, "i8"), indices, 1), [COUNT - 1, 1])
-    assert_same(tfo.scatter_nd(indices, indices, 2, reduce="argmax"), [0, COUNT - 1])
     with pytest.raises(IndexError, match=rf"indices\[{COUNT - 1}\]"):
         tfo.scatter_nd_add(np.zeros(1, "i8"), indices, 1)
+
+
+@pytest.mark.family("scatter")
+def test_an_arg_form_takes_more_than_2_to_the_31_indices(tfo):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 40 * COUNT:
+        pytest.skip("sorting that many indices needs about 80 GB")
+    indices = many_indices()
+    assert_same(tfo.scatter_nd(indices, indices, 2, reduce="argmax"), [0, COUNT - 1])
 
 
 @pytest.mark.family("gather")
