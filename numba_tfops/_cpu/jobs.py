@@ -121,7 +121,7 @@ _definitions: list[_MethodDefinition] = []  # CPython keeps only a pointer to ea
 
 
 def _as_builtin(kernel: Kernel) -> Entry:
-    """A kernel as a built-in function, which is called in a tenth of a Numba dispatcher's time."""
+    """A kernel as a built-in function, which skips a Numba dispatcher's type checks."""
     definition = _MethodDefinition(b"enter", kernel.address(), _METH_FASTCALL, None)
     _definitions.append(definition)
     prototype = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)

@@ -1,7 +1,8 @@
 """Every threshold of the CPU back end.
 
 They were set with `python -m bench` and `python -m bench.sweep` on two cores of an AMD EPYC with
-32 MiB of L3 cache. Costs are estimates of serial time, in nanoseconds.
+32 MiB of L3 cache; those for more threads are estimates. Costs are estimates of serial time, in
+nanoseconds.
 """
 
 from collections.abc import Callable
