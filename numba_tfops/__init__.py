@@ -4,10 +4,10 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _overloads  # noqa: F401  (lets users' @njit code call the ops)
-from ._cpu.pool import release_memory
-from ._index_plan import IndexPlan, plan_indices
+from ._backends.cpu.runtime.pool import release_memory
 from ._ops.add_n import add_n
 from ._ops.gather import gather, gather_nd
+from ._ops.index_plan import IndexPlan, plan_indices
 from ._ops.scatter import (
     scatter_nd_add,
     scatter_nd_div,

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from . import __version__, _store
+from . import __version__
+from ._codegen import store
 from ._warmup import folders, info, selection, warmup
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -73,7 +74,7 @@ def _warmup(options: argparse.Namespace) -> None:
         progress=True,
     )
     rest = f"{result.needed - result.cached} {'to compile' if options.dry_run else 'compiled'}"
-    print(f"{result.needed} kernels: {result.cached} already cached, {rest}, in {_store.root()}")
+    print(f"{result.needed} kernels: {result.cached} already cached, {rest}, in {store.root()}")
 
 
 def _info(options: argparse.Namespace) -> None:
@@ -83,7 +84,7 @@ def _info(options: argparse.Namespace) -> None:
 
 def _clear(options: argparse.Namespace) -> None:
     count, size = folders.clear()
-    print(f"Removed {count} files ({info.show_size(size)}) from {_store.root()}")
+    print(f"Removed {count} files ({info.show_size(size)}) from {store.root()}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -37,7 +37,7 @@ MARKERS = [
     "arguments: checks what happens before any kernel runs, so one entry per device is enough",
     "host: needs what only host arrays have, such as strings, objects or memory maps",
 ]
-OPTIONAL_MODULES = {"_cuda": "numba_cuda", "_dask": "dask"}
+OPTIONAL_MODULES = {"cuda": "numba_cuda", "dask": "dask"}
 
 
 class SkipUnimportableDoctests:
@@ -45,7 +45,7 @@ class SkipUnimportableDoctests:
 
     def pytest_ignore_collect(self, collection_path):
         needed = OPTIONAL_MODULES.get(collection_path.stem)
-        if needed and collection_path.parent.name == "numba_tfops":
+        if needed and collection_path.parent.name == "_backends":
             return importlib.util.find_spec(needed) is None or None
         return None
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.tables import Benchmark
 from bench.measuring import ROOT, core_count, machine
-from numba_tfops import _cuda
-from numba_tfops._cuda import driver
+from numba_tfops._backends import cuda as _cuda
+from numba_tfops._backends.cuda.runtime import driver
 
 _NO_TESTS = 5  # pytest's exit status
 
@@ -19,7 +19,9 @@ _NO_TESTS = 5  # pytest's exit status
 def run_tests(backend="cuda-gpu", pattern="test_*.py"):
     """Whether they pass. Each file has a process, since compiling takes most of the time."""
     files = [
-        path for folder in ("contract", "cuda") for path in (ROOT / "tests" / folder).glob(pattern)
+        path
+        for folder in ("contract", "backends/cuda")
+        for path in (ROOT / "tests" / folder).glob(pattern)
     ]
     options = "-q", "--tb=short", "--maxfail=5", "--backend", backend, "-k", backend
 

@@ -5,11 +5,11 @@ A GPU's arrays have no operators and cannot be reshaped, so these run on any str
 
 import numpy as np
 
-from .._device import Scatter
-from .._dtypes import HALVES, element_of, kind_of, native
-from .._plan.indexing import STRICT, Policy, gather_layout
-from .._strided import StridedDevice
-from .._types import Array, Shape
+from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.dtypes import HALVES, element_of, kind_of, native
+from numba_tfops._core.indexing import STRICT, Policy, gather_layout
+from numba_tfops._core.types import Array, Shape
 
 IGNORE = Policy("ignore", False)
 INT64 = np.dtype(np.int64)

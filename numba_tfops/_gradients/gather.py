@@ -4,15 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from .._device import Scatter
-from .._dtypes import native
-from .._index_plan import IndexPlan
-from .._indices import is_per_axis, read_integers, stack_per_axis
-from .._ops.gather import check_stated_depth
-from .._plan.arguments import integer
-from .._plan.indexing import GatherLayout, Policy, gather_layout, gather_nd_layout, policy_of
-from .._strided import NO_FAULT, StridedDevice
-from .._types import Array, ArrayLike, Shape
+from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.strided import NO_FAULT, StridedDevice
+from numba_tfops._core.arguments import integer
+from numba_tfops._core.dtypes import native
+from numba_tfops._core.indexing import (
+    GatherLayout,
+    Policy,
+    gather_layout,
+    gather_nd_layout,
+    policy_of,
+)
+from numba_tfops._core.types import Array, ArrayLike, Shape
+from numba_tfops._ops.gather import check_stated_depth
+from numba_tfops._ops.index_plan import IndexPlan
+from numba_tfops._ops.indices import is_per_axis, read_integers, stack_per_axis
+
 from .algebra import INT64, Algebra
 from .upstream import read_dy, select_in_memory
 

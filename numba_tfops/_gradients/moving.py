@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 
-from .._dispatch import select
-from .._ops.values import read_value
-from .._plan.arguments import axes_of, shape_of, show
-from .._plan.slices import plan_slice
-from .._plan.views import broadcasts
-from .._types import ArrayLike, Integers, ShapeLike
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import axes_of, shape_of, show
+from numba_tfops._core.slices import plan_slice
+from numba_tfops._core.types import ArrayLike, Integers, ShapeLike
+from numba_tfops._core.views import broadcasts
+from numba_tfops._ops.values import read_value
+
 from .algebra import Algebra
 from .upstream import read_dy, select_in_memory
 

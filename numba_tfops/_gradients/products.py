@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from .._device import Scatter
-from .._types import Array
+from numba_tfops._backends.device import Scatter
+from numba_tfops._core.types import Array
+
 from .algebra import IGNORE, INT64
 from .routes import Routes
 

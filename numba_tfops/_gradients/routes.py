@@ -5,11 +5,12 @@ from math import prod
 
 import numpy as np
 
-from .._device import Scatter
-from .._dtypes import native
-from .._plan.indexing import gather_layout, gather_nd_layout
-from .._strided import StridedDevice
-from .._types import Array, Shape
+from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.dtypes import native
+from numba_tfops._core.indexing import gather_layout, gather_nd_layout
+from numba_tfops._core.types import Array, Shape
+
 from .algebra import INT64, Algebra
 
 

@@ -9,8 +9,9 @@ from math import prod
 
 import numpy as np
 
-from .._dtypes import native
-from .._types import Array
+from numba_tfops._core.dtypes import native
+from numba_tfops._core.types import Array
+
 from .algebra import INT64, widened
 from .products import other_factors
 from .routes import Routes

@@ -2,11 +2,12 @@
 
 from typing import Protocol
 
-from .._dtypes import ARG_FORMS, check_combinable, dtype_of
-from .._ops.scatter_arguments import read_scatter
-from .._plan.arguments import shape_of, show
-from .._plan.indexing import policy_of
-from .._types import ArrayLike, DTypeLike, ShapeLike
+from numba_tfops._core.arguments import shape_of, show
+from numba_tfops._core.dtypes import ARG_FORMS, check_combinable, dtype_of
+from numba_tfops._core.indexing import policy_of
+from numba_tfops._core.types import ArrayLike, DTypeLike, ShapeLike
+from numba_tfops._ops.scatter_arguments import read_scatter
+
 from .routes import Routes
 from .rules import differentiate
 from .upstream import read_dy, select_in_memory

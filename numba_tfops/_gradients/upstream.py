@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._arrays import is_python_value
-from .._device import Device
-from .._dispatch import select
-from .._dtypes import element_of, kind_of, native
-from .._strided import StridedDevice
-from .._types import Array, ArrayLike, Shape
+from numba_tfops._backends.device import Device
+from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arrays import is_python_value
+from numba_tfops._core.dtypes import element_of, kind_of, native
+from numba_tfops._core.types import Array, ArrayLike, Shape
 
 
 def select_in_memory(*values: ArrayLike) -> StridedDevice:

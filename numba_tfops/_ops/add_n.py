@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from .._dispatch import select
-from .._dtypes import check_combinable, native
-from .._plan.arguments import show
-from .._recording import recorded
-from .._types import ArrayLike
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import show
+from numba_tfops._core.dtypes import check_combinable, native
+from numba_tfops._core.types import ArrayLike
+
+from .recording import recorded
 
 
 @recorded

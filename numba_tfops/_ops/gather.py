@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from .._cpu import shortcuts
-from .._dispatch import select
-from .._index_plan import IndexPlan
-from .._indices import is_per_axis, read_integers, stack_per_axis
-from .._plan.arguments import integer, show
-from .._plan.indexing import gather_layout, gather_nd_layout, policy_of
-from .._recording import recorded
-from .._types import ArrayLike, Shape
+from numba_tfops._backends.cpu import shortcuts
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import integer, show
+from numba_tfops._core.indexing import gather_layout, gather_nd_layout, policy_of
+from numba_tfops._core.types import ArrayLike, Shape
+
+from .index_plan import IndexPlan
+from .indices import is_per_axis, read_integers, stack_per_axis
+from .recording import recorded
 from .values import read_fill
 
 

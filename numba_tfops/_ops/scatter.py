@@ -6,12 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._cpu import shortcuts
-from .._dispatch import select
-from .._dtypes import check_combinable
-from .._plan.indexing import policy_of
-from .._recording import recorded
-from .._types import ArrayLike
+from numba_tfops._backends.cpu import shortcuts
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.dtypes import check_combinable
+from numba_tfops._core.indexing import policy_of
+from numba_tfops._core.types import ArrayLike
+
+from .recording import recorded
 from .scatter_arguments import read_scatter
 
 # For the docstrings: what each op does, and what it makes of the example.

@@ -1,10 +1,11 @@
 """Check the arguments that all scatters share."""
 
-from .._device import Device, Scatter
-from .._index_plan import IndexPlan
-from .._indices import is_per_axis, read_integers, stack_per_axis
-from .._plan.indexing import Policy, check_scatter
-from .._types import Array, ArrayLike, Shape
+from numba_tfops._backends.device import Device, Scatter
+from numba_tfops._core.indexing import Policy, check_scatter
+from numba_tfops._core.types import Array, ArrayLike, Shape
+
+from .index_plan import IndexPlan
+from .indices import is_per_axis, read_integers, stack_per_axis
 
 
 def read_scatter(

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from .._casting import check_castable
-from .._cpu import shortcuts
-from .._cpu.device import Host
-from .._device import Device, Scatter
-from .._dispatch import select
-from .._dtypes import ARG_FORMS, STRING_KINDS, check_combinable, dtype_of
-from .._plan.arguments import shape_of, show
-from .._plan.indexing import policy_of
-from .._recording import recorded
-from .._types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
+from numba_tfops._backends.cpu import shortcuts
+from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.device import Device, Scatter
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import shape_of, show
+from numba_tfops._core.casting import check_castable
+from numba_tfops._core.dtypes import ARG_FORMS, STRING_KINDS, check_combinable, dtype_of
+from numba_tfops._core.indexing import policy_of
+from numba_tfops._core.types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
+
+from .recording import recorded
 from .scatter_arguments import read_scatter
 from .values import read_fill
 

@@ -1,10 +1,11 @@
 """Copies between views: as they are, broadcast or reversed."""
 
-from .._dispatch import select
-from .._plan.arguments import axes_of, check_allocatable, shape_of
-from .._plan.views import broadcasts
-from .._recording import recorded
-from .._types import ArrayLike, ShapeLike
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import axes_of, check_allocatable, shape_of
+from numba_tfops._core.types import ArrayLike, ShapeLike
+from numba_tfops._core.views import broadcasts
+
+from .recording import recorded
 from .values import read_value
 
 _FORWARD, _BACKWARD = slice(None), slice(None, None, -1)

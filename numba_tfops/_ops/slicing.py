@@ -2,11 +2,12 @@
 
 from contextlib import nullcontext
 
-from .._dispatch import select
-from .._plan.arguments import check_allocatable, shape_of, show
-from .._plan.slices import plan_slice
-from .._recording import recorded
-from .._types import ArrayLike, Integers, ShapeLike
+from numba_tfops._backends.dispatch import select
+from numba_tfops._core.arguments import check_allocatable, shape_of, show
+from numba_tfops._core.slices import plan_slice
+from numba_tfops._core.types import ArrayLike, Integers, ShapeLike
+
+from .recording import recorded
 from .values import read_value
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from .._casting import as_array_of
-from .._device import Device
-from .._dispatch import select
-from .._plan.views import broadcasts
-from .._strided import StridedDevice
-from .._types import Array, ArrayLike, Shape
+from numba_tfops._backends.device import Device
+from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.types import Array, ArrayLike, Shape
+from numba_tfops._core.views import broadcasts
 
 
 def read_value(device: Device, value: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:

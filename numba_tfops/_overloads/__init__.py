@@ -14,9 +14,9 @@ from numba.core.rewrites import Rewrite, register_rewrite
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-from .._ops import scatter
-from .._ops.gather import gather_nd
-from .._ops.scatter_nd import scatter_nd
+from numba_tfops._ops import scatter
+from numba_tfops._ops.gather import gather_nd
+from numba_tfops._ops.scatter_nd import scatter_nd
 
 _COMBINERS = ("update", "add", "sub", "mul", "div", "min", "max")
 OPS: tuple[Callable[..., Any], ...] = (

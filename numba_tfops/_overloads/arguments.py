@@ -10,10 +10,11 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from .._casting import check_castable, check_range, integer_range, needs_range_check
-from .._dtypes import HALVES, dtype_of, element_of
-from .._plan.arguments import shape_of
-from .._types import Shape
+from numba_tfops._core.arguments import shape_of
+from numba_tfops._core.casting import check_castable, check_range, integer_range, needs_range_check
+from numba_tfops._core.dtypes import HALVES, dtype_of, element_of
+from numba_tfops._core.types import Shape
+
 from . import elements
 from .routine import POINTER, Routine
 from .views import View, Words

@@ -8,8 +8,9 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .._arithmetic import Value
-from .._dtypes import element_of
+from numba_tfops._codegen.arithmetic import Value
+from numba_tfops._core.dtypes import element_of
+
 from .words import INT64, Word
 
 

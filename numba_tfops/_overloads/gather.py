@@ -2,10 +2,11 @@
 
 from numba import types
 
-from .._ops.gather import check_stated_depth
-from .._plan.arguments import integer
-from .._plan.indexing import gather_nd_layout
-from .._types import Shape
+from numba_tfops._core.arguments import integer
+from numba_tfops._core.indexing import gather_nd_layout
+from numba_tfops._core.types import Shape
+from numba_tfops._ops.gather import check_stated_depth
+
 from . import elements
 from .arguments import Argument
 from .indices import Indices, read_indices

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import types
 
-from .._casting import misfit
-from .._cpu.device import HOST
-from .._indices import stack_per_axis
-from .._plan.indexing import bad_index, policy_of
-from .._types import Shape
+from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._core.casting import misfit
+from numba_tfops._core.indexing import bad_index, policy_of
+from numba_tfops._core.types import Shape
+from numba_tfops._ops.indices import stack_per_axis
+
 from . import elements
 from .arguments import Argument, check_fits
 from .routine import Routine

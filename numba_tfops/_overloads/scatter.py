@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._arithmetic import Arithmetic, Value
-from .._dtypes import check_combinable
-from .._ops.scatter_arguments import ambiguous_indices
-from .._plan.indexing import check_scatter
-from .._strided import zero_divisor
+from numba_tfops._backends.strided import zero_divisor
+from numba_tfops._codegen.arithmetic import Arithmetic, Value
+from numba_tfops._core.dtypes import check_combinable
+from numba_tfops._core.indexing import check_scatter
+from numba_tfops._ops.scatter_arguments import ambiguous_indices
+
 from . import elements
 from .arguments import Argument
 from .indices import Indices, read_indices

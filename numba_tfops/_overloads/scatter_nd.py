@@ -3,9 +3,10 @@
 import numpy as np
 from numba import types
 
-from .._arithmetic import Arithmetic, Value, identity
-from .._dtypes import ARG_FORMS, STRING_KINDS, check_combinable
-from .._ops.scatter_nd import REDUCTIONS
+from numba_tfops._codegen.arithmetic import Arithmetic, Value, identity
+from numba_tfops._core.dtypes import ARG_FORMS, STRING_KINDS, check_combinable
+from numba_tfops._ops.scatter_nd import REDUCTIONS
+
 from . import elements
 from .arguments import Argument
 from .indices import read_indices

@@ -10,9 +10,10 @@ from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import from_dtype
 
-from .._plan.arguments import check_allocatable
-from .._strided import check_distinct_elements
-from .._types import Shape, Strides
+from numba_tfops._backends.strided import check_distinct_elements
+from numba_tfops._core.arguments import check_allocatable
+from numba_tfops._core.types import Shape, Strides
+
 from . import elements
 from .routine import Routine
 from .words import Word

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._dispatch import select
-from .._dtypes import dtype_of
-from .._indices import read_integers
-from .._plan.arguments import integer, shape_of, show
-from .._strided import StridedDevice
-from .._types import ArrayLike, DTypeLike, Shape
+from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arguments import integer, shape_of, show
+from numba_tfops._core.dtypes import dtype_of
+from numba_tfops._core.types import ArrayLike, DTypeLike, Shape
+from numba_tfops._ops.indices import read_integers
 
 MAX_SIZE = 2**63 - 1  # the most that `len` can return
 

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy import ndarray
 
-from .._cpu.device import HOST
-from .._locks import ForkSafeLock
-from .._plan.arguments import check_allocatable, show
-from .._types import ArrayLike, DTypeLike
+from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._core.arguments import check_allocatable, show
+from numba_tfops._core.locks import ForkSafeLock
+from numba_tfops._core.types import ArrayLike, DTypeLike
+
 from .arguments import (
     PartialShape,
     read_dtype,

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._cpu.device import Host
-from .._plan.arguments import check_allocatable, show
-from .._strided import StridedDevice
-from .._types import Array, ArrayLike, Shape
+from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arguments import check_allocatable, show
+from numba_tfops._core.types import Array, ArrayLike, Shape
+
 from .arguments import MAX_SIZE, PartialShape, device_of, fits
 from .stores import Loose, Store, new_store
 

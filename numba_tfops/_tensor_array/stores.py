@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .._cpu.device import HOST
-from .._device import Scatter
-from .._plan.indexing import STRICT, Policy, gather_layout, gather_nd_layout
-from .._strided import StridedDevice
-from .._types import Array, Shape
+from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.indexing import STRICT, Policy, gather_layout, gather_nd_layout
+from numba_tfops._core.types import Array, Shape
 
 # Copying an element of this many bytes outweighs the call, so packing it would save nothing.
 PACKED_ELEMENT_BYTES = 1 << 16

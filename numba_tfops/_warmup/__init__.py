@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import _store
-from .._types import DTypeLike
+from numba_tfops._codegen import store
+from numba_tfops._core.types import DTypeLike
 
 
 class CacheInfo(NamedTuple):
@@ -39,8 +39,8 @@ def cache_info() -> CacheInfo:
     >>> cache_info()._fields
     ('compiles', 'disk_loads', 'hits', 'folder')
     """
-    counts = _store.COUNTS
-    return CacheInfo(counts.compiles, counts.disk_loads, counts.hits, _store.root())
+    counts = store.COUNTS
+    return CacheInfo(counts.compiles, counts.disk_loads, counts.hits, store.root())
 
 
 def warmup(

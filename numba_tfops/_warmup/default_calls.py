@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from .._dtypes import ARG_FORMS, check_combinable
-from .._plan.views import dense_strides
-from .._types import Shape, Strides
+from numba_tfops._core.dtypes import ARG_FORMS, check_combinable
+from numba_tfops._core.types import Shape, Strides
+from numba_tfops._core.views import dense_strides
+
 from .records import COPIES, SCATTERS, Call, named_dtype
 from .selection import Filters
 

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import is_instance, is_python_value
-from .._casting import as_array_of
-from .._dispatch import select
-from .._dtypes import ARG_FORMS, dtype_of, kind_of
-from .._index_plan import IndexPlan
-from .._indices import is_per_axis, read_integers
-from .._plan.views import dense_strides, extent
-from .._strided import StridedDevice
-from .._types import Array
+from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arrays import is_instance, is_python_value
+from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.dtypes import ARG_FORMS, dtype_of, kind_of
+from numba_tfops._core.types import Array
+from numba_tfops._core.views import dense_strides, extent
+from numba_tfops._ops.index_plan import IndexPlan
+from numba_tfops._ops.indices import is_per_axis, read_integers
+
 from .equivalents import Planned, policy_options
 from .records import ARRAYS, Call, dtype_name
 
@@ -121,7 +122,7 @@ def _read(value: Any) -> Array:
 
 
 def _is_read(value: Any) -> bool:
-    return is_instance(value, "numba_tfops._cuda.array", "GpuArray")
+    return is_instance(value, "numba_tfops._backends.cuda.array", "GpuArray")
 
 
 def _note_addresses(arrays: list[_Placed]) -> None:

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._device import Scatter
-from .._plan.indexing import GatherLayout, Policy
-from .._plan.slices import Masks
-from .._types import Array, Shape, Subscript
+from numba_tfops._backends.device import Scatter
+from numba_tfops._core.indexing import GatherLayout, Policy
+from numba_tfops._core.slices import Masks
+from numba_tfops._core.types import Array, Shape, Subscript
 
 Equivalent = tuple[str, dict[str, Any]]
 

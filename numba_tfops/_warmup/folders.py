@@ -6,15 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .. import _store
-from .._cpu import machine
+from numba_tfops._backends.cpu.runtime import machine
+from numba_tfops._codegen import store
 
-_OURS = re.compile(f"{_store.FOLDER_PREFIX}[0-9a-f]{{{_store.DIGITS}}}-[0-9a-f]{{{_store.DIGITS}}}")
+_OURS = re.compile(f"{store.FOLDER_PREFIX}[0-9a-f]{{{store.DIGITS}}}-[0-9a-f]{{{store.DIGITS}}}")
 
 
 def _folders() -> list[Path]:
     try:
-        found = sorted(_store.root().iterdir())
+        found = sorted(store.root().iterdir())
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [
@@ -29,22 +29,22 @@ def _files(folder: Path) -> dict[Path, int]:
     sizes = {}
     for path in folder.iterdir():
         with suppress(FileNotFoundError):  # another process has just renamed it
-            if path.suffix in (_store.ENTRY_SUFFIX, _store.PARTIAL_SUFFIX) and path.is_file():
+            if path.suffix in (store.ENTRY_SUFFIX, store.PARTIAL_SUFFIX) and path.is_file():
                 sizes[path] = path.stat().st_size
     return sizes
 
 
 def state() -> dict[str, Any]:
     """Kernels for this CPU, for other hardware such as a GPU, and of other installations."""
-    root, current = _store.root(), _store.folder(machine.target())
+    root, current = store.root(), store.folder(machine.target())
     groups = {name: {"kernels": 0, "bytes": 0} for name in ("cpu", "other_hardware", "stale")}
     error = None
     try:
         for folder in _folders():
-            same_build = folder.name[: -_store.DIGITS] == current.name[: -_store.DIGITS]
+            same_build = folder.name[: -store.DIGITS] == current.name[: -store.DIGITS]
             kind = "cpu" if folder == current else "other_hardware" if same_build else "stale"
             files = _files(folder)
-            groups[kind]["kernels"] += sum(path.suffix == _store.ENTRY_SUFFIX for path in files)
+            groups[kind]["kernels"] += sum(path.suffix == store.ENTRY_SUFFIX for path in files)
             groups[kind]["bytes"] += sum(files.values())
     except OSError as failure:
         error = str(failure)

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from .._cuda import rehearsal
-from .._cuda.array import GpuArray
-from .._cuda.compiler import Capability
-from .._cuda.rehearsing import Rehearsal
-from .._types import ArrayLike
+from numba_tfops._backends.cuda import rehearsal
+from numba_tfops._backends.cuda.array import GpuArray
+from numba_tfops._backends.cuda.rehearsing import Rehearsal
+from numba_tfops._backends.cuda.runtime.compiler import Capability
+from numba_tfops._core.types import ArrayLike
+
 from .phantoms import Phantom
 
 

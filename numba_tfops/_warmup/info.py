@@ -10,8 +10,8 @@ import numba
 import numpy as np
 
 import numba_tfops
+from numba_tfops._backends.cpu.runtime import machine, threads
 
-from .._cpu import machine, threads
 from . import folders
 
 
@@ -48,7 +48,7 @@ def _threading_layer() -> str | None:
 
 def _cuda() -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
-        from .._cuda import describe
+        from numba_tfops._backends.cuda import describe
 
         return describe()
 

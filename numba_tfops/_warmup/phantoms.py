@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._plan.arguments import check_allocatable, show
-from .._plan.views import dense_strides, extent
-from .._types import Shape, Strides
+from numba_tfops._core.arguments import check_allocatable, show
+from numba_tfops._core.types import Shape, Strides
+from numba_tfops._core.views import dense_strides, extent
 
 MAX_SPAN = 1 << 44  # 16 TiB
 # Each stretch of memory is a slot of addresses that no system maps, so a stray access cannot

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import KINDS, dtype_of, element_of
-from .._plan.arguments import show
+from numba_tfops._core.arguments import show
+from numba_tfops._core.dtypes import KINDS, dtype_of, element_of
 
 VERSION = 1
 DEVICES = ("cpu", "cuda")

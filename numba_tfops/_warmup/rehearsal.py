@@ -9,16 +9,17 @@ import numba
 import numpy as np
 
 import numba_tfops
+from numba_tfops._backends.cpu import scattering, tuning
+from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.cpu.runtime import threads
+from numba_tfops._backends.cpu.runtime.jobs import Job
+from numba_tfops._backends.device import Device, Scatter
+from numba_tfops._backends.dispatch import FALLBACK
+from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._core.arguments import integer, integers, shape_of, show
+from numba_tfops._core.indexing import Policy
+from numba_tfops._core.types import Array, ArrayLike, Shape
 
-from .._cpu import scattering, threads, tuning
-from .._cpu.device import Host
-from .._cpu.jobs import Job
-from .._device import Device, Scatter
-from .._dispatch import FALLBACK
-from .._plan.arguments import integer, integers, shape_of, show
-from .._plan.indexing import Policy
-from .._strided import NO_FAULT
-from .._types import Array, ArrayLike, Shape
 from .phantoms import MAX_SPAN, Phantom, new_memory, phantom
 from .records import ARRAYS, Call, named_dtype
 

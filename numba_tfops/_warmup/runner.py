@@ -11,7 +11,8 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from .. import _recording
+from numba_tfops._ops import recording
+
 from . import WarmupResult, worker
 from .progress import Progress
 from .rehearsal import Need
@@ -26,7 +27,7 @@ class _Child:
     """A plain subprocess: `multiprocessing` would import the caller's `__main__` again."""
 
     def __init__(self) -> None:
-        environment = {name: x for name, x in os.environ.items() if name != _recording.VARIABLE}
+        environment = {name: x for name, x in os.environ.items() if name != recording.VARIABLE}
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         program = f"from {worker.__name__} import serve; serve({_MARKER!r})"
         # In a session of its own, Ctrl-C reaches it only as this process's `close`.

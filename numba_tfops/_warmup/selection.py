@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numba
 
-from .._cpu.threads import cpu_quota
-from .._dtypes import KINDS, dtype_of
-from .._plan.arguments import show
+from numba_tfops._backends.cpu.runtime.threads import cpu_quota
+from numba_tfops._core.arguments import show
+from numba_tfops._core.dtypes import KINDS, dtype_of
+
 from . import records
 
 OPS = (*records.OPS, "TensorArray")

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
-from .. import _store
+from numba_tfops._codegen import store
+
 from . import records
 from .default_calls import default_calls
 from .rehearsal import MANY_THREADS, Need, rehearse, thread_counts
@@ -68,7 +69,7 @@ def _recorded_needs(recording: Recording) -> set[Need]:
 
 
 def _gpu_problem() -> str | None:
-    from .._cuda import describe
+    from numba_tfops._backends.cuda import describe
 
     facts = describe()
     return facts["error"] or (None if facts["gpus"] else "there is no GPU")
@@ -78,7 +79,7 @@ def _is_cached(need: Need) -> bool:
     device, kernel = need
     if device == "cpu":
         return kernel.is_cached()
-    from .._cuda import is_cached
+    from numba_tfops._backends.cuda import is_cached
 
     return is_cached(kernel)
 
@@ -90,12 +91,12 @@ def compile_kernel(need: Need) -> None:
     if device == "cpu":
         kernel.compile()
     else:
-        from .._cuda import compile_spec
+        from numba_tfops._backends.cuda import compile_spec
 
         compile_spec(kernel)
     if not _is_cached(need):
         raise RuntimeError(
-            f"kernels cannot be kept in {_store.root()}; "
+            f"kernels cannot be kept in {store.root()}; "
             "set NUMBA_TFOPS_CACHE_DIR to a folder that only you can write"
         )
 

@@ -9,8 +9,8 @@ import sys
 
 import numpy as np
 
-from tests.contract.samples import samples, with_argument
 from tests.support.calls import call
+from tests.support.samples import samples, with_argument
 
 HEADROOM_BYTES = 2 * 2**30  # address space allowed beyond what the imports and warm-up took
 SECONDS_PER_CALL = 60  # only a hang gets near this, even with a kernel to compile

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.contract.samples import each_op
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16
+from tests.support.samples import each_op
 
 pytestmark = pytest.mark.arguments
 

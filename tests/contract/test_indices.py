@@ -5,11 +5,11 @@ import re
 import numpy as np
 import pytest
 
-from tests.contract.samples import INDEXED, each_op, samples, with_indices
 from tests.support.calls import call
 from tests.support.checks import check_call
 from tests.support.compare import assert_same
 from tests.support.dtypes import INTEGERS
+from tests.support.samples import INDEXED, each_op, samples, with_indices
 
 scatter, gather = pytest.mark.family("scatter"), pytest.mark.family("gather")
 arguments = pytest.mark.arguments

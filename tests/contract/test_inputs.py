@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 
-from tests.contract.samples import ALL, MOVING, WITH_OUT, each_op, samples
 from tests.support.calls import call
 from tests.support.checks import check_call, map_arrays
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.memory import LAYOUTS
+from tests.support.samples import ALL, MOVING, WITH_OUT, each_op, samples
 
 NUMPY_MAX_RANK = 64
 

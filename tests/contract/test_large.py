@@ -6,12 +6,12 @@ import operator
 import numpy as np
 import pytest
 
-from tests.contract.samples import each_op, run_into
 from tests.support.calls import call
 from tests.support.checks import check_call
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16, COMBINERS, REDUCTIONS
 from tests.support.memory import Arena
+from tests.support.samples import each_op, run_into
 
 pytestmark = pytest.mark.large
 scatter = pytest.mark.family("scatter")

@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.contract.samples import each_op
 from tests.support import calls
 from tests.support.checks import check_call
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.dtypes import COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, pairs
+from tests.support.samples import each_op
 from tests.support.strategies import guarded_arrays, randoms
 
 MOVERS = [

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.contract.samples import each_op, samples, with_argument
 from tests.support.calls import call
 from tests.support.checks import check_call
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16
+from tests.support.samples import each_op, samples, with_argument
 
 copies, sums = pytest.mark.family("copy"), pytest.mark.family("add_n")
 GRID = np.arange(6).reshape(2, 3)

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from tests.contract.samples import each_op
 from tests.support import reference
 from tests.support.calls import INT64_MAX, INT64_MIN, MASKS, call
 from tests.support.checks import check_call
 from tests.support.compare import assert_fresh, assert_same
+from tests.support.samples import each_op
 
 pytestmark = pytest.mark.family("copy")
 CUBE = np.arange(60, dtype="f4").reshape(5, 3, 4)

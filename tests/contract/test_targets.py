@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from tests.contract.samples import (
+from tests.support.compare import assert_same
+from tests.support.memory import OUT_LAYOUTS, WRITABLE_LAYOUTS, Arena
+from tests.support.samples import (
     ALL,
     IN_PLACE,
     INDEXED,
@@ -16,8 +18,6 @@ from tests.contract.samples import (
     with_argument,
     with_indices,
 )
-from tests.support.compare import assert_same
-from tests.support.memory import OUT_LAYOUTS, WRITABLE_LAYOUTS, Arena
 
 
 def assert_refused(tfo, sample, target, error, match, arena):

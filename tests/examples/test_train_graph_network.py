@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from examples import train_graph_network as example
-from numba_tfops._cpu import threads
+from numba_tfops._backends.cpu.runtime import threads
 from tests.support.backends import cpu
 from tests.support.compare import assert_same
 

@@ -1,1 +1,1 @@
-from tests.gradients.homes import home, opaque_device  # noqa: F401
+from tests.support.homes import home, opaque_device  # noqa: F401

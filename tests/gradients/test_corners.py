@@ -5,9 +5,9 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops import gradients
-from tests.gradients.homes import OPAQUE
 from tests.support.compare import assert_same
 from tests.support.dtypes import COMBINERS, HALVES
+from tests.support.homes import OPAQUE
 
 NAN, INF = np.nan, np.inf
 IGNORE = {"bad_indices_policy": "ignore"}

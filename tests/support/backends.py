@@ -51,7 +51,7 @@ def cpu(threads, settings=None):
 
 
 def cuda(real):
-    return importlib.import_module("tests.cuda.mirror").mirrored(real)
+    return importlib.import_module("tests.backends.cuda.mirror").mirrored(real)
 
 
 # Small inputs run serially at any thread count, so more threads mostly matter to `large` tests.

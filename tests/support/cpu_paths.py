@@ -38,7 +38,8 @@ DENSE = SMALL | {"DENSE_ROWS_PER_UPDATE": 10**9, "MIN_FOLD_BYTES": 10**9}
 
 @contextmanager
 def tuned(settings):
-    from numba_tfops._cpu import threads, tuning
+    from numba_tfops._backends.cpu import tuning
+    from numba_tfops._backends.cpu.runtime import threads
 
     with pytest.MonkeyPatch.context() as patch:
         # A busy test machine must not turn the parallel paths serial.

@@ -7,8 +7,8 @@ import pytest
 
 from numba_tfops import TensorArray
 from numba_tfops._tensor_array import stores
-from tests.gradients.homes import OPAQUE
 from tests.support.compare import assert_fresh, assert_same
+from tests.support.homes import OPAQUE
 
 ROWS = np.arange(24, dtype="f4").reshape(4, 2, 3)
 

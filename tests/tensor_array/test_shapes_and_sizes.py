@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from numba_tfops import TensorArray
-from tests.gradients.homes import OPAQUE
 from tests.support.compare import assert_same
+from tests.support.homes import OPAQUE
 
 TABLE = np.arange(12.0).reshape(6, 2)
 

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.warmup.processes import NARROW, command
+from tests.support.processes import NARROW, command
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ import pytest
 import numba_tfops as tfo
 from numba_tfops.__main__ import main
 from numba_tfops._warmup import selection
-from tests.warmup.processes import NARROW, ROOT, command, counts, entries, finish, start
+from tests.support.processes import NARROW, ROOT, command, counts, entries, finish, start
 
 
 def test_a_log_gets_a_plain_line_for_each_kernel(first_warmup):

@@ -11,8 +11,8 @@ import numba
 import numpy as np
 import pytest
 
-from numba_tfops import _store
-from tests.warmup.processes import (
+from numba_tfops._codegen import store
+from tests.support.processes import (
     ROOT,
     SMALL_SUM,
     counts,
@@ -23,8 +23,8 @@ from tests.warmup.processes import (
 )
 
 posix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
-SAVE = "tfo._store.save('chip', 'one', b'code')"
-FOUND = "tfo._store.contains('chip', 'one')"
+SAVE = "tfo.store.save('chip', 'one', b'code')"
+FOUND = "tfo.store.contains('chip', 'one')"
 LARGE_SUM = "assert (tfo.add_n([np.ones(1 << 21, 'f4')] * 3) == 3).all()"
 
 
@@ -53,7 +53,7 @@ def test_editing_any_source_file_retires_the_entries(tmp_path):
 @pytest.mark.parametrize("library", [numba, llvmlite, np])
 def test_an_upgrade_retires_the_entries(saved, library, monkeypatch):
     monkeypatch.setattr(library, "__version__", library.__version__ + ".1")
-    assert not _store.contains("chip", "one")
+    assert not store.contains("chip", "one")
 
 
 def test_another_cpu_compiles_afresh(warm_cache):
@@ -123,21 +123,21 @@ def test_a_read_only_cache_serves_another_user(first_warmup):
 def saved(tmp_path, monkeypatch):
     """The file of an entry "one" for the target "chip"."""
     monkeypatch.setenv("NUMBA_TFOPS_CACHE_DIR", str(tmp_path / "cache"))
-    _store.save("chip", "one", b"code")
-    assert _store.load("chip", "one") == b"code"
+    store.save("chip", "one", b"code")
+    assert store.load("chip", "one") == b"code"
     return entries(tmp_path / "cache")[0]
 
 
 @posix
 def test_the_folder_is_created_private(saved):
-    assert stat.S_IMODE(_store.root().stat().st_mode) == 0o700
+    assert stat.S_IMODE(store.root().stat().st_mode) == 0o700
 
 
 def test_an_entry_loads_only_under_its_own_name_and_target(saved):
     shutil.copy(saved, saved.with_stem("two"))
-    shutil.copytree(saved.parent, _store.folder("other chip"))
-    assert _store.load("chip", "two") is None
-    assert _store.load("other chip", "one") is None
+    shutil.copytree(saved.parent, store.folder("other chip"))
+    assert store.load("chip", "two") is None
+    assert store.load("other chip", "one") is None
 
 
 def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
@@ -145,26 +145,26 @@ def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
     for at in range(len(entry)):
         for damaged in (entry[:at], entry[:at] + bytes([entry[at] ^ 1]) + entry[at + 1 :]):
             saved.write_bytes(damaged)
-            assert not _store.contains("chip", "one")
+            assert not store.contains("chip", "one")
 
 
 @posix
 def test_what_any_user_could_have_written_is_not_run(saved, monkeypatch):
     saved.chmod(0o666)
-    assert _store.contains("chip", "one")  # the folder is still private
-    _store.root().chmod(0o755)
-    assert not _store.contains("chip", "one")
+    assert store.contains("chip", "one")  # the folder is still private
+    store.root().chmod(0o755)
+    assert not store.contains("chip", "one")
     saved.chmod(0o644)
     if os.getuid() == 0:
         os.chown(saved, 1234, -1)
     monkeypatch.setattr(os, "getuid", lambda: 4321)
-    assert _store.contains("chip", "one")  # baked by another user
-    _store.root().chmod(0o777)
-    assert not _store.contains("chip", "one")
+    assert store.contains("chip", "one")  # baked by another user
+    store.root().chmod(0o777)
+    assert not store.contains("chip", "one")
 
 
 @posix
 def test_a_pipe_in_place_of_an_entry_is_a_miss(saved):
     saved.unlink()
     os.mkfifo(saved)
-    assert _store.load("chip", "one") is None
+    assert store.load("chip", "one") is None

@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._cuda.array import GpuArray
+from numba_tfops._backends.cuda.array import GpuArray
 from numba_tfops._warmup import recorder, records
 from numba_tfops._warmup.describing import describe
 from numba_tfops._warmup.rehearsal import rehearse
-from tests.warmup import varied_calls
-from tests.warmup.processes import (
+from tests.support.processes import (
     SMALL_SUM,
     command,
     counts,
@@ -22,6 +21,7 @@ from tests.warmup.processes import (
     start,
     start_program,
 )
+from tests.warmup import varied_calls
 
 
 def kernel_names(lines):

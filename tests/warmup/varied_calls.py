@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import numba_tfops as tfo
-from numba_tfops._cpu.device import Host
-from numba_tfops._strided import NO_FAULT
+from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.strided import NO_FAULT
 
 
 def ones(*shape, dtype="f4"):

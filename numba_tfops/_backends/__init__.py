@@ -1,0 +1,1 @@
+"""The places where ops run."""

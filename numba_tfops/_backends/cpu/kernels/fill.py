@@ -1,0 +1,60 @@
+"""The kernel that fills memory. Its operands are the target and the pattern."""
+
+from typing import NamedTuple
+
+from numba_tfops._backends.strided import NO_FAULT
+
+from ..language.checked import scratch
+from ..language.intrinsics import end_streaming, operand, record
+from ..language.memory import load_line, move, store_line, stream_line
+from ..runtime.compiler import Function, kernel
+from ..runtime.machine import LINE
+
+MAX_PERIOD = 1 << 10  # the longest pattern
+FILL_UNIT = 4 << 10
+
+
+class Fill(NamedTuple):
+    size: int
+    period: int
+    streamed: int
+    target_start: int
+    source_start: int
+
+
+_read_fill = record(Fill)
+
+
+@kernel
+def fill() -> Function:
+    """Repeat a short pattern over contiguous memory. A unit is FILL_UNIT bytes."""
+    allocate = scratch(2 * MAX_PERIOD + 2 * LINE)
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        plan, pattern = _read_fill(job), allocate()
+        period = plan.period
+        move(pattern, operand(operands, 1) + plan.source_start, period)
+        built = period
+        while built < period + LINE:  # enough to read a whole line at any phase
+            move(pattern + built, pattern, min(built, period + LINE - built))
+            built *= 2
+
+        base = operand(operands, 0) + plan.target_start
+        at, end = base + start * FILL_UNIT, base + min(stop * FILL_UNIT, plan.size)
+        head = min(-at & (LINE - 1), end - at)
+        move(at, pattern + (at - base) % period, head)
+        at += head
+        phase, advance = (at - base) % period, LINE % period
+        while at + LINE <= end:
+            if plan.streamed:
+                stream_line(at, load_line(pattern + phase))
+            else:
+                store_line(at, load_line(pattern + phase))
+            at += LINE
+            phase += advance if phase + advance < period else advance - period
+        move(at, pattern + phase, end - at)
+        if plan.streamed:
+            end_streaming()
+        return NO_FAULT
+
+    return run

@@ -1,0 +1,232 @@
+"""Turn index tuples into offsets, checking them in the same pass.
+
+Each index is read once, and the checked value is the one used: whatever another thread writes to
+the indices, an offset is inside the target or is DROPPED.
+"""
+
+from typing import NamedTuple
+
+from llvmlite import ir
+from numba import types
+
+from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._codegen.arithmetic import constant
+from numba_tfops._core.views import Axis
+
+from ..language.checked import scratch
+from ..language.intrinsics import (
+    I32,
+    I64,
+    WORD,
+    Builder,
+    Value,
+    Vector,
+    call,
+    choose,
+    emit_call,
+    emits,
+    operand,
+    peek,
+    prefetch,
+    record,
+    stay_rolled,
+    within,
+)
+from ..language.memory import bytes_storer, integer_loader, load_word, store_word, vector_loader
+from ..language.vectors import emit_shuffle, emit_splat
+from ..runtime.compiler import Callee, Function, helper, kernel
+from ..runtime.machine import LINE
+
+MAX_UNROLLED_DEPTH = 5
+ANY_DEPTH = -1
+DROPPED = -1
+MAX_BLOCK = 1024
+MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
+
+
+class Locator(NamedTuple):
+    """Followed by a (size, stride) pair for each indexed axis."""
+
+    kernel: Callee
+    depth: int
+    origin: int  # added to every offset, so that negative strides leave none below zero
+    modulo: int
+    strict: int  # whether a bad index is a fault, rather than dropped
+    compact: int  # whether every size and offset fits in 31 bits
+
+
+read_locator, _read_axis = record(Locator), record(Axis)
+_DIMS, _AXIS = WORD * len(Locator._fields), WORD * len(Axis._fields)
+allocate_offsets = scratch(WORD * (MAX_BLOCK + MAX_AHEAD))
+
+
+@emits(types.int64)
+def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
+    return builder.urem(value, size)
+
+
+_LANES = 8
+_READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
+_OFFSETS = ir.VectorType(I64, _LANES)
+
+
+@emits(types.boolean)
+def _any_dropped(builder: Builder, offsets: Value) -> Value:
+    negative = builder.icmp_signed("<", offsets, ir.Constant(_OFFSETS, None))
+    mask = builder.bitcast(negative, ir.IntType(_LANES))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+def _vector_locator(depth: int, size: int, signed: bool) -> Function:
+    """`locate(tuples, dims, origin)`: `_LANES` offsets in 32-bit arithmetic, without wrapping."""
+    integer, narrow = ir.IntType(8 * size), ir.VectorType(I32, _LANES)
+    wide = ir.VectorType(ir.IntType(max(8 * size, 32)), _LANES)
+
+    @emits(Vector(_OFFSETS))
+    def offsets(builder: Builder, tuples: Value, dims: Value, origin: Value) -> Value:
+        def splat(word: Value, lanes: ir.VectorType) -> Value:
+            return emit_splat(builder, builder.trunc(word, lanes.element), _LANES)
+
+        tuples = builder.bitcast(tuples, ir.VectorType(integer, _LANES * depth))
+        total, valid = splat(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
+        for axis in range(depth):
+            extent, stride = (builder.extract_value(dims, 2 * axis + at) for at in (0, 1))
+            index = emit_shuffle(builder, tuples, tuples, [*range(axis, _LANES * depth, depth)])
+            if size < 4:
+                index = (builder.sext if signed else builder.zext)(index, wide)
+            valid = builder.and_(valid, builder.icmp_unsigned("<", index, splat(extent, wide)))
+            if size > 4:
+                index = builder.trunc(index, narrow)
+            total = builder.add(total, builder.mul(index, splat(stride, narrow)))
+        return builder.sext(builder.select(valid, total, constant(narrow, DROPPED)), _OFFSETS)
+
+    return offsets
+
+
+@kernel
+def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
+    """`locate(locator, indices, first, count, offsets)` is nonzero if it dropped any."""
+    load = integer_loader(size, signed)
+    vector_depth = max(fixed_depth, 1)
+    load_tuples = vector_loader(_LANES * vector_depth * size)
+    in_vectors, store_offsets = (
+        _vector_locator(vector_depth, size, signed),
+        bytes_storer(WORD * _LANES),
+    )
+    # Up to the unrolled depth, sizes and strides are read once and stay in registers.
+    words = [f"word{number}" for number in range(2 * vector_depth)]
+    read_dims = record(NamedTuple("Dims", [(word, int) for word in words]))  # type: ignore[misc]
+
+    def run(job: int, indices: int, first: int, count: int, offsets: int) -> int:
+        plan, dims = read_locator(job), read_dims(job + _DIMS)
+        depth = plan.depth if fixed_depth == ANY_DEPTH else fixed_depth
+        source = indices + first * depth * size
+        done = dropped = 0
+        # Vectors do the bulk, and leave the rest to the loop below once they meet a bad index.
+        while fixed_depth > 0 and plan.compact and done + _LANES <= count:
+            at = source + done * depth * size
+            for line in range(0, _LANES * vector_depth * size, LINE):
+                prefetch(at + line + _READ_AHEAD)
+            found = in_vectors(load_tuples(at), dims, plan.origin)
+            if _any_dropped(found):
+                break
+            store_offsets(offsets + WORD * done, found)
+            done += _LANES
+        for position in range(done, count):
+            stay_rolled()
+            offset, valid = plan.origin, True
+            for axis in range(depth):
+                if fixed_depth == ANY_DEPTH:
+                    pair = job + _DIMS + 2 * WORD * axis
+                    extent, stride = peek(pair), peek(pair + WORD)
+                else:
+                    extent, stride = dims[2 * axis], dims[2 * axis + 1]
+                index = load(source + (position * depth + axis) * size)
+                if wraps:
+                    if signed:
+                        index += extent & index >> 63
+                    if plan.modulo and not within(index, extent) and extent > 0:
+                        index = index % extent if signed else _unsigned_remainder(index, extent)
+                if not within(index, extent):
+                    valid = False
+                    break
+                offset += index * stride
+            if not valid:
+                offset, dropped = DROPPED, 1
+            store_word(offsets + WORD * position, offset)
+        return dropped
+
+    return run
+
+
+@helper
+def locate_block(job: int, indices: int, first: int, count: int, offsets: int) -> tuple[int, int]:
+    """Locate `count` tuples. Returns whether any was dropped, and any position at fault."""
+    locator = read_locator(job)
+    dropped = call(locator.kernel, (job, indices, first, count, offsets))
+    if dropped and locator.strict:
+        for at in range(count):
+            if load_word(offsets + WORD * at) == DROPPED:
+                return dropped, first + at
+    return dropped, NO_FAULT
+
+
+@helper
+def shifted(offset: int, by: int) -> int:
+    return choose(offset == DROPPED, DROPPED, offset + by)
+
+
+@helper
+def offset_of(axes: int, rank: int, number: int) -> int:
+    """The `source` offset of the `number`th position, in C order, of `rank` axes."""
+    offset = 0
+    while rank > 1:
+        rank -= 1
+        axis = _read_axis(axes + _AXIS * rank)
+        offset += number % axis.size * axis.source
+        number //= axis.size
+    return offset + number * _read_axis(axes).source if rank else 0
+
+
+@kernel
+def check_positions() -> Function:
+    """`check` for int64 positions along one axis, which the job gives the size of."""
+    load = vector_loader(2 * LINE)
+    lanes = 2 * LINE // WORD
+
+    @emits(types.boolean)
+    def all_within(builder: Builder, loaded: Value, size: Value) -> Value:
+        positions = builder.bitcast(loaded, ir.VectorType(I64, lanes))
+        # A position is valid if it is not negative, and subtracting the size makes it so.
+        below = builder.sub(positions, emit_splat(builder, size, lanes))
+        signs = builder.and_(below, builder.xor(positions, constant(positions.type, -1)))
+        every = emit_call(builder, f"llvm.vector.reduce.and.v{lanes}i64", I64, signs)
+        return builder.icmp_signed("<", every, I64(0))
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        size, indices = peek(job), operand(operands, 0)
+        while start + lanes <= stop and all_within(load(indices + WORD * start), size):
+            start += lanes
+        for at in range(start, stop):
+            stay_rolled()
+            if not within(load_word(indices + WORD * at), size):
+                return at
+        return NO_FAULT
+
+    return run
+
+
+@kernel
+def check() -> Function:
+    """Find the first bad index in its one operand. A unit is a tuple; the job is a locator."""
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        offsets = allocate_offsets()
+        for first in range(start, stop, MAX_BLOCK):
+            count = min(MAX_BLOCK, stop - first)
+            fault = locate_block(job, operand(operands, 0), first, count, offsets)[1]
+            if fault != NO_FAULT:
+                return fault
+        return NO_FAULT
+
+    return run

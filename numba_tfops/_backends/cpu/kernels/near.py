@@ -1,0 +1,91 @@
+"""Gather and scatter of short rows in an array that is in cache.
+
+There, a prefetch or a second pass over the indices costs as much as the work. So these loops
+check as they go, and need no locator at all for int64 positions along one axis.
+"""
+
+from typing import NamedTuple
+
+from numba_tfops._backends.strided import NO_FAULT
+
+from ..language.intrinsics import WORD, call, operand, record, within
+from ..language.memory import load_word, mover
+from ..language.vectors import fixed_row_combiner
+from ..runtime.compiler import Callee, Function, kernel
+from .locate import MAX_BLOCK, allocate_offsets, locate_block
+
+
+class Near(NamedTuple):
+    """Followed by a locator. The `table` is the array that is indexed; `rows` is the other."""
+
+    loop: Callee
+    direct: int  # whether the indices serve as they are; if not, a block is located first
+    limit: int  # of a valid index or offset
+    scale: int  # from either to bytes
+    table_low: int
+    row_step: int
+    tuples: int
+    repeat_step: int  # in the table, between the rounds of a gather along an inner axis
+
+
+_read_near, _LOCATOR = record(Near), WORD * len(Near._fields)
+
+
+def _loop(apply_one: Function, gathers: bool) -> Function:
+    def run(job: int, table: int, rows: int, entries: int, count: int, rounds: int) -> int:
+        plan = _read_near(job)
+        for _ in range(rounds):
+            for at in range(count):
+                entry = load_word(entries + WORD * at)
+                if not within(entry, plan.limit):
+                    return at
+                if gathers:
+                    apply_one(rows, table + entry * plan.scale, 0)
+                else:
+                    apply_one(table + entry * plan.scale, rows, 0)
+                rows += plan.row_step
+            table += plan.repeat_step
+        return NO_FAULT
+
+    return run
+
+
+@kernel
+def near_moves(width: int, gathers: bool) -> Function:
+    return _loop(mover(width), gathers)
+
+
+@kernel
+def near_combines(op: str, into: str, element: str) -> Function:
+    """For rows of one element."""
+    return _loop(fixed_row_combiner(op, into, element, 1), False)
+
+
+@kernel
+def near(gathers: bool) -> Function:
+    """Operands: the array written, the array read, and the indices, all of which must be valid.
+
+    A unit is a tuple; or, if the job has a `repeat_step`, a round over all of them.
+    """
+
+    def run(job: int, operands: int, start: int, stop: int) -> int:
+        plan, offsets, indices = _read_near(job), allocate_offsets(), operand(operands, 2)
+        table, rows = operand(operands, gathers) + plan.table_low, operand(operands, not gathers)
+        rounds = 1
+        if plan.repeat_step:  # the plan has made sure that the tuples fit one block
+            table += start * plan.repeat_step
+            rows += start * plan.tuples * plan.row_step
+            rounds, start, stop = stop - start, 0, plan.tuples
+        while start < stop:
+            count, entries = stop - start, indices + WORD * start
+            if not plan.direct:
+                count, entries = min(count, MAX_BLOCK), offsets
+                locate_block(job + _LOCATOR, indices, start, count, offsets)
+            first = rows + start * plan.row_step
+            fault = call(plan.loop, (job, table, first, entries, count, rounds))
+            if fault != NO_FAULT:
+                return start + fault
+            start += count
+        return NO_FAULT
+
+    return run

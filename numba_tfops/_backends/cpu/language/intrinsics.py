@@ -1,0 +1,174 @@
+"""The machine operations that kernels are written in, other than checked memory access.
+
+Addresses are plain int64 values, so that neither dtype nor layout makes a new signature.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import models, register_model
+
+from ..runtime import machine
+from ..runtime.compiler import Function, inlined
+
+WORD = 8
+I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+Builder = Any
+Value = Any
+
+
+class Vector(types.Type):
+    """An LLVM value that kernels only pass between intrinsics."""
+
+    def __init__(self, llvm_type: ir.Type) -> None:
+        self.llvm_type = llvm_type
+        super().__init__(f"Vector({llvm_type})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.llvm_type)
+
+
+def emits(result: Any) -> Callable[[Function], Function]:
+    """Make an intrinsic of `emit(builder, *values)`. Integer arguments arrive as int64."""
+
+    def decorate(emit: Function) -> Function:
+        def generate(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+            value = emit(builder, *values)
+            return context.get_dummy_value() if result is types.void else value
+
+        return inlined(emit, lambda context, arguments: (result(*arguments), generate), skip=1)
+
+    return decorate
+
+
+def emit_load(builder: Builder, address: Value, of: ir.Type) -> Value:
+    return builder.load(builder.inttoptr(address, of.as_pointer()), align=1)
+
+
+def emit_store(builder: Builder, address: Value, value: Value, align: int = 1) -> Value:
+    return builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=align)
+
+
+def emit_call(builder: Builder, name: str, result: ir.Type, *values: Value) -> Value:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+@emits(types.int64)
+def peek(builder: Builder, address: Value) -> Value:
+    """Read a word of a job or of the launcher's own state."""
+    return emit_load(builder, address, I64)
+
+
+@emits(types.void)
+def poke(builder: Builder, address: Value, value: Value) -> None:
+    emit_store(builder, address, value)
+
+
+@cache
+def record(fields: Any) -> Function:
+    """`read(address)`, for a NamedTuple class of integers."""
+    count = len(fields._fields)
+
+    @emits(types.NamedUniTuple(types.int64, count, fields))
+    def read(builder: Builder, address: Value) -> Value:
+        words = [builder.add(address, I64(WORD * at)) for at in range(count)]
+        return cgutils.pack_array(builder, [emit_load(builder, word, I64) for word in words])
+
+    return read
+
+
+@emits(types.int64)
+def operand(builder: Builder, operands: Value, number: Value) -> Value:
+    """The data address of the `number`th ndarray that the kernel was launched with."""
+    array = emit_load(builder, builder.add(operands, builder.mul(number, I64(WORD))), I64)
+    return emit_load(builder, builder.add(array, I64(object.__basicsize__)), I64)
+
+
+@emits(types.int64)
+def call(builder: Builder, kernel: Value, arguments: Value) -> Value:
+    """Call the kernel at an address with a tuple of integers."""
+    values = cgutils.unpack_tuple(builder, arguments)
+    kind = ir.FunctionType(I64, [I64] * len(values))
+    return builder.call(builder.inttoptr(kernel, kind.as_pointer()), values)
+
+
+@cache
+def external(name: str) -> Function:
+    """`call(arguments)` for a C function whose arguments and result each fit a register."""
+
+    @emits(types.int64)
+    def call_external(builder: Builder, arguments: Value) -> Value:
+        return emit_call(builder, name, I64, *cgutils.unpack_tuple(builder, arguments))
+
+    return call_external
+
+
+@cache
+def allocator(size: int) -> Function:
+    """`allocate()`: `size` bytes on the kernel's stack, aligned to a cache line."""
+
+    @emits(types.int64)
+    def allocate(builder: Builder) -> Value:
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.ArrayType(I8, size))
+        space.align = machine.LINE
+        return builder.ptrtoint(space, I64)
+
+    return allocate
+
+
+@cache
+def atomic(operation: str) -> Function:
+    """`apply(address, value)`, which returns the old word."""
+
+    @emits(types.int64)
+    def apply(builder: Builder, address: Value, value: Value) -> Value:
+        word = builder.inttoptr(address, I64.as_pointer())
+        return builder.atomic_rmw(operation, word, value, "seq_cst")
+
+    return apply
+
+
+@emits(types.boolean)
+def within(builder: Builder, value: Value, size: Value) -> Value:
+    """`0 <= value < size`, in one comparison."""
+    return builder.icmp_unsigned("<", value, size)
+
+
+@emits(types.int64)
+def choose(builder: Builder, condition: Value, chosen: Value, otherwise: Value) -> Value:
+    """A conditional without a branch, for conditions that follow the data."""
+    choice = builder.select(builder.icmp_unsigned("!=", condition, I64(0)), chosen, otherwise)
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
+@emits(types.void)
+def stay_rolled(builder: Builder) -> None:
+    """Keep LLVM from unrolling a loop that is usually short, whose set-up would then dominate."""
+    nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+    builder.call(nothing, [], attrs=("convergent",))
+
+
+@emits(types.void)
+def prefetch(builder: Builder, address: Value) -> None:
+    """Ask for a cache line. Any address is harmless."""
+    pointer = builder.inttoptr(address, I8.as_pointer())
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+@emits(types.void)
+def end_streaming(builder: Builder) -> None:
+    """Order uncached stores before whatever follows."""
+    if machine.is_x86():
+        emit_call(builder, "llvm.x86.sse.sfence", ir.VoidType())
+    else:
+        builder.fence("seq_cst")

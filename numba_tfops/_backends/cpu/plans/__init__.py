@@ -1,0 +1,1 @@
+"""Layouts in, jobs out. Plans never see data."""

@@ -1,0 +1,84 @@
+"""What gather and scatter plans share: locating indices, and the layout of a row."""
+
+from math import prod
+
+import numpy as np
+
+from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._core.indexing import STRICT, Policy
+from numba_tfops._core.types import Shape, Strides
+from numba_tfops._core.views import Axis, dense_strides, extent, folded
+
+from .. import tuning
+from ..kernels import locate, near
+from ..runtime.compiler import Kernel
+from ..runtime.jobs import Job
+from ..runtime.machine import LINE
+
+NEAR_WIDTHS = (1, 2, 4, 8, 16)
+
+
+def locator(
+    dims: Shape, strides: Strides, origin: int, dtype: np.dtype, policy: Policy
+) -> tuple[object, ...]:
+    """The words that tell `locate` how to turn tuples of `dtype` into offsets."""
+    depth = len(dims) if len(dims) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
+    modulo = policy.mode == "wrap"
+    kernel = locate.locate(depth, dtype.itemsize, dtype.kind == "i", modulo or policy.wrap_negative)
+    # A size-1 axis may have any stride at all. Depth 0 still reads one pair.
+    pairs = [(size, stride * (size > 1)) for size, stride in zip(dims, strides, strict=True)]
+    compact = origin + sum(size * (abs(stride) + 1) for size, stride in pairs) < 2**31
+    fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore", compact)
+    return fields, pairs or (0, 0)
+
+
+def _are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
+    """Whether each index is a 64-bit word that only needs comparing with one size."""
+    return len(dims) == 1 and dtype.itemsize == 8 and policy == STRICT
+
+
+def is_near(width: int, span: int, policy: Policy) -> bool:
+    """Whether `near` kernels suit rows of `width` bytes among `span`."""
+    return width in NEAR_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
+
+
+def near_fields(
+    loop: Kernel,
+    dims: Shape,
+    strides: Strides,
+    dtype: np.dtype,
+    policy: Policy,
+    rows: tuple[int, int, int],
+) -> tuple[object, ...]:
+    """The job of a `near` kernel. `rows` gives the last three fields of its record."""
+    direct, low = _are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
+    reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
+    return near.Near(loop, direct, *reach, *rows), locator(dims, strides, -low, dtype, policy)
+
+
+def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axis, ...], int]:
+    """A row as contiguous runs: the axes that lead from run to run, and the bytes in each."""
+    return folded(map(Axis, shape, dense_strides(shape, itemsize), strides), itemsize)
+
+
+def rows_ahead(width: int) -> int:
+    """How many rows of `width` bytes lie between a prefetch and its use."""
+    return min(max(tuning.PREFETCH_LINES // -(-width // LINE), 1), locate.MAX_AHEAD)
+
+
+def row_cost(depth: int, width: int, span: int) -> float:
+    """Nanoseconds to locate a row of `width` bytes, and reach it somewhere in `span` bytes."""
+    return 0.4 * depth + (0.6 if span <= tuning.CACHED_TARGET_BYTES else 2) + width / 16
+
+
+@tuning.cached_plan
+def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
+    """A job that finds the first bad tuple among `count`."""
+    if _are_positions(dims, dtype, policy):
+        return Job(locate.check_positions(), dims, count, count * 0.25, written=0)
+    fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
+    return Job(locate.check(), fields, count, count * (0.3 + 0.4 * len(dims)), written=0)
+
+
+def piece_count(axes: tuple[Axis, ...]) -> int:
+    return prod(axis.size for axis in axes)

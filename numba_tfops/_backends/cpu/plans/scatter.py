@@ -1,0 +1,164 @@
+"""Plan the jobs of a scatter."""
+
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._core.dtypes import element_of, itemsize_of
+from numba_tfops._core.indexing import Policy
+from numba_tfops._core.types import Shape, Strides
+from numba_tfops._core.views import Axis, dense_strides, extent, merged
+
+from .. import tuning
+from ..kernels import fold, near, scatter
+from ..language.memory import width_class
+from ..language.vectors import simplest
+from ..runtime.compiler import Kernel
+from ..runtime.jobs import Job
+from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
+
+FIND_ZEROS = "find zeros"  # an op that writes nothing
+
+
+class ScatterPlan(NamedTuple):
+    scan: Job  # does one part
+    serial: Job  # does it all, on the same operands; unless it is `scan`, it writes as it checks
+    whole: np.ndarray  # the one part of a serial run
+    tuples: int
+    columns: int  # in each run of a row
+    column_bytes: int
+    splits_columns: bool  # whether the applier takes any number of columns
+    min_threads: int  # fewer are slower than one; 0 if no number would gain
+
+
+@tuning.cached_plan
+def plan_scatter(
+    op: str,
+    shape: Shape,
+    strides: Strides,
+    dtype: np.dtype,
+    update_dtype: np.dtype,
+    update_step: int,
+    index_shape: Shape,
+    index_dtype: np.dtype,
+    policy: Policy,
+) -> ScatterPlan:
+    """For packed indices, and updates in contiguous rows that are `update_step` bytes apart."""
+    depth, count = index_shape[-1], prod(index_shape[:-1])
+    pieces, width = row_layout(shape[depth:], strides[depth:], dtype.itemsize)
+    low, high = extent(shape, strides, dtype.itemsize)
+    applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
+    columns = width // item
+    head = scatter.Scatter(
+        applier,
+        tuning.BLOCK,
+        tuning.SLAB,
+        count,
+        low,
+        item,
+        update_item,
+        update_step,
+        columns,
+        len(pieces),
+        piece_count(pieces),
+        rows_ahead(width),
+    )
+    fields = (head, pieces, locator(shape[:depth], strides[:depth], -low, index_dtype, policy))
+    cost = count * piece_count(pieces) * row_cost(depth, 2 * width, high - low)
+    if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS:
+        min_threads = 0
+    elif width < tuning.MIN_COLUMN_BYTES and high - low <= tuning.CACHED_TARGET_BYTES:
+        min_threads = tuning.CACHED_TARGET_THREADS
+    else:
+        min_threads = 2
+    whole = np.array(scatter.Part(0, NO_FAULT, 0, columns, 0), np.int64)
+    scan = Job(scatter.scatter(), fields, 1, cost)
+    serial, short = scan, fixed and not pieces and (op == "update" or columns == 1)
+    if short and is_near(width, high - low, policy):
+        moves = op == "update"
+        loop = (
+            near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:3])
+        )
+        rows = update_step, count, 0
+        job = near_fields(loop, shape[:depth], strides[:depth], index_dtype, policy, rows)
+        serial = Job(near.near(False), job, count, cost)
+    return ScatterPlan(scan, serial, whole, count, columns, item, not fixed, min_threads)
+
+
+def _applier(
+    op: str, dtype: np.dtype, updates: np.dtype, width: int
+) -> tuple[Kernel, int, int, int]:
+    """The kernel, the bytes per column of target and updates, and whether its width is fixed."""
+    if op == "update":
+        return scatter.scatter_moves(width_class(width)), 1, 1, width_class(width)
+    into, element = (simplest(op, element_of(each) or "") for each in (dtype, updates))
+    sizes = itemsize_of(into), itemsize_of(element)
+    if op == FIND_ZEROS:
+        return scatter.find_zeros(element.removeprefix("u")), *sizes, False
+    lanes = width // sizes[0] if width // sizes[0] in scatter.FIXED_LANES else scatter.ANY_LANES
+    return scatter.scatter_combines(op, into, element, lanes), *sizes, lanes
+
+
+@tuning.cached_plan
+def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
+    """Another kernel on the fields of a scatter's `scan` job."""
+    cost = 0 if kernel == scatter.sample() else plan.cost
+    return Job(kernel, plan.words[2:], units, cost, written)
+
+
+@tuning.cached_plan
+def plan_sort(count: int, dims: Shape, index_dtype: np.dtype, policy: Policy) -> Job:
+    bits = max(prod(dims) - 1, 0).bit_length()
+    widest = min(fold.MAX_DIGIT_BITS, max(count.bit_length(), 4))  # few buckets for few updates
+    passes = -(-bits // widest)
+    fields = fold.Sort(count, passes, -(-bits // max(passes, 1)))
+    locating = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
+    return Job(fold.sort(), (fields, locating), 1, count * (2 + 3 * passes), written=2)
+
+
+@tuning.cached_plan
+def plan_fold(
+    op: str,
+    shape: Shape,
+    strides: Strides,
+    itemsize: int,
+    update_dtype: np.dtype,
+    update_step: int,
+    index_shape: Shape,
+    fresh: bool,
+) -> Job:
+    depth, count = index_shape[-1], prod(index_shape[:-1])
+    element = simplest(op, element_of(update_dtype) or "")
+    pieces, width = row_layout(shape[depth:], strides[depth:], itemsize)
+    rows = merged(Axis(size, 0, step) for size, step in zip(shape[:depth], strides, strict=False))
+    width = width // itemsize * update_dtype.itemsize
+    columns = width // itemsize_of(element)
+    fields = fold.Fold(
+        count,
+        fresh,
+        update_step,
+        columns,
+        len(rows),
+        len(pieces),
+        piece_count(pieces),
+        rows_ahead(width),
+    )
+    cost = count * piece_count(pieces) * (6 + width / 12)
+    return Job(fold.fold(op, element), (fields, rows, pieces), count, cost)
+
+
+@tuning.cached_plan
+def plan_settle(
+    op: str, dtype: np.dtype, rows: int, row_bytes: int, stores: bool, fills: bool
+) -> Job:
+    element = simplest("add", element_of(dtype) or "")
+    fields = fold.Settle(row_bytes // itemsize_of(element), stores, fills)
+    cost = rows * (2 + stores * row_bytes / tuning.BYTES_PER_NS)
+    return Job(fold.settle(element, op == "mean"), fields, rows, cost)
+
+
+@tuning.cached_plan
+def plan_widen(dtype: np.dtype, size: int) -> Job:
+    return Job(fold.widen(element_of(dtype)), (), size, 4 * size / tuning.BYTES_PER_NS)

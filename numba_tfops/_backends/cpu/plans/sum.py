@@ -1,0 +1,20 @@
+"""Plan the sum of many arrays."""
+
+import numpy as np
+
+from numba_tfops._core.dtypes import element_of, itemsize_of
+
+from .. import tuning
+from ..kernels import add_n
+from ..language.vectors import simplest
+from ..runtime.jobs import Job
+
+
+@tuning.cached_plan
+def plan_sum(dtype: np.dtype, size: int, inputs: int) -> Job:
+    element, total = simplest("add", element_of(dtype) or ""), size * dtype.itemsize
+    size = total // itemsize_of(element)
+    streamed = total * (inputs + 1) >= 2 * tuning.STREAM_BYTES
+    fields = add_n.Sum(size, inputs, tuning.SUM_GROUP, tuning.SUM_BLOCK, streamed)
+    cost = total * (inputs + 1) / 2 / tuning.BYTES_PER_NS
+    return Job(add_n.add_n(element), fields, -(-size // tuning.SUM_BLOCK), cost)

@@ -1,0 +1,1 @@
+"""Compiling, linking and launching kernels, and the threads and memory that they use."""

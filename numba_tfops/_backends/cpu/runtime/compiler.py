@@ -1,0 +1,150 @@
+"""Compile kernels, once. The one module that calls `njit`.
+
+A kernel is a C function of 64-bit integers, most of them addresses. Kernels call each other
+through function pointers, so each is compiled alone and their numbers add rather than multiply.
+"""
+
+import os
+from collections.abc import Callable
+from functools import cache, wraps
+from inspect import Parameter, Signature
+from typing import Any, NamedTuple
+
+import numba
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
+
+from numba_tfops._codegen import store
+
+from . import linker, machine
+
+Function = Callable[..., Any]
+Callee = Any  # in a job's record: a `Kernel` when it is planned, and its address when it is read
+
+# No allocation, no exceptions and no Python wrapper: what is left is bare machine code.
+_OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy", "boundscheck": False}
+
+_factories: dict[str, tuple[Function, bool]] = {}
+_addresses: dict["Kernel", int] = {}
+_keep_alive: list[object] = []
+
+# A fork in the middle of a compile would leave Numba and LLVM locked in the child, so it waits.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class Kernel(NamedTuple):
+    """One specialisation of a kernel factory. Naming it compiles nothing."""
+
+    factory: str
+    constants: tuple[int | str, ...]
+
+    @property
+    def name(self) -> str:
+        return "-".join(map(str, (self.factory, *self.constants)))
+
+    def is_cached(self) -> bool:
+        return store.contains(machine.target(), self.name)
+
+    def address(self) -> int:
+        """The function's address, after loading or compiling it if need be."""
+        if self in _addresses:
+            store.COUNTS.hits += 1
+        else:
+            with global_compiler_lock:
+                if self not in _addresses:
+                    _addresses[self] = self._load() or self.compile()
+        return _addresses[self]
+
+    def compile(self) -> int:
+        """Compile the kernel and store it, whether or not it is cached."""
+        factory, parallel = _factories[self.factory]
+        function = factory(*self.constants)
+        signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+        compiled = numba.njit(signature, parallel=parallel, **_OPTIONS)(function)
+        store.COUNTS.compiles += 1
+        exported = linker.export(compiled)
+        if exported is None:  # Numba's internals have moved: do without the disk
+            compiled = numba.cfunc(signature, parallel=parallel, error_model="numpy")(function)
+            address = compiled.address
+        else:
+            address, payload = exported
+            store.save(machine.target(), self.name, payload)
+        _keep_alive.append(compiled)
+        return address
+
+    def _load(self) -> int | None:
+        payload = store.load(machine.target(), self.name)
+        address = None if payload is None else linker.link(payload)
+        store.COUNTS.disk_loads += address is not None
+        return address
+
+
+def kernel(factory: Function, parallel: bool = False) -> Callable[..., Kernel]:
+    """Register a function from compile-time constants to a kernel's Python source function."""
+    _factories[factory.__name__] = factory, parallel
+
+    @wraps(factory)
+    def specialise(*constants: int | str) -> Kernel:
+        return Kernel(factory.__name__, constants)
+
+    return specialise
+
+
+def parallel_kernel(factory: Function) -> Callable[..., Kernel]:
+    return kernel(factory, parallel=True)
+
+
+def inlined(like: Function, resolve: Function, skip: int = 0) -> Function:
+    """An intrinsic with the parameters of `like`, after the first `skip`.
+
+    `resolve(context, arguments)` gives its signature and code generator. Integer arguments are
+    all int64 by then; as literals, each value would be compiled anew.
+    """
+
+    def widen_and_resolve(context: Any, *arguments: Any) -> Any:
+        return resolve(context, tuple(map(_widened, arguments)))
+
+    names = like.__code__.co_varnames[skip : like.__code__.co_argcount]
+    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("_context", *names)]
+    widen_and_resolve.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    widen_and_resolve.__name__ = like.__name__
+    return intrinsic(widen_and_resolve)
+
+
+def _widened(argument: Any) -> Any:
+    integers = (types.Integer, types.Boolean)
+    if isinstance(argument, types.Tuple | types.UniTuple):
+        plain = all(isinstance(item, integers) for item in argument)
+        return types.UniTuple(types.int64, len(argument)) if plain else argument
+    return types.int64 if isinstance(argument, integers) else argument
+
+
+def helper(function: Function) -> Function:
+    """A function that is inlined into the kernels that call it."""
+
+    @cache  # and not before it is needed, to keep the import quick
+    def callee() -> Any:
+        compiled = numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        _keep_alive.append(compiled)
+        return types.Dispatcher(compiled)
+
+    def resolve(context: Any, arguments: Any) -> Any:
+        signature = callee().get_call_type(context, arguments, {})
+
+        def generate(target: Any, builder: Any, _: Any, values: Any) -> Any:
+            return target.get_function(callee(), signature)(builder, values)
+
+        return signature, generate
+
+    return inlined(function, resolve)
+
+
+def macro(function: Function) -> Function:
+    """A helper that is inlined before typing, so that its stack space is its caller's."""
+    return numba.njit(inline="always", **_OPTIONS)(function)

@@ -1,0 +1,151 @@
+"""Combining words: in order within a thread, or atomically in memory."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from numba_tfops._codegen.arithmetic import Value, identity
+from numba_tfops._core.dtypes import ARG_FORMS, itemsize_of
+
+from .elements import Numbers, accumulator_of, join, split
+from .intrinsics import (
+    FLAG,
+    I1,
+    I32,
+    I64,
+    INT,
+    INTS,
+    VOID,
+    Builder,
+    Function,
+    add_atomically,
+    emitted,
+    load,
+    pointer,
+    record,
+    resized,
+    store,
+    words,
+)
+
+
+class Reducer(NamedTuple):
+    """A fold over words. Its state is an accumulator and, for the arg forms, the winning entry."""
+
+    empty: Function  # ()
+    start: Function  # (words)
+    step: Function  # (state, words, entry)
+    result: Function  # (state), as words
+    finish: Function  # (address, state, count, entries, position_mask), which stores the result
+
+
+@cache
+def reducer(op: str, element: str, lanes: int) -> Reducer:
+    wide, width = accumulator_of(element), itemsize_of(element) * lanes
+    state_type: Any = record(words(itemsize_of(wide) * lanes), INT)
+    combiner = {"mean": "add"}.get(op, op.removeprefix("arg"))
+
+    @emitted(state_type)
+    def empty(b: Builder) -> Value:
+        data = identity(combiner, np.dtype(wide)).tobytes() * lanes
+        return [[I32(int(x)) for x in np.frombuffer(data.ljust(4, b"\0"), np.int32)], I64(-1)]
+
+    @emitted(state_type, words(width))
+    def start(b: Builder, data: list[Value]) -> Value:
+        return [Numbers(b, wide).encode(Numbers(b, element).decode(data, lanes)), I64(-1)]
+
+    @emitted(state_type, state_type, words(width), INT)
+    def step(b: Builder, state: Value, data: list[Value], entry: Value) -> Value:
+        numbers, winner = Numbers(b, wide), state[1]
+        old, new = numbers.decode(state[0], lanes), Numbers(b, element).decode(data, lanes)
+        if op not in ARG_FORMS:
+            pairs = zip(old, new, strict=True)
+            return [
+                numbers.encode([numbers.combine(combiner, numbers.kind, *p) for p in pairs]),
+                winner,
+            ]
+        is_first = b.icmp_signed("<", winner, I64(0))
+        wins = b.or_(is_first, numbers.beats(combiner, numbers.kind, *new, *old))
+        return [numbers.encode([b.select(wins, *new, *old)]), b.select(wins, entry, winner)]
+
+    def narrowed(b: Builder, state: Value) -> Value:
+        return Numbers(b, element).encode(Numbers(b, wide).decode(state[0], lanes))
+
+    @emitted(VOID, INT, state_type, INT, INTS, INT)
+    def finish(
+        b: Builder, at: Value, state: Value, count: Value, entries: Value, mask: Value
+    ) -> None:
+        if op in ARG_FORMS:
+            store(b, at, 8, join(b, [b.and_(b.load(b.gep(entries, [state[1]])), mask)]))
+            return
+        if op == "mean":
+            numbers = Numbers(b, wide)
+            divisor = b.sitofp(count, numbers.float_type)
+            means = [b.fdiv(total, divisor) for total in numbers.scalars(state[0], lanes)]
+            state = [join(b, [numbers.to_bits(mean) for mean in means])]
+        store(b, at, width, narrowed(b, state))
+
+    return Reducer(empty, start, step, emitted(words(width), state_type)(narrowed), finish)
+
+
+@cache
+def applier(op: str, element: str, lanes: int) -> Function:
+    """`(address, words)`, which combines them into memory, in no order. It tells if all is well.
+
+    "update" is a plain store, and "div" only looks for a zero.
+    """
+    itemsize = itemsize_of(element)
+
+    @emitted(FLAG, INT, words(itemsize * lanes))
+    def apply(b: Builder, address: Value, data: list[Value]) -> Value:
+        numbers = Numbers(b, element)
+        if op == "update":
+            store(b, address, itemsize * lanes, data)
+        elif op == "div":
+            (divisor,) = numbers.scalars(data, lanes)
+            return b.icmp_unsigned("!=", divisor, divisor.type(0))
+        elif op in ("add", "sub"):
+            values = numbers.scalars(data, lanes)
+            negate = numbers.builder.fneg if numbers.kind in "fc" else b.neg
+            add_atomically(b, address, values if op == "add" else [negate(x) for x in values])
+        else:
+            # A stale value is a safe filter: a cell only ever moves one way.
+            seen = split(b, load(b, address, itemsize * lanes), itemsize, lanes)
+            for lane, new in enumerate(numbers.decode(data, lanes)):
+                with b.if_then(
+                    b.icmp_unsigned("!=", _merged(numbers, op, seen[lane], new), seen[lane])
+                ):
+                    _swap_in(b, numbers, op, b.add(address, I64(lane * itemsize)), new)
+        return I1(1)
+
+    return apply
+
+
+def _merged(numbers: Numbers, op: str, bits: Value, new: Value) -> Value:
+    return numbers.to_bits(numbers.combine(op, numbers.kind, numbers.from_bits(bits), new))
+
+
+def _swap_in(b: Builder, numbers: Numbers, op: str, address: Value, new: Value) -> None:
+    """Compare and swap the bits of the word that holds a cell, until the cell needs no change."""
+    word = I64 if numbers.part_width == 8 else I32
+    within = b.and_(address, I64(3))
+    cell, shift = pointer(b, b.sub(address, within), word), resized(b, b.mul(within, I64(8)), word)
+    first, entry = b.load(cell), b.block
+    look, swap, done = (b.append_basic_block(name) for name in ("look", "swap", "done"))
+    b.branch(look)
+
+    b.position_at_end(look)
+    seen = b.phi(word)
+    old = b.trunc(b.lshr(seen, shift), ir.IntType(8 * numbers.part_width))
+    change = b.shl(b.zext(b.xor(old, _merged(numbers, op, old, new)), word), shift)
+    b.cbranch(b.icmp_unsigned("==", change, word(0)), done, swap)
+
+    b.position_at_end(swap)
+    outcome = b.cmpxchg(cell, seen, b.xor(seen, change), "monotonic", "monotonic")
+    found = b.extract_value(outcome, 0)
+    b.cbranch(b.icmp_unsigned("==", found, seen), done, look)
+    seen.add_incoming(first, entry)
+    seen.add_incoming(found, swap)
+    b.position_at_end(done)

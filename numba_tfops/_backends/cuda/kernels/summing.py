@@ -1,0 +1,59 @@
+"""Kernels that add dense arrays, `lanes` elements a thread, from byte `start` up to byte `end`."""
+
+from typing import Any
+
+from numba_tfops._core.dtypes import itemsize_of
+
+from ..tuning import SUM_GROUP
+from .combiners import reducer
+from .intrinsics import (
+    INTS,
+    Kernel,
+    first_item,
+    ints,
+    kernel,
+    least,
+    loader,
+    registers,
+    storer,
+    words,
+)
+
+
+def sum_few(count: int, element: str, lanes: int) -> Kernel:
+    width = itemsize_of(element) * lanes
+    read, write = loader(width), storer(width)
+    _, begin, step, total, _ = reducer("add", element, lanes)
+
+    @kernel(others=ints(count - 1))
+    def run(result: int, start: int, end: int, first: int, others: Any) -> None:
+        at = start + first_item(1) * width
+        if at < end:
+            state = begin(read(first + at))
+            for other in others:
+                state = step(state, read(other + at), 0)
+            write(result + at, total(state))
+
+    return run
+
+
+def sum_many(element: str, lanes: int) -> Kernel:
+    """The running sum stays in registers, so any number of inputs is still one pass."""
+    width = itemsize_of(element) * lanes
+    read, write, new_data = loader(width), storer(width), registers(words(width), SUM_GROUP)
+    _, begin, step, total, _ = reducer("add", element, lanes)
+
+    @kernel(inputs=INTS)
+    def run(result: int, start: int, end: int, inputs: Any, count: int) -> None:
+        at, data = start + first_item(1) * width, new_data()
+        if at < end:
+            state = begin(read(inputs[0] + at))
+            for group in range(1, count, SUM_GROUP):
+                for turn in range(SUM_GROUP):
+                    data[turn] = read(inputs[least(group + turn, count - 1)] + at)
+                for turn in range(SUM_GROUP):
+                    if group + turn < count:
+                        state = step(state, data[turn], 0)
+            write(result + at, total(state))
+
+    return run

@@ -1,0 +1,1 @@
+"""Layouts in, launches out. Plans never see data."""

@@ -1,0 +1,130 @@
+"""Choose the kernels of a scatter: pure integer logic."""
+
+from functools import lru_cache
+from math import prod
+from typing import NamedTuple
+
+from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.dtypes import ARG_FORMS, HALVES, KINDS, itemsize_of
+from numba_tfops._core.types import Shape
+from numba_tfops._core.views import Axis, broadcast_strides, merged
+
+from .. import tuning
+from ..indices import View
+from ..runtime.compiler import Capability
+from ..tuning import LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
+from .walks import Slots, Spec, alignment, divisor, sign_free, steps
+
+_INT32_MAX = 2**31 - 1
+_VECTOR_ATOMICS = (9, 0)
+_RANK_STEP = 4  # ranks above 1 are rare, so they share kernels
+
+
+def method_of(op: str, element: str, deterministic: bool, count: int, rows: int) -> str:
+    """ "claim" for the last update alone, "atomic" for any order, or "sort" for index order.
+
+    Integer products and 8- and 16-bit sums commute too. But the GPU has no atomic for them, and
+    compare-and-swap takes quadratic time on a hot row, so they are sorted.
+    """
+    kind = KINDS[element]
+    if max(count, rows) >= _INT32_MAX or op in ("mean", "div", *ARG_FORMS):
+        return "sort"
+    if op == "update":
+        few_rows = rows <= max(tuning.CLAIM_ROWS, tuning.CLAIM_ROWS_PER_UPDATE * count)
+        return "claim" if few_rows else "sort"
+    if op in ("min", "max") or kind == "b":
+        return "atomic"
+    if op == "mul" or element in HALVES or itemsize_of(element) < 4:
+        return "sort"
+    return "sort" if kind in "fc" and deterministic else "atomic"
+
+
+class Pass(NamedTuple):
+    """One kernel over the updates, which takes `slots` after their address and the target's."""
+
+    spec: Spec
+    columns: int  # its threads or blocks for each row
+    slots: Slots
+
+
+class Geometry(NamedTuple):
+    target: View
+    updates: View
+    outer: Shape  # of the positions
+    depth: int
+    aligned: int  # the alignment that the two arrays' addresses share
+
+
+def _axes(geometry: Geometry) -> tuple[list[Axis], list[Axis], list[Axis]]:
+    """The loops by row, by position and by column."""
+    target, updates, outer, depth, _ = geometry
+    rank = len(outer) + len(target.shape) - depth
+    strides = broadcast_strides(updates.shape, updates.strides, rank)
+    return (
+        merged(map(Axis, target.shape[:depth], target.strides, [0] * depth)),
+        merged(map(Axis, outer, strides, [0] * len(outer))),
+        merged(map(Axis, target.shape[depth:], target.strides[depth:], strides[len(outer) :])),
+    )
+
+
+def _lanes(geometry: Geometry, most: int) -> int:
+    """How many neighbouring elements of a row one access may take."""
+    rows, positions, columns = _axes(geometry)
+    itemsize = geometry.updates.dtype.itemsize
+    total = prod(geometry.outer) * prod(axis.size for axis in columns) * itemsize
+    if total < tuning.SMALL_BYTES or not columns or columns[-1][1:] != (itemsize, itemsize):
+        return 1
+    strides = (x for axis in rows + positions + columns[:-1] for x in axis[1:])
+    return min(alignment(geometry.aligned, columns[-1].size * itemsize, *strides) // itemsize, most)
+
+
+def _walks(geometry: Geometry, lanes: int) -> tuple[int, int, Slots]:
+    """The kernel's rank, the number of columns, and the three walks."""
+    rows, positions, columns = _axes(geometry)
+    if lanes > 1:
+        size, target, source = columns.pop()
+        columns = merged([*columns, Axis(size // lanes, target * lanes, source * lanes)])
+    rank = max(map(len, (rows, positions, columns)))
+    rank = 1 if rank <= 1 else -(-rank // _RANK_STEP) * _RANK_STEP
+    slots = tuple(x for axes in (rows, positions, columns) for x in steps(axes, rank))
+    return rank, prod(axis.size for axis in columns), slots
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def plan_spread(op: str, element: str, geometry: Geometry, capability: Capability) -> Pass:
+    """An unordered pass. "div" only looks for zero divisors."""
+    itemsize = itemsize_of(element)
+    if element == "bool" and op != "update":
+        op = {"add": "max", "mul": "min"}.get(op, op)
+    if op == "update":
+        lanes = _lanes(geometry, VECTOR)
+        element, lanes = "uint8", lanes * itemsize
+    elif op in ("min", "max"):
+        lanes = _lanes(geometry, MAX_SCATTER_LANES)
+    elif element in ("float32", "complex64") and capability >= _VECTOR_ATOMICS:
+        lanes = _lanes(geometry, VECTOR)
+        lanes = lanes if lanes * itemsize == VECTOR else 1
+    else:
+        element, lanes = sign_free(element), 1
+    rank, columns, slots = _walks(geometry, lanes // itemsize if op == "update" else lanes)
+    spec = Spec("scattering.spread", (op, element, lanes, rank))
+    return Pass(spec, columns, slots + divisor(columns))
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def plan_fold(op: str, element: str, geometry: Geometry) -> tuple[Pass, Pass]:
+    """The ordered passes over the short runs and over the long ones."""
+    if op == "update":  # on the bits, which widening a half might not keep
+        element = {1: "uint8", 2: "uint16"}.get(itemsize_of(element), element)
+    if op in ("update", "add", "sub", "mul"):
+        element = sign_free(element)
+    lanes = 1 if op in ARG_FORMS else _lanes(geometry, MAX_SCATTER_LANES)
+    rank, columns, slots = _walks(geometry, lanes)
+    spec = Spec("scattering.fold", (op, element, lanes, rank))
+    short = Pass(spec, columns, slots + divisor(columns))
+
+    rank, columns, slots = _walks(geometry, 1)
+    bits = (min(columns, LONG_COLUMNS) - 1).bit_length()
+    bands = -(-columns >> bits)
+    spec = Spec("scattering.fold_long", (op, element, rank))
+    return short, Pass(spec, bands, (*slots, *divisor(bands), bits, columns))

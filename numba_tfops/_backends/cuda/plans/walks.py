@@ -1,0 +1,68 @@
+"""Kernel arguments that replace division by multiplication. `kernels.addressing` reads them."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.views import Axis
+
+from ..tuning import BLOCK, VECTOR
+
+Slots = tuple[int, ...]  # kernel arguments, each an int64
+
+
+class Spec(NamedTuple):
+    """One kernel: its factory in `kernels`, as "module.function", and that factory's arguments."""
+
+    factory: str
+    constants: tuple[Any, ...] = ()
+
+
+def blocks_for(items: int, per_thread: int = 1) -> int:
+    return -(-items // (BLOCK * per_thread))
+
+
+def alignment(*offsets: int) -> int:
+    """The widest access that addresses made of these offsets allow."""
+    return gcd(VECTOR, *offsets)
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def divisor(size: int) -> Slots:
+    """(size, m, s), where `n // size == (2 * n * m) >> (64 + s)` for every n below 2**63."""
+    shift = (size - 1).bit_length()
+    multiplier = -(-(1 << 63 + shift) // size)
+    return size, multiplier - (1 << 64), shift  # its top bit is always set
+
+
+def steps(axes: Sequence[Axis], rank: int) -> Slots:
+    """A walk of `rank` loops over `axes`, outermost first.
+
+    An item's offset is its number times the inner stride, plus a carry each time that an axis
+    wraps around. So the kernel needs quotients but no remainders.
+    """
+    padded = [*reversed(axes), *[Axis(1, 0, 0)] * (rank - len(axes))]
+    inner = padded[0]
+    slots = [inner.target, inner.source]
+    for axis in padded[1:]:
+        slots += divisor(inner.size)[1:]
+        slots += [axis[side] - inner.size * inner[side] for side in (1, 2)]
+        inner = axis
+    return tuple(slots)
+
+
+def pattern(value: np.ndarray | None, address: int = 0) -> Slots:
+    """The 16 aligned bytes that repeat `value`, or zero, from `address` on."""
+    if value is None:
+        return 0, 0
+    repeated = value.tobytes() * (2 * VECTOR // value.itemsize)
+    return tuple(memoryview(repeated[-address % VECTOR :][:VECTOR]).cast("q"))
+
+
+def sign_free(element: str) -> str:
+    """Wrapping sums and products have the same bits for either sign, so they share a kernel."""
+    return f"u{element}" if element.startswith("int") else element

@@ -1,0 +1,1 @@
+"""The compiler, the driver and the array libraries."""

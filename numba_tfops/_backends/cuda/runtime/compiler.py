@@ -1,0 +1,87 @@
+"""From a spec to a cubin, by way of the disk. Nothing here needs a GPU."""
+
+import hashlib
+import importlib
+import importlib.metadata
+import re
+from functools import cache
+from typing import Any
+
+from numba_tfops._codegen import store
+from numba_tfops._core.locks import ForkSafeLock
+
+from ..plans.walks import Spec
+
+Capability = tuple[int, int]
+COMPILING = ForkSafeLock()
+
+
+def entry_name(spec: Spec) -> str:
+    """The kernel's name in its cubin, and so in a profiler."""
+    return f"tfo_{spec.factory.partition('.')[2]}"
+
+
+def build(spec: Spec) -> Any:
+    module, _, name = spec.factory.partition(".")
+    factories = importlib.import_module(f"..kernels.{module}", __package__)
+    return getattr(factories, name)(*spec.constants)
+
+
+def compile_ptx(spec: Spec, capability: Capability) -> str:
+    function, signature, bounds = build(spec)
+    from numba import cuda
+
+    ptx, _ = cuda.compile_ptx(
+        function, signature, cc=capability, debug=False, opt=True, launch_bounds=bounds
+    )
+    (mangled,) = re.findall(r"\.entry\s+([\w$]+)", ptx)
+    return ptx.replace(mangled, entry_name(spec))
+
+
+def assemble(ptx: str, capability: Capability) -> bytes:
+    from cuda.bindings import nvjitlink
+
+    linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
+    try:
+        source = ptx.encode() + b"\0"
+        nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel.ptx")
+        nvjitlink.complete(linker)
+        image = bytearray(nvjitlink.get_linked_cubin_size(linker))
+        nvjitlink.get_linked_cubin(linker, image)
+    except nvjitlink.nvJitLinkError as error:
+        log = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, log)
+        error.add_note(log.decode(errors="replace").rstrip("\0"))
+        raise
+    finally:
+        nvjitlink.destroy(linker)
+    return bytes(image)
+
+
+@cache
+def _target(capability: Capability) -> str:
+    from cuda.bindings import nvjitlink
+
+    numba_cuda = importlib.metadata.version("numba-cuda")
+    return "cuda-sm{}{}-{}-toolkit{}.{}".format(*capability, numba_cuda, *nvjitlink.version())
+
+
+def _name(spec: Spec) -> str:
+    return f"{entry_name(spec)}-{hashlib.sha256(repr(spec).encode()).hexdigest()[:24]}"
+
+
+def is_stored(spec: Spec, capability: Capability) -> bool:
+    return store.contains(_target(capability), _name(spec))
+
+
+def cubin(spec: Spec, capability: Capability) -> bytes:
+    key = _target(capability), _name(spec)
+    with COMPILING.lock:
+        image = store.load(*key)
+        if image is not None:
+            store.COUNTS.disk_loads += 1
+            return image
+        image = assemble(compile_ptx(spec, capability), capability)
+        store.COUNTS.compiles += 1
+        store.save(*key, image)
+        return image

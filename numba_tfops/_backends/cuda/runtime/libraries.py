@@ -1,0 +1,208 @@
+"""How each library describes its arrays, names its current stream and allocates."""
+
+import importlib
+import sys
+from abc import ABC, abstractmethod
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.arrays import check_no_grad, check_torch_writable, is_instance
+from numba_tfops._core.dtypes import dtype_of
+from numba_tfops._core.types import Shape
+from numba_tfops._core.views import dense_strides
+
+from ..array import GpuArray
+from . import driver
+
+_LEGACY_STREAM = 1  # the array interface's name for stream 0
+
+
+class Library(ABC):
+    @abstractmethod
+    def ordinal(self, value: Any) -> int | None:
+        """The GPU that holds `value`, or None if it has no memory to tell by."""
+
+    @abstractmethod
+    def stream(self, value: Any) -> int:
+        """The stream on which work on `value` is in order."""
+
+    @abstractmethod
+    def describe(self, value: Any, name: str) -> GpuArray: ...
+
+    @abstractmethod
+    def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
+        """A new array and its address. It may be dropped while its stream still has work on it."""
+
+    @abstractmethod
+    def view(self, array: GpuArray) -> Any:
+        """The library's own array over the same memory."""
+
+    def inherit_stream(self, result: Any, argument: Any) -> None:  # noqa: B027
+        """For a library whose arrays each carry a stream."""
+
+    def check_writable(self, value: Any, name: str) -> None:  # noqa: B027
+        """Refuse an array that the library does not let anyone change."""
+
+    def mark_written(self, value: Any) -> None:  # noqa: B027
+        """For a library that tracks changes."""
+
+
+class CuPy(Library):
+    def ordinal(self, value: Any) -> int | None:
+        return value.device.id
+
+    def stream(self, value: Any) -> int:
+        return sys.modules["cupy"].cuda.get_current_stream(value.device.id).ptr
+
+    def describe(self, value: Any, name: str) -> GpuArray:
+        return GpuArray(value.data.ptr, value.shape, value.strides, value.dtype, value)
+
+    def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
+        cupy = sys.modules["cupy"]
+        with cupy.cuda.Device(ordinal):
+            array = cupy.empty(shape, dtype)
+        return array, array.data.ptr
+
+    def view(self, array: GpuArray) -> Any:
+        memory = array.owner.data
+        if array.size:
+            memory = memory + (array.address - memory.ptr)
+        return sys.modules["cupy"].ndarray(array.shape, array.dtype, memory, array.strides)
+
+
+class Torch(Library):
+    def ordinal(self, value: Any) -> int | None:
+        return value.get_device()
+
+    def stream(self, value: Any) -> int:
+        return sys.modules["torch"].cuda.current_stream(value.get_device()).cuda_stream
+
+    def describe(self, value: Any, name: str) -> GpuArray:
+        check_no_grad(value, name)
+        if value.layout != sys.modules["torch"].strided or value.is_nested:
+            raise TypeError(f"{name} must be a dense tensor, got a sparse or nested one")
+        if value.is_conj() or value.is_neg():
+            value = value.resolve_conj().resolve_neg()
+        dtype = _numpy_dtype(value.dtype, name)
+        strides = tuple(step * dtype.itemsize for step in value.stride())
+        return GpuArray(value.data_ptr(), tuple(value.shape), strides, dtype, value)
+
+    def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
+        # An integer device is a GPU's ordinal.
+        tensor = sys.modules["torch"].empty(shape, dtype=_torch_dtype(dtype), device=ordinal)
+        return tensor, tensor.data_ptr()
+
+    def view(self, array: GpuArray) -> Any:
+        if min(array.strides, default=0) < 0:
+            raise ValueError(
+                "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
+            )
+        tensor, itemsize = array.owner.detach(), array.itemsize
+        skipped = (array.address - tensor.data_ptr()) // itemsize if array.size else 0
+        strides = [step // itemsize for step in array.strides]
+        return tensor.as_strided(array.shape, strides, tensor.storage_offset() + skipped)
+
+    def check_writable(self, value: Any, name: str) -> None:
+        check_torch_writable(value, name)
+
+    def mark_written(self, value: Any) -> None:
+        sys.modules["torch"].autograd.graph.increment_version(value)
+
+
+# `dtype.name` and its inverse each take microseconds.
+_NUMPY_DTYPES: dict[Any, np.dtype] = {}
+
+
+def _numpy_dtype(dtype: Any, name: str) -> np.dtype:
+    if dtype not in _NUMPY_DTYPES:
+        _NUMPY_DTYPES[dtype] = dtype_of(dtype, f"the dtype of {name}")
+    return _NUMPY_DTYPES[dtype]
+
+
+@cache
+def _torch_dtype(dtype: np.dtype) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
+
+
+class Interface(Library):
+    """Anything else with `__cuda_array_interface__`. Results are Numba's device arrays."""
+
+    def ordinal(self, value: Any) -> int | None:
+        address = value.__cuda_array_interface__["data"][0]
+        return driver.load().ordinal_of(address) if address else None
+
+    def stream(self, value: Any) -> int:
+        stream = value.__cuda_array_interface__.get("stream") or 0
+        return 0 if stream == _LEGACY_STREAM else stream
+
+    def describe(self, value: Any, name: str) -> GpuArray:
+        facts = value.__cuda_array_interface__
+        if facts.get("mask") is not None:
+            raise TypeError(f"{name} is a masked array, whose mask would be lost")
+        shape, typestr = tuple(map(int, facts["shape"])), facts["typestr"]
+        # bfloat16 has no type string of its own.
+        is_bfloat16 = typestr == "<V2" or "bfloat16" in str(getattr(value, "dtype", ""))
+        dtype = dtype_of("bfloat16" if is_bfloat16 else typestr)
+        strides = tuple(map(int, facts.get("strides") or dense_strides(shape, dtype.itemsize)))
+        return GpuArray(facts["data"][0] or 0, shape, strides, dtype, value)
+
+    def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
+        cuda = _numba_cuda()
+        with cuda.gpus[ordinal]:
+            array = cuda.device_array(shape, dtype)
+        return array, array.__cuda_array_interface__["data"][0]
+
+    def view(self, array: GpuArray) -> Any:
+        facts = {
+            "shape": array.shape,
+            "strides": array.strides,
+            "typestr": array.dtype,
+            "data": (array.address, False),
+            "version": 3,
+        }
+        cuda = _numba_cuda()
+        with cuda.gpus[self.ordinal(array.owner) or 0]:
+            return cuda.from_cuda_array_interface(facts, array.owner, sync=False)
+
+    def inherit_stream(self, result: Any, argument: Any) -> None:
+        if not (handle := self.stream(argument)):
+            return
+        if getattr(argument, "__cuda_ndarray__", False):
+            result.stream = argument.stream
+        else:
+            result.stream = _numba_cuda().external_stream(handle)
+            result.stream.owner = argument  # a stream need only live as long as its array
+
+    def check_writable(self, value: Any, name: str) -> None:
+        facts = value.__cuda_array_interface__
+        if facts["data"][1]:
+            shape = facts["shape"]
+            raise ValueError(f"{name} must be writable, got a read-only array of shape {shape}")
+
+
+def _numba_cuda() -> Any:
+    importlib.import_module("..kernels", __package__)  # which makes numba-cuda importable
+    return importlib.import_module("numba.cuda")
+
+
+CUPY, TORCH, INTERFACE = CuPy(), Torch(), Interface()
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def _library_by_type(kind: type) -> Library | None:
+    for module, name, library in (("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)):
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return library
+    return None
+
+
+def library_of(value: Any) -> Library | None:
+    """None for anything that is not on a GPU."""
+    kind: type = type(value)
+    if library := _library_by_type(kind):
+        return library if library is CUPY or value.is_cuda else None
+    on_gpu = not is_instance(value, "jax", "Array") and hasattr(value, "__cuda_array_interface__")
+    return INTERFACE if on_gpu else None

@@ -1,0 +1,40 @@
+"""Launch the sum of many arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from numba_tfops._core.dtypes import element_of, native
+
+from . import tuning
+from .array import GpuArray
+from .plans.walks import Spec, alignment, blocks_for, sign_free
+from .queue import INT64, Queue
+from .tuning import MAX_FUSED, MAX_SUM_LANES
+
+
+def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
+    """A thread reads its element of every input before it writes, so `result` may be one."""
+    if len(inputs) == 1 or not result.size:
+        queue.assign(result, inputs[0])
+        return
+    if not queue.can_compute_on(result):
+        staged = queue.empty(result.shape, native(result.dtype))
+        add(queue, staged, inputs)
+        queue.copy(result, staged)
+        return
+    inputs = [queue.computable(array, dense=True) for array in inputs]
+    addresses = [array.address for array in inputs]
+    element, itemsize = sign_free(element_of(result.dtype) or ""), result.itemsize
+    end, lanes = result.size * itemsize, 1
+    if end >= tuning.SMALL_BYTES:
+        lanes = min(alignment(result.address, *addresses) // itemsize, MAX_SUM_LANES)
+    fused = len(inputs) <= MAX_FUSED
+    table = None if fused else queue.upload(np.array(addresses, INT64))
+    slots = (table.address, len(inputs)) if table else addresses
+    tail = end - end % (lanes * itemsize)
+    for start, stop, each in (0, tail, lanes), (tail, end, 1):
+        if blocks := blocks_for((stop - start) // (each * itemsize)):
+            few, many = (len(inputs), element, each), (element, each)
+            spec = Spec("summing.sum_few", few) if fused else Spec("summing.sum_many", many)
+            queue.launch(spec, blocks, result.address, start, stop, *slots)

@@ -1,0 +1,134 @@
+"""The ops whose result takes each chunk from one chunk of each input."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._core.casting import cast
+from numba_tfops._core.types import Array, Shape, Subscript
+
+from .chunks import blocks, capped, common, edges
+from .graph import Graph, chunk_limit
+
+
+def materialise(source: Array, shape: Shape) -> Array:
+    return _chunkwise("copy", _materialise, [source], shape, source.dtype)
+
+
+def converted(source: Array, dtype: np.dtype, name: str) -> Array:
+    return _chunkwise("cast", partial(_cast, name), [source], source.shape, dtype)
+
+
+def add_n(inputs: Sequence[Array]) -> Array:
+    return _chunkwise("add_n", _add, inputs, inputs[0].shape, inputs[0].dtype)
+
+
+def stack(components: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:
+    return _chunkwise("stack", _stack, components, shape, dtype, (len(components),))
+
+
+def zeros(shape: Shape, dtype: np.dtype) -> Array:
+    return _chunkwise("zeros", _zeros, [], shape, dtype)
+
+
+def _chunkwise(
+    op: str,
+    function: Callable[..., np.ndarray],
+    inputs: Sequence[Array],
+    shape: Shape,
+    dtype: np.dtype,
+    tail: Shape = (),
+) -> Array:
+    """`function(shape, dtype, *chunks)` over inputs that broadcast to `shape`. It adds `tail`."""
+    chunks = common(shape, *(array.chunks for array in inputs))
+    if all(array.shape != shape for array in inputs):  # no input's chunks bound the result's
+        chunks = capped(chunks, chunk_limit(dtype.itemsize))
+    graph = Graph(op, function, list(inputs), chunks, dtype)
+    readers = [graph.reader(array, chunks, "an input") for array in inputs]
+    for at, _, extent in blocks(chunks):
+        arguments = (read(at) for read in readers)
+        graph.output(at + (0,) * len(tail), partial(function, extent, dtype), *arguments)
+    return graph.array(chunks + tuple((size,) for size in tail), dtype)
+
+
+def replace(source: Array, where: Subscript, value: Array) -> Array:
+    ranges, value = _ascending(source.shape, where, value)
+    # For each axis, the chunks that the slice crosses: their number among those, and its part.
+    crossed: list[dict[int, tuple[int, slice]]] = []
+    value_chunks = []
+    for taken, sizes in zip(ranges, source.chunks, strict=True):
+        parts = {}
+        counts: list[int] = []
+        for number, (low, high) in enumerate(pairwise(edges(sizes))):
+            if part := taken[bisect_left(taken, low) : bisect_left(taken, high)]:
+                parts[number] = len(counts), slice(part[0] - low, part[-1] - low + 1, part.step)
+                counts.append(len(part))
+        crossed.append(parts)
+        value_chunks.append(tuple(counts))
+    if not all(crossed):
+        return materialise(source, source.shape)
+
+    graph = Graph("replace", source, ranges, value)
+    read_source = graph.reader(source, source.chunks, "input")
+    read_value = graph.reader(value, tuple(value_chunks), "value")
+    for at, _, extent in blocks(source.chunks):
+        hits = [parts[i] for i, parts in zip(at, crossed, strict=True) if i in parts]
+        if len(hits) < len(at):
+            graph.output(at, partial(_materialise, extent, source.dtype), read_source(at))
+        else:
+            write = partial(_replace, (*(part for _, part in hits), ...))
+            graph.output(at, write, read_source(at), read_value(tuple(i for i, _ in hits)))
+    return graph.array(source.chunks, source.dtype)
+
+
+def _ascending(shape: Shape, where: Subscript, value: Array) -> tuple[list[range], Array]:
+    """The slice as a rising range along each axis, and `value` with its axes to match."""
+    at = where.index(...)
+    skipped = len(shape) - sum(item is not None for item in where) + 1
+    items = (*where[:at], *(slice(None),) * skipped, *where[at + 1 :])
+    rank = sum(item is None or isinstance(item, slice) for item in items)
+    value = value[(*(None,) * (rank - value.ndim), ...)]
+    ranges: list[range] = []
+    subscript: list[Any] = []
+    for item in items:
+        if item is None:
+            subscript.append(0)
+            continue
+        taken = range(shape[len(ranges)])[item]
+        if isinstance(taken, int):
+            ranges.append(range(taken, taken + 1))
+            subscript.append(None)
+        else:
+            direction = slice(None, None, -1 if taken.step < 0 else None)
+            ranges.append(taken[direction])
+            subscript.append(direction)
+    return ranges, value[(*subscript, ...)]
+
+
+def _materialise(shape: Shape, _dtype: np.dtype, chunk: np.ndarray) -> np.ndarray:
+    return HOST.materialise(chunk, shape, None)
+
+
+def _cast(name: str, _shape: Shape, dtype: np.dtype, chunk: np.ndarray) -> np.ndarray:
+    return cast(chunk, dtype, name)
+
+
+def _add(_shape: Shape, _dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:
+    return HOST.add_n(chunks, None)
+
+
+def _stack(shape: Shape, dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:
+    return HOST.stack_indices(chunks, shape, dtype)
+
+
+def _zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    return np.zeros(shape, dtype)
+
+
+def _replace(where: Subscript, chunk: np.ndarray, value: np.ndarray) -> np.ndarray:
+    return HOST.replace(chunk, where, value, None)

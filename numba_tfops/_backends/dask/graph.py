@@ -1,0 +1,94 @@
+"""Writing task graphs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+from dask import config
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.utils import parse_bytes
+
+from numba_tfops._core.arrays import as_array
+from numba_tfops._core.casting import cast
+from numba_tfops._core.types import Array, Shape
+
+from .chunks import Chunks
+
+Key: TypeAlias = tuple[Any, ...]
+
+
+def chunk_limit(item_bytes: int) -> int:
+    """How many items of this size fit in a chunk, under Dask's `array.chunk-size`."""
+    return max(1, parse_bytes(config.get("array.chunk-size")) // max(item_bytes, 1))
+
+
+def rechunked(array: Array, chunks: Chunks) -> Array:
+    if array.chunks == chunks:
+        return array
+    if not array.size:  # Dask leaves some empty arrays as they are
+        return da.from_array(np.empty(array.shape, array.dtype), chunks)
+    return array.rechunk(chunks)
+
+
+class Graph:
+    """The tasks of one op. Their names follow from `identity`: all that the result depends on."""
+
+    def __init__(self, op: str, *identity: Any) -> None:
+        self._op = op
+        self._token = tokenize(op, *identity)
+        self._tasks: dict[Key, Any] = {}
+        self._inputs: list[Array] = []
+
+    def reader(self, array: Array, chunks: Chunks, name: str) -> Callable[[Shape], Any]:
+        """A function from a place in `chunks` to the task argument for that chunk of `array`.
+
+        `array` broadcasts to the shape of `chunks`, and keeps its size-1 axes.
+        """
+        missing = len(chunks) - array.ndim
+        axes = zip(array.shape, chunks[missing:], strict=True)
+        own = tuple((1,) if size == 1 else sizes for size, sizes in axes)
+        array = rechunked(array, own)
+        self._inputs.append(array)
+
+        def read(at: Shape) -> Any:
+            at = tuple(i % len(sizes) for i, sizes in zip(at[missing:], own, strict=True))
+            shape = tuple(sizes[i] for i, sizes in zip(at, own, strict=True))
+            return partial(_as_declared, shape, array.dtype, name), (array.name, *at)
+
+        return read
+
+    def key(self, stage: str, at: Shape) -> Key:
+        return f"{self._op}_{stage}-{self._token}", *at
+
+    def task(self, stage: str, at: Shape, function: Callable[..., Any], *inputs: Any) -> Key:
+        """Add a task. Bind constants to `function`, since Dask may take them for keys."""
+        key = self.key(stage, at)
+        self._tasks[key] = (function, *inputs)
+        return key
+
+    def output(self, at: Shape, function: Callable[..., Any], *inputs: Any) -> None:
+        """Add the task that makes a chunk of the result."""
+        self._tasks[(self._name, *at)] = (function, *inputs)
+
+    def array(self, chunks: Chunks, dtype: np.dtype) -> Array:
+        graph = HighLevelGraph.from_collections(self._name, self._tasks, self._inputs)
+        return da.Array(graph, self._name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+    @property
+    def _name(self) -> str:
+        return f"{self._op}-{self._token}"
+
+
+def _as_declared(shape: Shape, dtype: np.dtype, name: str, chunk: Any) -> np.ndarray:
+    """Dask does not hold chunks to their declared shape and dtype, but the kernels trust both."""
+    if dtype.kind == "O" and not shape and not isinstance(chunk, np.ndarray):
+        array = np.empty((), dtype)
+        array[()] = chunk
+        return array
+    array = as_array(chunk, name)
+    if array.shape != shape:
+        raise ValueError(f"{name} declares a chunk of shape {shape}, but it has {array.shape}")
+    return cast(array, dtype, name)

@@ -1,0 +1,158 @@
+"""The graph of a scatter.
+
+The updates are cut into batches, in index order, and each batch into a piece for each chunk of the
+target. A chunk takes its pieces in turn, in a chain of tasks. That fixes the order of
+duplicates, and bounds what a task holds even when every update lands in one chunk.
+"""
+
+from functools import partial
+from math import prod
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.strided import zero_divisor
+from numba_tfops._core.dtypes import ARG_FORMS
+from numba_tfops._core.types import Array, Shape
+from numba_tfops._core.views import dense_strides
+
+from .chunks import Block, Chunks, blocks, capped, common, in_order, largest
+from .graph import Graph, Key, chunk_limit
+from .reducing import Piece, Reducer
+from .routing import Fault, Router, as_rows, first_fault, position_of, take_rows
+
+# A step of a chain takes the pieces of several batches, which saves tasks. If all the updates land
+# in one chunk it holds those batches whole, so they are few, and a small share of the total.
+MAX_STEP = 4
+MIN_STEPS = 16
+
+
+def result_chunks(shape: Shape, dtype: np.dtype, scatter: Scatter) -> Chunks:
+    """Chunks for `scatter_nd`: rows are cut where the updates' are, and no chunk is too large."""
+    rows = scatter.updates.chunks[scatter.indices.ndim - 1 :]
+    itemsize = max(dtype.itemsize, scatter.updates.dtype.itemsize)
+    return capped(common(shape, rows), chunk_limit(itemsize))
+
+
+def scatter_graph(
+    chunks: Chunks, dtype: np.dtype, scatter: Scatter, tensor: Array | None, fill: np.ndarray | None
+) -> Array:
+    """`tensor` with the updates applied; without one, the updates alone, and `fill`."""
+    op, indices, updates = scatter.op, scatter.indices, scatter.updates
+    shape, depth = tuple(map(sum, chunks)), indices.shape[-1]
+    router = Router(chunks[:depth], scatter.policy, shape, not scatter.positions)
+    batches = _batch_chunks(scatter, chunks[depth:])
+    graph = Graph("scatter_nd", op, tensor, indices, updates, fill, chunks, batches, vars(router))
+    routed = _route_batches(graph, router, scatter, batches, chunks[depth:])
+
+    read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
+    owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
+    reducers = {
+        at: Reducer(op, extent, depth, updates.dtype, tensor is None, fill)
+        for at, _, extent in blocks(chunks)
+    }
+    # The latest task of each chunk's chain.
+    tips: dict[Shape, Any] = {
+        at: (reducer.start, read_tensor(at)) if read_tensor else (reducer.start,)
+        for at, reducer in reducers.items()
+    }
+    earlier: list[Key] = []
+    rounds = _rounds(len(routed), prod(shape[:depth]) // max(1, largest(batches)))
+    for number, steps in enumerate(rounds):
+        keys = [key for step in steps for batch in step for key in routed[batch].values()]
+        faults = [graph.task("fault", key[1:], itemgetter(0), key) for key in keys]
+        final = number == len(rounds) - 1
+        check = graph.task(
+            f"check{number}", (0,), partial(first_fault, final=final), *earlier, *faults
+        )
+        earlier = [check]
+        for at, reducer in reducers.items():
+            pick = itemgetter(1 + owners[at[:depth]])
+            # `distributed` takes many tasks of one name, behind a single task, for roots, and lets
+            # them in as threads fall idle. So only a few chains, which fit in memory, run at once.
+            turn = graph.task(f"turn{number}", at, first_fault, check)
+            for step in steps:
+                pieces = [graph.task("piece", (*at, i), pick, routed[i][at[depth:]]) for i in step]
+                tips[at] = graph.task(
+                    "absorb", (*at, step[0]), reducer.absorb, tips[at], turn, *pieces
+                )
+            if final:
+                graph.output(at, reducer.finish, tips[at])
+            else:  # or Dask would finish one chain first, and keep the others' pieces meanwhile
+                earlier.append(graph.task("done", (*at, number), _nothing, tips[at]))
+    return graph.array(chunks, dtype)
+
+
+def _rounds(batches: int, per_round: int) -> list[list[range]]:
+    """The batches of each step of each round.
+
+    The chains move on together, a round at a time. With rounds as large as the target, one that has
+    spilled to disk is read back once per round, at no more cost than reading the updates.
+    """
+    size = min(MAX_STEP, 1 + batches // MIN_STEPS)
+    steps = [range(batches)[first : first + size] for first in range(0, batches, size)]
+    count = max(1, per_round // size)
+    return [steps[first : first + count] for first in range(0, len(steps), count)]
+
+
+def _nothing(_: object) -> None:
+    """A task that tells of another's end without passing on its data."""
+
+
+def _batch_chunks(scatter: Scatter, row_chunks: Chunks) -> Chunks:
+    """Chunks for the outer axes of the indices and the updates."""
+    indices, updates = scatter.indices, scatter.updates
+    outer = indices.shape[:-1]
+    row = zip(updates.shape[len(outer) :], row_chunks, strict=False)
+    width = max(1, prod(min(size, max(sizes)) for size, sizes in row))
+    if updates.shape[: len(outer)] == outer:  # keep to the size of chunk that the caller chose
+        limit = largest(updates.chunks) // width or 1
+    else:
+        limit = chunk_limit(width * updates.dtype.itemsize)
+    if not updates.size:
+        limit = largest(indices.chunks[:-1])
+    return in_order(common(outer, indices.chunks[:-1], updates.chunks[: len(outer)]), limit)
+
+
+def _route_batches(
+    graph: Graph, router: Router, scatter: Scatter, batches: Chunks, row_chunks: Chunks
+) -> list[dict[Shape, Key]]:
+    """For each batch and each chunk of its rows, a task that gives `(fault, *pieces)`."""
+    read_indices = graph.reader(scatter.indices, (*batches, (len(router.chunks),)), "indices")
+    read_updates = graph.reader(scatter.updates, batches + row_chunks, "updates")
+    outer = scatter.indices.shape[:-1]
+    return [
+        {
+            column.at: graph.task(
+                "route",
+                (step, *column.at),
+                partial(_route, router, scatter.op, outer, batch),
+                read_indices((*batch.at, 0)),
+                read_updates(batch.at + column.at),
+            )
+            for column in blocks(row_chunks)
+        }
+        for step, batch in enumerate(blocks(batches))
+    ]
+
+
+def _route(
+    router: Router, op: str, outer: Shape, batch: Block, indices: np.ndarray, updates: np.ndarray
+) -> tuple[Any, ...]:
+    fault, groups = router.route(indices, batch)
+    row = router.shape[len(router.chunks) :]
+    held = updates.shape[len(outer) :] if updates.ndim else (1,) * len(row)
+    updates = as_rows(np.broadcast_to(updates, batch.shape + held), len(outer))
+    if not fault and op == "div" and updates.dtype.kind in "iu" and all(row):
+        kept = np.concatenate([group.slots for group in groups])
+        zeros = kept[(updates == 0).any(tuple(range(1, updates.ndim)))[kept]]
+        if zeros.size:
+            position = position_of(zeros.min(), batch)
+            fault = Fault(position, zero_divisor(position))
+    first = sum(a * b for a, b in zip(batch.origin, dense_strides(outer, 1), strict=True))
+    return fault, *(
+        Piece(rows, take_rows(updates, slots), first + (slots if op in ARG_FORMS else slots[:0]))
+        for slots, rows in groups
+    )

@@ -1,0 +1,55 @@
+"""Pick the device for a call from its arguments."""
+
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._core.arrays import is_instance
+
+from .cpu.device import HOST
+from .device import Device
+from .torch import select_torch
+
+_HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
+# The device for arrays of no known library. A warm-up sets it, for its stand-in arrays.
+FALLBACK: ContextVar[Device] = ContextVar("fallback", default=HOST)
+
+
+def select(*values: Any) -> Device:
+    """The device for a call's array arguments, given with the main data argument first."""
+    for value in values:
+        if type(value) not in _HOST_TYPES:
+            return _select_foreign(values)
+    return HOST
+
+
+def _select_foreign(values: tuple[Any, ...]) -> Device:
+    # Indices may come as a tuple of arrays.
+    arrays = [x for value in values for x in (value if type(value) is tuple else (value,))]
+    if any(is_instance(x, "dask.array", "Array") for x in arrays):
+        return _dask()
+    on_gpu = [x for x in arrays if _is_on_gpu(x)]
+    if on_gpu:
+        from .cuda import select_gpu
+
+        return select_gpu(on_gpu)
+    if any(is_instance(x, "torch", "Tensor") for x in arrays):
+        return select_torch(arrays)
+    return FALLBACK.get()
+
+
+def _is_on_gpu(value: Any) -> bool:
+    if is_instance(value, "torch", "Tensor"):  # its interface raises if it requires grad
+        return value.is_cuda
+    if is_instance(value, "jax", "Array"):  # it defines the interface on every platform
+        return False
+    return hasattr(value, "__cuda_array_interface__")
+
+
+@lru_cache(1)
+def _dask() -> Device:
+    from .dask import DaskDevice
+
+    return DaskDevice()

@@ -1,0 +1,183 @@
+"""The one definition of each combiner, as LLVM IR, for every back end.
+
+Values are LLVM scalars or vectors. A bool is an 8-bit integer, a half has been widened to float32,
+and a complex number is a (real, imaginary) pair. Nothing here sets a fast-math flag.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from numba_tfops._core.casting import integer_range
+from numba_tfops._core.dtypes import kind_of
+
+Value = Any  # an llvmlite value, or a pair of them
+
+
+def identity(op: str, dtype: np.dtype) -> np.ndarray:
+    """The value that a reduction of the updates alone starts from."""
+    if op not in ("min", "max"):
+        return np.array(op == "mul").astype(dtype)
+    low, high = (-np.inf, np.inf) if kind_of(dtype) == "f" else integer_range(dtype)
+    return np.array(high if op == "min" else low, dtype)
+
+
+def like(value: Value, element: ir.Type) -> ir.Type:
+    """`element`, in as many lanes as `value` has."""
+    vector = isinstance(value.type, ir.VectorType)
+    return ir.VectorType(element, value.type.count) if vector else element
+
+
+def constant(of: ir.Type, number: float) -> ir.Constant:
+    if isinstance(of, ir.VectorType):
+        return ir.Constant(of, [of.element(number)] * of.count)
+    return of(number)
+
+
+class Arithmetic:
+    """Emits element arithmetic into `builder`. `kind` is a value of `_dtypes.KINDS`."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.builder = builder
+
+    def combine(self, op: str, kind: str, old: Value, new: Value) -> Value:
+        """`old <op> new`."""
+        if op == "update":
+            return new
+        if kind == "b":
+            either = op in ("add", "max")
+            join = self.builder.or_ if either else self.builder.and_
+            return self.builder.zext(join(self._truth(old), self._truth(new)), old.type)
+        if kind == "c":
+            return self._complex(op, old, new)
+        return self._float(op, old, new) if kind == "f" else self._integer(op, kind, old, new)
+
+    def beats(self, op: str, kind: str, new: Value, old: Value) -> Value:
+        """Whether `new` is strictly the better for "min" or "max". NaN is best; -0 is below +0."""
+        b = self.builder
+        relation = "<" if op == "min" else ">"
+        if kind == "b":
+            return b.icmp_unsigned(relation, self._truth(new), self._truth(old))
+        if kind != "f":
+            return (b.icmp_signed if kind == "i" else b.icmp_unsigned)(relation, new, old)
+        by_sign = b.icmp_signed(relation, self._bits(new), self._bits(old))
+        tie = b.and_(b.fcmp_ordered("==", new, old), by_sign)
+        better = b.or_(b.fcmp_unordered(relation, new, old), tie)
+        return b.and_(better, b.fcmp_ordered("ord", old, old))
+
+    def product(self, first: Value, second: Value) -> Value:
+        """A rounded float product. A back end whose compiler fuses it into a sum overrides this."""
+        return self.builder.fmul(first, second)
+
+    def widen(self, element: str, bits: Value) -> Value:
+        """A half, given as 16-bit integers, as float32."""
+        b = self.builder
+        word, single = like(bits, ir.IntType(32)), like(bits, ir.FloatType())
+        wide = b.zext(bits, word)
+        if element == "bfloat16":
+            return b.bitcast(b.shl(wide, constant(word, 16)), single)
+        magnitude = b.and_(wide, constant(word, 0x7FFF))
+        shifted = b.shl(magnitude, constant(word, 13))
+        normal = b.add(shifted, constant(word, (127 - 15) << 23))
+        special = b.or_(shifted, constant(word, 0x7F800000))
+        tiny = self._bits(b.fmul(b.sitofp(magnitude, single), constant(single, 2.0**-24)))
+        result = b.select(self._below(magnitude, 0x7C00), normal, special)
+        result = b.select(self._below(magnitude, 0x0400), tiny, result)
+        sign = b.shl(b.xor(wide, magnitude), constant(word, 16))
+        return b.bitcast(b.or_(result, sign), single)
+
+    def narrow(self, element: str, value: Value) -> Value:
+        """A float32 rounded to the nearest half, ties to even, as 16-bit integers."""
+        b = self.builder
+        bits = self._bits(value)
+        word = bits.type
+        is_nan = b.fcmp_unordered("uno", value, value)
+        if element == "bfloat16":
+            result = b.select(is_nan, constant(word, 0x7FC0), self._round_off(bits, 16))
+            return b.trunc(result, like(value, ir.IntType(16)))
+        magnitude = b.and_(bits, constant(word, 0x7FFFFFFF))
+        normal = self._round_off(b.sub(magnitude, constant(word, (127 - 15) << 23)), 13)
+        # Adding 0.5 leaves a denormal half, correctly rounded, in the low bits.
+        aligned = b.fadd(b.bitcast(magnitude, value.type), constant(value.type, 0.5))
+        tiny = b.sub(self._bits(aligned), constant(word, 0x3F000000))
+        result = b.select(self._below(magnitude, (127 + 16) << 23), normal, constant(word, 0x7C00))
+        result = b.select(self._below(magnitude, (127 - 14) << 23), tiny, result)
+        result = b.select(is_nan, constant(word, 0x7E00), result)
+        sign = b.lshr(b.xor(bits, magnitude), constant(word, 16))
+        return b.trunc(b.or_(result, sign), like(value, ir.IntType(16)))
+
+    def _integer(self, op: str, kind: str, old: Value, new: Value) -> Value:
+        b = self.builder
+        if op in ("min", "max"):
+            return b.select(self.beats(op, kind, new, old), new, old)
+        if op != "div":
+            return getattr(b, op)(old, new)
+        # Zero divisors are refused beforehand, but another thread may have written one since.
+        one = constant(new.type, 1)
+        divisor = b.select(self._truth(new), new, one)
+        if kind == "u":
+            return b.udiv(old, divisor)
+        negates = b.icmp_signed("==", new, constant(new.type, -1))  # INT_MIN / -1 would trap
+        negated = b.sub(constant(old.type, 0), old)
+        return b.select(negates, negated, b.sdiv(old, b.select(negates, one, divisor)))
+
+    def _float(self, op: str, old: Value, new: Value) -> Value:
+        b = self.builder
+        if op == "mul":
+            return self.product(old, new)
+        if op not in ("min", "max"):
+            return getattr(b, f"f{op}")(old, new)
+        # Picking in both orders differs only for zeros of two signs and for NaN. OR-ing the two
+        # picks then gives -0 and a NaN, which is the minimum; the maximum is its mirror image.
+        if op == "max":
+            old, new = b.fneg(old), b.fneg(new)
+        picks = [b.select(b.fcmp_ordered("<", x, y), x, y) for x, y in ((old, new), (new, old))]
+        least = b.bitcast(b.or_(*map(self._bits, picks)), old.type)
+        return b.fneg(least) if op == "max" else least
+
+    def _complex(self, op: str, old: Value, new: Value) -> Value:
+        b, times = self.builder, self.product
+        (p, q), (r, s) = old, new
+        if op == "mul":
+            return b.fsub(times(p, r), times(q, s)), b.fadd(times(p, s), times(q, r))
+        if op != "div":
+            return self._float(op, p, r), self._float(op, q, s)
+        # Smith's method: divide through by the larger part of the divisor.
+        size_r, size_s = self._magnitude(r), self._magnitude(s)
+        real_leads = b.fcmp_ordered(">=", size_r, size_s)
+        large, small = b.select(real_leads, r, s), b.select(real_leads, s, r)
+        ratio = b.fdiv(small, large)
+        scale = b.fadd(large, times(small, ratio))
+        p_ratio, q_ratio = times(p, ratio), times(q, ratio)
+        real = b.select(real_leads, b.fadd(p, q_ratio), b.fadd(p_ratio, q))
+        imaginary = b.select(real_leads, b.fsub(q, p_ratio), b.fsub(q_ratio, p))
+        by_zero = b.and_(real_leads, b.fcmp_ordered("==", r, constant(r.type, 0.0)))
+        scale = b.select(by_zero, size_r, scale)
+        return (
+            b.fdiv(b.select(by_zero, p, real), scale),
+            b.fdiv(b.select(by_zero, q, imaginary), scale),
+        )
+
+    def _round_off(self, bits: Value, count: int) -> Value:
+        """`bits` shifted right by `count`, to nearest, ties to even."""
+        b, word = self.builder, bits.type
+        odd = b.and_(b.lshr(bits, constant(word, count)), constant(word, 1))
+        bias = b.add(odd, constant(word, (1 << count - 1) - 1))
+        return b.lshr(b.add(bits, bias), constant(word, count))
+
+    def _below(self, value: Value, limit: int) -> Value:
+        return self.builder.icmp_unsigned("<", value, constant(value.type, limit))
+
+    def _truth(self, value: Value) -> Value:
+        return self.builder.icmp_unsigned("!=", value, constant(value.type, 0))
+
+    def _bits(self, value: Value) -> Value:
+        scalar = getattr(value.type, "element", value.type)
+        width = 32 if isinstance(scalar, ir.FloatType) else 64
+        return self.builder.bitcast(value, like(value, ir.IntType(width)))
+
+    def _magnitude(self, value: Value) -> Value:
+        b, bits = self.builder, self._bits(value)
+        one = constant(bits.type, 1)
+        return b.bitcast(b.lshr(b.shl(bits, one), one), value.type)

@@ -1,0 +1,132 @@
+"""Compiled kernels on disk.
+
+`<cache folder>/kernels-<build>-<target>/<name>.kernel` holds a checksum, then machine code. `build`
+is a digest of the package's sources and the versions of Python, Numba and NumPy, and `target` one
+of the hardware, so other code is never looked up. The checksum covers both and the name too, so a
+file that was moved or damaged never loads.
+"""
+
+import hashlib
+import os
+import stat
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import llvmlite
+import numba
+import numpy
+
+FOLDER_PREFIX = "kernels-"
+DIGITS = 16  # of each digest in a folder's name
+ENTRY_SUFFIX = ".kernel"
+PARTIAL_SUFFIX = ".partial"  # an entry while it is written
+
+
+@dataclass
+class Counts:
+    """What this process did for each kernel that a plan asked for."""
+
+    compiles: int = 0
+    disk_loads: int = 0
+    hits: int = 0
+
+
+COUNTS = Counts()
+
+
+def root() -> Path:
+    """The cache folder, which need not exist."""
+    if chosen := os.environ.get("NUMBA_TFOPS_CACHE_DIR"):
+        return Path(os.path.expanduser(chosen))
+    if sys.platform == "win32":
+        home = os.environ.get("LOCALAPPDATA", "~")
+    elif sys.platform == "darwin":
+        home = "~/Library/Caches"
+    else:
+        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.path.expanduser(home), "numba_tfops")
+
+
+def folder(target: str) -> Path:
+    """Where this installation keeps its kernels for `target`, a description of the hardware."""
+    python = sys.implementation.cache_tag, getattr(sys, "abiflags", "")
+    build = repr((_SOURCES, python, numba.__version__, llvmlite.__version__, numpy.__version__))
+    digests = (hashlib.sha256(part.encode()).hexdigest()[:DIGITS] for part in (build, target))
+    return root() / (FOLDER_PREFIX + "-".join(digests))
+
+
+def load(target: str, name: str) -> bytes | None:
+    path = folder(target) / (name + ENTRY_SUFFIX)
+    try:
+        entry = path.read_bytes() if _is_trusted(path) else b""
+    except OSError:
+        return None
+    checksum, payload = entry[:32], entry[32:]
+    return payload if checksum == _checksum(path, payload) else None
+
+
+def contains(target: str, name: str) -> bool:
+    return load(target, name) is not None
+
+
+def save(target: str, name: str, payload: bytes) -> None:
+    """Store an entry whole or not at all. A cache that cannot be written is no error."""
+    path = folder(target) / (name + ENTRY_SUFFIX)
+    partial = path.with_name(f"{name}.{os.urandom(8).hex()}{PARTIAL_SUFFIX}")
+    try:
+        if str(path).startswith("~"):  # no home folder
+            return
+        path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # The outer folder keeps others out; opening it up is enough to share a baked cache.
+        path.parent.mkdir(mode=0o755, exist_ok=True)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        with open(os.open(partial, flags, 0o644), "wb") as file:
+            file.write(_checksum(path, payload) + payload)
+        os.replace(partial, path)
+    except OSError:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + payload).digest()
+
+
+def _is_trusted(path: Path) -> bool:
+    """Entries are run, so skip one that any user could have planted or rewritten."""
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
+        return False
+    if not hasattr(os, "getuid"):
+        return True
+    inner, outer = (above.stat().st_mode for above in (path.parent, path.parent.parent))
+    if not outer & stat.S_IXOTH:  # the public cannot get in
+        return True
+    if status.st_mode & stat.S_IWOTH:
+        return False
+    return status.st_uid in (os.getuid(), 0) or not (inner | outer) & stat.S_IWOTH
+
+
+def _digest_sources() -> str:
+    package = os.path.dirname(os.path.dirname(__file__))  # pathlib would triple the time
+    sources = sorted(
+        os.path.join(above, name)
+        for above, _, names in os.walk(package)
+        for name in names
+        if name.endswith(".py")
+    )
+    if not sources:  # a frozen or zipped program: nothing shows that an entry is its own
+        return os.urandom(16).hex()
+    digest = hashlib.sha256()
+    for path in sources:
+        # An editor's lock, for one, is a dangling link that nothing imports.
+        with suppress(OSError), open(path, "rb") as source:
+            named = os.fsencode(path.removeprefix(package)) + b"\0" + source.read()
+            digest.update(hashlib.sha256(named).digest())
+    return digest.hexdigest()
+
+
+# Taken at import, so that a later edit cannot file this process's code under the new sources.
+_SOURCES = _digest_sources()

@@ -1,0 +1,1 @@
+"""What needs NumPy alone: dtypes, shapes, views, slices, casts and locks."""

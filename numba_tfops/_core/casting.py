@@ -1,0 +1,147 @@
+"""Cast updates, values and fills to a target's dtype, refusing what would lose data."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from .arguments import show
+from .arrays import as_array, is_python_value
+from .dtypes import STRING_KINDS, kind_of
+
+# For each kind of target, the kinds that may be cast to it.
+_SOURCES = {
+    **dict.fromkeys("biu", "biu"),
+    "f": "biuf",
+    "c": "biufc",
+    **dict.fromkeys(STRING_KINDS, STRING_KINDS),
+    "M": "M",
+    "m": "m",
+}
+_PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
+
+
+def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
+    """Raise the TypeError for a cast that no values could justify."""
+    kind = kind_of(target)
+    if kind == "V":
+        allowed = source.names == target.names and np.can_cast(source, target, "same_kind")
+    else:
+        allowed = kind == "O" or kind_of(source) in _SOURCES[kind]
+    if not allowed:
+        raise TypeError(f"{name} of dtype {source} cannot be cast to {target} without losing data")
+
+
+def integer_range(dtype: np.dtype) -> tuple[int, int]:
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return limits.min, limits.max
+
+
+def needs_range_check(source: np.dtype, target: np.dtype) -> bool:
+    return target.kind in "biu" and not np.can_cast(source, target, "safe")
+
+
+def check_range(low: int, high: int, dtype: np.dtype, name: str) -> None:
+    """Check that integers from `low` to `high` fit in `dtype`."""
+    least, most = integer_range(dtype)
+    if low < least or high > most:
+        raise misfit(low if low < least else high, dtype, name)
+
+
+def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:
+    return ValueError(f"{name} holds {show(value)}, which does not fit in {dtype}")
+
+
+def as_array_of(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
+    """`value` as a host array of exactly `dtype`."""
+    if (type(value), dtype.kind) in _PLAIN_SCALARS and 0 <= value <= 127:  # it fits any of them
+        return np.array(value, dtype)
+    if is_python_value(value):
+        return _from_python(value, dtype, name)
+    return cast(as_array(value, name), dtype, name)
+
+
+def cast(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    if array.dtype == dtype:
+        return array
+    check_castable(array.dtype, dtype, name)
+    if 0 in array.strides and array.size > 1:  # a broadcast view: cast each value once
+        once = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+        if once.size < array.size:
+            return np.broadcast_to(cast(once, dtype, name), array.shape)
+    if array.size and needs_range_check(array.dtype, dtype):
+        check_range(int(array.min()), int(array.max()), dtype, name)
+    if dtype.names:
+        records = np.zeros(array.shape, dtype)
+        for field in dtype.names:
+            records[field] = cast(array[field], dtype[field].base, f"{name}[{field!r}]")
+        return records
+    try:
+        with np.errstate(all="ignore"):  # floats may round, to infinity too
+            result = array.astype(dtype, order="C")
+    except (UnicodeError, OverflowError) as error:
+        raise ValueError(f"{name} cannot be stored as {dtype}: {error}") from None
+    if kind_of(dtype) in "SUMmV":
+        _check_whole(array, result, name)
+    return result
+
+
+def _check_whole(array: np.ndarray, result: np.ndarray, name: str) -> None:
+    """Check that no string or time was cut."""
+    cut = result.astype(array.dtype) != array
+    if array.dtype.kind in "Mm":
+        cut = cut & ~np.isnat(array)
+    if cut.any():
+        raise misfit(str(array[cut][0]), result.dtype, name)
+
+
+def _from_python(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
+    """Lists and scalars have no dtype of their own, so NumPy's guess is not held against them."""
+    kind = kind_of(dtype)
+    if kind == "O":
+        return np.array(value, dtype)
+    if dtype.names:
+        return _records(value, dtype, name)
+    array = as_array(value, name)
+    if not array.size:
+        return np.empty(array.shape, dtype)
+    if kind in "Mm" and array.dtype.kind in "OSU":  # dates as text, or from `datetime`
+        try:
+            array = array.astype(f"{kind}8")
+        except ValueError as error:
+            raise ValueError(f"{name} cannot be stored as {dtype}: {error}") from None
+    elif kind == "V" and array.dtype.kind == "S":
+        array = array.view(f"V{array.itemsize}")
+    elif kind in "biu" and array.dtype.kind in "fO":
+        exact = python_integers(value)
+        if exact is not None:
+            check_range(exact.min(), exact.max(), dtype, name)
+            return exact.astype(dtype)
+    elif kind in "fc" and array.dtype.kind == "O" and all(isinstance(x, Real) for x in array.flat):
+        try:
+            array = array.astype(np.float64)
+        except OverflowError:
+            raise misfit(value, dtype, name) from None
+    return cast(array, dtype, name)
+
+
+def python_integers(value: Any) -> np.ndarray | None:
+    """`value` as an object array if it holds only integers, which may be too wide for NumPy."""
+    exact = np.array(value, object)
+    return exact if all(isinstance(item, Integral) for item in exact.flat) else None
+
+
+def _records(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
+    """Records from tuples, with each field under the usual rules."""
+    fields = dtype.names or ()
+    try:
+        loose = np.array(value, [(field, object) for field in fields])
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} = {show(value)} does not hold records of dtype {dtype}") from None
+    records = np.zeros(loose.shape, dtype)
+    for field in fields:
+        label = f"{name}[{field!r}]"
+        records[field] = as_array_of(loose[field].tolist(), dtype[field].base, label)
+    return records

@@ -1,0 +1,128 @@
+"""Shape rules and index policies of scatter and gather."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from .arguments import PLAN_CACHE_SIZE, axis_of, integer, show
+from .types import Shape
+
+
+class Policy(NamedTuple):
+    """What to do with an index outside its dimension."""
+
+    mode: str  # "error", "ignore" or "wrap"
+    wrap_negative: bool
+
+
+STRICT = Policy("error", False)
+
+_MODES = {"error": "error", "ignore": "ignore", "wrap": "wrap", "default": "error", "": "error"}
+_POLICIES = {
+    (spelling, wrap_negative): Policy(mode, wrap_negative)
+    for name, mode in _MODES.items()
+    for spelling in (name, name.upper())
+    for wrap_negative in (False, True)
+}
+
+
+def policy_of(bad_indices_policy: Any, wrap_negative: Any) -> Policy:
+    try:
+        return _POLICIES[bad_indices_policy, wrap_negative]
+    except (KeyError, TypeError):
+        pass
+    if isinstance(bad_indices_policy, str) and (bad_indices_policy, False) in _POLICIES:
+        raise TypeError(f"wrap_negative must be True or False, got {show(wrap_negative)}")
+    raise ValueError(
+        f"bad_indices_policy must be 'error', 'ignore' or 'wrap', got {show(bad_indices_policy)}"
+    )
+
+
+def bad_index(position: Sequence[int], index: object, shape: Shape) -> IndexError:
+    """The error for `index`, found at `position` among the indices."""
+    where = f"[{', '.join(map(str, position))}]" if len(position) else ""
+    return IndexError(f"indices{where} = {index} does not index into shape {shape}")
+
+
+def check_depth(indices: Shape, target: Shape, name: str) -> None:
+    """Check that index tuples, along the last axis of `indices`, can address `target`."""
+    if not target:
+        raise ValueError(f"{name} must have rank 1 or more, got shape ()")
+    if not indices:
+        raise ValueError("indices must have rank 1 or more, got shape ()")
+    if indices[-1] > len(target):
+        raise ValueError(
+            f"indices of shape {indices} hold {indices[-1]} components each, "
+            f"but {name} has only {len(target)} dimensions to index: {target}"
+        )
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def check_scatter(target: Shape, indices: Shape, updates: Shape, name: str) -> None:
+    """Check the shapes of a scatter. `name` is the argument that gives the target."""
+    check_depth(indices, target, name)
+    expected = indices[:-1] + target[indices[-1] :]
+    if updates and (
+        len(updates) != len(expected)
+        or any(size not in (1, wanted) for size, wanted in zip(updates, expected, strict=True))
+    ):
+        raise ValueError(
+            f"updates must have shape {expected} for indices of shape {indices} and a target of "
+            f"shape {target}, or that rank with 1s where they repeat, or be a scalar; "
+            f"got shape {updates}"
+        )
+
+
+class GatherLayout(NamedTuple):
+    """How a gather reads `params`, whose axes are: batch, repeated, indexed, then the row's."""
+
+    batch_dims: int
+    axis: int  # the first indexed axis; the same indices serve all of axes batch_dims to axis
+    depth: int  # the number of indexed axes
+    tuples: bool  # whether the last axis of the indices holds the components (gather_nd)
+    shape: Shape  # the result's
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def gather_nd_layout(params: Shape, indices: Shape, batch_dims: int) -> GatherLayout:
+    if indices and not 0 <= batch_dims < min(len(indices), max(len(params), 1)):
+        raise ValueError(
+            f"batch_dims = {show(batch_dims)} must be at least 0 and below the ranks of "
+            f"params {params} and indices {indices}"
+        )
+    check_depth(indices, params[batch_dims:], "params")
+    _check_batch(params, indices, batch_dims)
+    depth = indices[-1]
+    shape = indices[:-1] + params[batch_dims + depth :]
+    return GatherLayout(batch_dims, batch_dims, depth, True, shape)
+
+
+def gather_layout(params: Shape, indices: Shape, axis: Any, batch_dims: Any) -> GatherLayout:
+    axis = None if axis is None else integer(axis, "axis")
+    return _gather_layout(params, indices, axis, integer(batch_dims, "batch_dims"))
+
+
+@lru_cache(PLAN_CACHE_SIZE)
+def _gather_layout(params: Shape, indices: Shape, axis: int | None, batch: int) -> GatherLayout:
+    if not params:
+        raise ValueError("params must have rank 1 or more, got shape ()")
+    batch_dims = batch + len(indices) if batch < 0 else batch
+    if not 0 <= batch_dims <= min(len(indices), len(params) - 1):
+        raise ValueError(
+            f"batch_dims = {show(batch)} is out of range for params of shape {params} "
+            f"and indices of shape {indices}"
+        )
+    first = batch_dims if axis is None else axis_of(axis, len(params))
+    if first < batch_dims:
+        raise ValueError(f"axis = {axis} must not be among the batch_dims = {batch} batch axes")
+    _check_batch(params, indices, batch_dims)
+    shape = params[:first] + indices[batch_dims:] + params[first + 1 :]
+    return GatherLayout(batch_dims, first, 1, False, shape)
+
+
+def _check_batch(params: Shape, indices: Shape, batch_dims: int) -> None:
+    if params[:batch_dims] != indices[:batch_dims]:
+        raise ValueError(
+            f"with batch_dims = {batch_dims}, params of shape {params} and indices of shape "
+            f"{indices} must agree in their first {batch_dims} dimensions"
+        )

@@ -1,1 +1,0 @@
-"""Shape rules and loop plans: pure integer logic that imports no Numba."""

@@ -1,0 +1,239 @@
+"""Programs that use the package as real ones do. Each runs in a process of its own:
+
+python -m tests.backends.cpu.scenarios NAME [ARGUMENT]
+"""
+
+import math
+import multiprocessing
+import os
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+
+def package():
+    import numba_tfops
+    from numba_tfops._backends.cpu.runtime import threads
+
+    threads.STALL_NS = math.inf  # stay parallel however busy the test machine is
+    return numba_tfops
+
+
+def work(seed=0):
+    """One large call of each kernel family, checked. Returns the threads that they may use."""
+    tfo, rng = package(), np.random.default_rng(seed)
+    rows, values = rng.integers(0, 9000, 20_000), rng.random((20_000, 32), np.float32)
+    expected = np.zeros((9000, 32), np.float32)
+    np.add.at(expected, rows, values)
+    assert np.array_equal(tfo.scatter_nd(rows, values, expected.shape), expected)
+    assert np.array_equal(tfo.gather(expected, rows), expected[rows])
+    assert np.array_equal(tfo.reverse(values, 0), values[::-1])
+    assert np.array_equal(tfo.add_n([values] * 3), values + values + values)
+    from numba_tfops._backends.cpu.runtime import threads
+
+    return threads.available(1e9)
+
+
+def in_threads(function, count=8):
+    barrier = threading.Barrier(count)
+
+    def together(number):
+        barrier.wait()
+        return function(number)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(together, range(count)))
+
+
+def eight_threads():
+    package()
+    in_threads(lambda number: [work(number + 8 * turn) for turn in range(4)])
+
+
+def locking():
+    tfo, total = package(), np.zeros((4096, 64))
+    rows = np.arange(4096)[:, None]
+
+    def add(number):
+        view = total[::-1] if number % 2 else total
+        for _ in range(20):
+            tfo.scatter_nd_add(view, rows, 1.0, use_locking=True)
+
+    in_threads(add)
+    assert (total == 160).all()
+
+
+def forked_pool():
+    assert work() > 1
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map(work, range(4)) == [1] * 4
+    assert work() > 1
+
+
+def fork_before_any_threads():
+    package()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.map(work, [0])[0] > 1 or sys.platform != "linux"
+
+
+def data_loader(first):
+    if first == "tfo":
+        work()
+    import torch
+
+    torch.ones(1 << 22).cumsum(0).sum()  # starts PyTorch's threads
+    if first == "torch":
+        work()
+
+    class Samples(torch.utils.data.Dataset):  # with "worker", the package is first imported here
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, number):
+            return work(number)
+
+    loader = torch.utils.data.DataLoader(Samples(), num_workers=2, multiprocessing_context="fork")
+    assert [int(threads) for threads in loader] == [1] * 4
+
+
+def torch_threads_are_kept():
+    import torch
+
+    torch.set_num_threads(1)
+    assert work() > 1
+    assert torch.get_num_threads() == 1
+
+
+def fork_while_locked():
+    tfo = package()
+    work()
+    from numba.core.compiler_lock import global_compiler_lock
+
+    from numba_tfops._backends.cpu.runtime import pool, threads
+    from numba_tfops._core import locks
+
+    held, forked = threading.Event(), threading.Event()
+
+    def hold():
+        with locks.USE_LOCKING.lock, pool._guard.lock, threads.in_pool.lock:
+            with global_compiler_lock:
+                held.set()
+                time.sleep(0.3)
+            forked.wait()
+
+    def child():
+        work()
+        ref = tfo.scatter_nd_mul(np.ones(3, np.int16), [1], 5, use_locking=True)  # a new kernel
+        assert ref.tolist() == [1, 5, 1]
+
+    holder = threading.Thread(target=hold)
+    holder.start()
+    held.wait()
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    forked.set()
+    holder.join()
+    process.join()
+    assert process.exitcode == 0
+
+
+def settings_are_kept():
+    import numba
+
+    environment = dict(os.environ)
+    tfo = package()
+    tfo.scatter_nd([0], [1.0], [2])
+    assert not numba.np.ufunc.parallel._is_initialized, "a small call started the pool"
+    assert work() == numba.config.NUMBA_NUM_THREADS
+    assert multiprocessing.get_start_method(allow_none=True) is None
+    multiprocessing.set_start_method("spawn")
+    assert dict(os.environ) == environment
+    numba.set_num_threads(1)
+    assert work() == 1
+    assert numba.get_num_threads() == 1
+
+
+def quota():
+    import numba
+
+    package()
+    from numba_tfops._backends.cpu.runtime import threads
+
+    threads.cpu_quota = lambda: 2
+    assert work() == 2
+    assert numba.get_num_threads() == numba.config.NUMBA_NUM_THREADS
+
+
+def halves_and_bytes():
+    """What uses instructions that some processors lack."""
+    tfo = package()
+    work()
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    other = np.random.default_rng(0).permutation(every)
+    with np.errstate(all="ignore"):
+        expected = (every.astype(np.float32) + other.astype(np.float32)).astype(np.float16)
+    total, numbers = tfo.add_n([every, other]), ~np.isnan(expected)
+    assert np.array_equal(np.isnan(total), ~numbers)
+    assert np.array_equal(total[numbers].view(np.uint16), expected[numbers].view(np.uint16))
+    image = np.arange(600 * 3, dtype=np.uint8).reshape(600, 3)
+    assert np.array_equal(tfo.reverse(image, 1), image[:, ::-1])
+
+
+def stray_write():
+    """A job planned for a longer target than it is given."""
+    from numba_tfops._backends.cpu.plans import copy
+    from numba_tfops._backends.cpu.runtime import jobs
+
+    memory, source = np.zeros(101, np.int64), np.ones(202, np.int64)[::2]
+    job = copy.plan_copy((101,), (8,), source.shape, source.strides, 8)
+    try:
+        jobs.run(job, memory[:100], source)
+    except AssertionError as error:
+        assert "outside its arrays" in str(error)
+        assert memory[100] == 0
+    else:
+        raise SystemExit("the stray write went unnoticed")
+
+
+def racing_indices():
+    """Run under NUMBA_TFOPS_CHECKED, which raises at any access outside the arrays."""
+    import numba
+
+    tfo, done = package(), threading.Event()
+    good = np.random.default_rng(0).integers(0, 9000, 20_000)
+    rows, values = good.copy(), np.ones((20_000, 32), np.float32)
+    target = np.zeros((9000, 32), np.float32)
+
+    def scribble():
+        while not done.is_set():
+            for wild in (2**62, -(2**62), 9000, -1):
+                rows[::97] = wild
+                rows[:] = good
+
+    scribbler = threading.Thread(target=scribble)
+    scribbler.start()
+    try:
+        for threads in (1, 2, numba.config.NUMBA_NUM_THREADS):
+            numba.set_num_threads(threads)
+            for policy in ("error", "ignore", "wrap"):
+                for call in (
+                    lambda **policy: tfo.scatter_nd_add(target, rows, values, **policy),
+                    lambda **policy: tfo.gather(target, rows, **policy),
+                    lambda **policy: tfo.scatter_nd(rows, values, (50_000, 32), **policy),
+                    lambda **policy: tfo.scatter_nd(rows, 1.0, 9000, reduce="mean", **policy),
+                    lambda **policy: tfo.scatter_nd(rows, 1.0, 9000, reduce="argmax", **policy),
+                ):
+                    try:
+                        call(bad_indices_policy=policy)
+                    except IndexError:
+                        assert policy == "error"
+    finally:
+        done.set()
+        scribbler.join()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

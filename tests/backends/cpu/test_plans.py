@@ -1,0 +1,134 @@
+"""Each fast path is chosen where it is meant to be."""
+
+import numpy as np
+import pytest
+from numpy import s_
+
+import numba_tfops as tfo
+from numba_tfops._backends.cpu import tuning
+from numba_tfops._backends.cpu.device import HOST, Host
+from numba_tfops._backends.cpu.parallel_scatter import cut
+from numba_tfops._backends.cpu.runtime import machine
+from numba_tfops._backends.cpu.runtime.compiler import Kernel
+from numba_tfops._backends.strided import NO_FAULT
+from tests.support.cpu_paths import tuned
+
+shuffles = pytest.mark.skipif(machine.byte_shuffle() is None, reason="needs a byte shuffle")
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """`kernels(call, threads)`: the names of the kernels that it runs."""
+    real, used = Host.run, set()
+
+    def run(job, *operands, **options):
+        used.update(word.name for word in job.words if isinstance(word, Kernel))
+        return real(job, *operands, **options)
+
+    def of(call, threads=1):
+        monkeypatch.setattr(HOST, "run", run)
+        monkeypatch.setattr(HOST, "threads_for", lambda cost: threads)
+        used.clear()
+        call()
+        return set(used)
+
+    with tuned({}):
+        yield of
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "view", "expected"),
+    [
+        ((50, 300), "u1", s_[:, 10:200], "copy_runs-False"),
+        ((50, 900), "f8", s_[:, ::7], "copy_elements-8"),
+        ((50, 900, 5), "f4", s_[:, ::7], "copy_elements-0"),
+        pytest.param((50, 300, 3), "u1", s_[:, :, ::-1], "copy_shuffled-1", marks=shuffles),
+        pytest.param((50, 300, 3), "u1", s_[:, ::-1], "copy_shuffled-1", marks=shuffles),
+        pytest.param((50, 300, 3), "u1", s_[::2, ::2], "copy_shuffled-2", marks=shuffles),
+        pytest.param((50, 300), "f4", s_[:, ::2], "copy_shuffled-2", marks=shuffles),
+    ],
+)
+def test_a_copy_gets_the_kernel_for_its_inner_axes(kernels, shape, dtype, view, expected):
+    assert expected in kernels(lambda: tfo.copy(np.zeros(shape, dtype)[view]))
+
+
+def test_a_transpose_goes_by_squares(kernels):
+    assert "copy_transposed-4" in kernels(lambda: tfo.copy(np.zeros((99, 77), "f4").T))
+
+
+def test_a_repeated_column_is_not_loaded_again(kernels):
+    assert "copy_repeated-8" in kernels(lambda: tfo.broadcast_to(np.ones((99, 1)), (99, 50)))
+
+
+def test_positions_in_a_cached_array_need_no_offsets(kernels):
+    table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
+    assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
+    used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
+    assert {"check_positions", "near_combines-add-float32-float32"} <= used
+
+
+def test_a_short_pattern_is_a_fill(kernels):
+    assert kernels(lambda: tfo.broadcast_to([1, 2, 3], (999, 3))) == {"fill"}
+
+
+@pytest.mark.parametrize("rank", range(11))
+def test_each_rank_to_eight_has_its_own_loop_nest(kernels, rank):
+    view = np.zeros((3,) * rank, "u1")[(*(s_[::2],) * rank, ...)]
+    with tuned({"TINY_COPY": 0}):
+        used = kernels(lambda: tfo.copyto(view, 1))
+    assert f"walk-{rank if rank <= 8 else -1}" in used
+
+
+@pytest.mark.parametrize("depth", range(8))
+def test_each_depth_to_five_has_its_own_locator(kernels, depth):
+    used = kernels(lambda: tfo.gather_nd(np.zeros((2,) * 7).tolist(), np.zeros((3, depth), "i4")))
+    assert f"locate-{depth if depth <= 5 else -1}-4-True-False" in used
+
+
+def test_only_results_beyond_the_cache_are_streamed(kernels):
+    rows = tuning.STREAM_BYTES // 4000 + 1
+    source = np.zeros((rows, 1000), "f4")
+    assert "staged-False" in kernels(lambda: tfo.reverse(source, 1))
+    assert "staged-False" not in kernels(lambda: tfo.reverse(source[:100], 1))
+    assert "copy_runs-True" in kernels(lambda: tfo.reverse(source, 0))
+    gradient = ((rows, 1000), [0, 0], [rows, 1000], [1, 2], source[:, ::2])
+    assert "staged-True" in kernels(lambda: tfo.strided_slice_grad(*gradient))
+
+
+def test_many_threads_partition_and_few_scan(kernels):
+    rows, target = np.arange(100_000) % 50_000, np.zeros((50_000, 16), "f4")
+
+    def scatter():
+        tfo.scatter_nd_add(target, rows, np.ones((1, 16), "f4"))
+
+    assert "sample" not in kernels(scatter, threads=1)
+    assert {"sample", "scatter"} <= kernels(scatter, threads=2)
+    assert {"partition", "scatter_partitioned"} <= kernels(scatter, threads=64)
+    assert (target == 6).all()
+
+
+def test_scalars_into_a_small_target_stay_serial(kernels):
+    assert "sample" not in kernels(lambda: tfo.scatter_nd(np.arange(10**6) % 99, 1.0, 99), 4)
+
+
+def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
+    plan = tfo.plan_indices(np.arange(9000), (200_000, 16))
+    used = kernels(lambda: tfo.scatter_nd(plan, np.ones((9000, 16)), plan.shape))
+    assert "fold-add-float64" in used
+    assert "sort" not in used
+
+
+def test_skewed_indices_are_cut_into_equal_work():
+    samples = np.sort(np.random.default_rng(0).exponential(1000, 800).astype(np.int64))
+    parts, _ = cut(samples, 8, columns=4, grain=16, most_splits=1)
+    assert (parts[0].low, parts[-1].high) == (0, NO_FAULT)
+    shares = [((samples >= part.low) & (samples < part.high)).sum() for part in parts]
+    assert sum(shares) == 800
+    assert max(shares) < 110
+
+
+def test_a_hot_row_is_cut_by_columns():
+    parts, _ = cut(np.full(512, 4096), 4, columns=256, grain=16, most_splits=8)
+    assert [(part.first_column, part.columns) for part in parts] == [
+        (first, 64) for first in range(0, 256, 64)
+    ]

@@ -1,0 +1,112 @@
+"""The result pool reuses memory, and only memory that nothing refers to."""
+
+import os
+
+import numpy as np
+import pytest
+
+import numba_tfops as tfo
+from numba_tfops._backends.cpu.runtime import pool
+from tests.backends.cpu.scenarios import in_threads
+from tests.backends.cpu.test_processes import python
+
+SIZE = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def empty_pool():
+    tfo.release_memory()
+
+
+def filled(value, size=SIZE):
+    return tfo.broadcast_to(np.uint8(value), size)
+
+
+def held_bytes():
+    return sum(buffer.size for buffer in pool._buffers)
+
+
+def test_a_dropped_result_is_reused():
+    for value in range(5):
+        assert (filled(value) == value).all()
+    assert len(pool._buffers) == 1
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda x: x,
+        lambda x: x[5:][::2],
+        lambda x: x.view(np.int8),
+        memoryview,
+        lambda x: np.frombuffer(x.base, np.uint8, 100, x.ctypes.data - address_of(x.base)),
+        np.from_dlpack,
+        lambda x: pytest.importorskip("torch").from_numpy(x)[1:],
+        lambda x: pytest.importorskip("torch").from_dlpack(x),
+    ],
+)
+def test_memory_that_is_referred_to_is_not_reused(keep):
+    kept = keep(filled(1))
+    filled(2)
+    tfo.release_memory()
+    filled(3)
+    assert (np.asarray(kept) == 1).all()
+
+
+def address_of(memory):
+    return np.frombuffer(memory, np.uint8).ctypes.data
+
+
+@pytest.mark.parametrize(
+    "zeros",
+    [
+        lambda: tfo.scatter_nd(np.arange(0, SIZE, 64), np.uint8(0), SIZE),
+        lambda: tfo.scatter_nd(np.arange(0, SIZE, 2), np.uint8(0), SIZE, reduce="max"),
+        lambda: tfo.strided_slice_grad(SIZE, [0], [SIZE], [2], np.zeros(SIZE // 2, np.uint8)),
+        lambda: tfo.gather(np.ones((1, 1024), np.uint8), [9] * 1024, bad_indices_policy="ignore"),
+    ],
+)
+def test_old_contents_never_show(zeros):
+    filled(255)
+    assert not zeros().any()
+
+
+def test_the_pool_is_bounded(monkeypatch):
+    monkeypatch.setattr(pool, "CAPACITY", 8 * SIZE)
+    results = [filled(value, SIZE + value * SIZE // 3) for value in range(30)]
+    assert 0 < held_bytes() <= 8 * SIZE
+    assert all((result == value).all() for value, result in enumerate(results))
+    tfo.release_memory()
+    assert held_bytes() == 0
+
+
+def test_threads_never_share_a_buffer():
+    assert all(in_threads(lambda value: all((filled(value) == value).all() for _ in range(50))))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_writes_to_its_own_copy():
+    program = """if True:
+        import os, numpy as np, numba_tfops as tfo
+        result = tfo.broadcast_to(np.uint8(1), 1 << 23)
+        if os.fork() == 0:
+            del result
+            tfo.broadcast_to(np.uint8(2), 1 << 23)
+            os._exit(0)
+        print(os.wait()[1], result.max())
+    """
+    assert python("-c", program).stdout == "0 1\n"
+
+
+@pytest.mark.parametrize(
+    ("setting", "buffers", "warns"), [("0", 0, False), ("2", 1, False), ("lots", 2, True)]
+)
+def test_the_environment_sizes_the_pool(setting, buffers, warns):
+    program = """if True:
+        import numpy as np, numba_tfops as tfo
+        results = [tfo.broadcast_to(np.uint8(1), 1 << 20) for _ in range(2)]
+        print(len(tfo._backends.cpu.runtime.pool._buffers))
+    """
+    finished = python("-c", program, NUMBA_TFOPS_POOL_MB=setting)
+    assert int(finished.stdout) == buffers
+    assert ("NUMBA_TFOPS_POOL_MB must be" in finished.stderr) == warns

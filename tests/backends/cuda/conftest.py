@@ -1,0 +1,39 @@
+import pytest
+
+from numba_tfops._backends.cuda import tuning
+from numba_tfops._backends.cuda.plans import copy as copy_plan
+from numba_tfops._backends.cuda.plans import scatter as scatter_plan
+from tests.backends.cuda.mirror import Mirror, gpu
+from tests.support.backends import BACKENDS
+
+
+@pytest.fixture
+def machine():
+    """The emulated driver, whose log shows what a call asked of it."""
+    with gpu(real=False) as emulated:
+        yield emulated
+
+
+@pytest.fixture(params=[name for name in BACKENDS if name.startswith("cuda")])
+def mirror(request):
+    """The ops on the emulator, and on a GPU if there is one, as functions of NumPy arrays."""
+    with gpu(real=request.param == "cuda-gpu"):
+        yield Mirror()
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """Sets tuning constants, so that small inputs take the paths meant for large ones."""
+    plans = copy_plan.plan_copy, scatter_plan.plan_spread, scatter_plan.plan_fold
+
+    def forget():
+        for plan in plans:
+            plan.cache_clear()
+
+    def change(**constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(tuning, name, value)
+        forget()
+
+    yield change
+    forget()

@@ -1,0 +1,122 @@
+"""CuPy, PyTorch and Numba, with their memory on the emulator. The last two are mostly real."""
+
+import ctypes
+import sys
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from numba_tfops._backends.cuda.runtime import libraries
+from tests.backends.cuda.emulator import DeviceArray, Memory
+
+SIDE_STREAM = 90
+
+
+@contextmanager
+def _side_stream(streams):
+    streams.append(SIDE_STREAM)
+    yield SIDE_STREAM
+    streams.pop()
+
+
+def cupy(machine, patch):
+    streams = [0]
+
+    class Pointer(SimpleNamespace):
+        def __add__(self, offset):
+            return Pointer(ptr=self.ptr + offset, mem=self.mem)
+
+    class ndarray(DeviceArray):
+        def __init__(self, shape, dtype, memptr, strides):
+            super().__init__(memptr.ptr, shape, strides, dtype, None)
+            self.data, self.strides, self.device = memptr, strides, SimpleNamespace(id=0)
+
+    def empty(shape, dtype):
+        array, address = machine.allocate(0, shape, dtype)
+        strides = array.__cuda_array_interface__["strides"]
+        return ndarray(shape, dtype, Pointer(ptr=address, mem=array), strides)
+
+    cuda = SimpleNamespace(
+        Device=nullcontext, get_current_stream=lambda device_id: SimpleNamespace(ptr=streams[-1])
+    )
+    patch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ndarray, empty=empty, cuda=cuda))
+    return ndarray, empty, lambda array: _side_stream(streams)
+
+
+def torch(machine, patch):
+    torch, streams = pytest.importorskip("torch"), [0]
+
+    class GpuTensor(torch.Tensor):
+        is_cuda = True
+
+        def get_device(self):
+            return 0
+
+    def empty(shape, dtype, device):
+        size = int(np.prod(shape)) * dtype.itemsize
+        if not size:
+            return torch.zeros(shape, dtype=dtype).as_subclass(GpuTensor)
+        memory = Memory(machine, size, device)
+        buffer = (ctypes.c_char * size).from_address(memory.address)
+        buffer.memory = memory
+        return torch.frombuffer(buffer, dtype=dtype).view(shape).as_subclass(GpuTensor)
+
+    patch.setattr(torch, "empty", empty)
+    patch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=streams[-1]))
+    return GpuTensor, _torch_empty(torch), lambda array: _side_stream(streams)
+
+
+def _torch_empty(torch):
+    return lambda shape, dtype: torch.empty(shape, dtype=getattr(torch, dtype.name), device=0)
+
+
+def numba(machine, patch):
+    cuda = libraries._numba_cuda()
+    from numba.cuda.cudadrv import devices, driver
+
+    class Context:
+        def memalloc(self, size):
+            memory = Memory(machine, size, 0)
+            address = driver.binding.CUdeviceptr(memory.address)
+            return driver.MemoryPointer(self, address, size, owner=memory)
+
+        def create_external_stream(self, handle):
+            return driver.Stream(driver.binding.CUstream(handle), external=True)
+
+    patch.setattr(devices._runtime, "get_or_create_context", lambda ordinal: Context())
+    patch.setattr(devices._runtime, "ensure_context", nullcontext)
+    patch.setattr(cuda, "gpus", [nullcontext()])
+    for name in ("allocate", "view"):
+        patch.delattr(libraries.INTERFACE, name)
+    return _numba_arrays(cuda, lambda: cuda.external_stream(SIDE_STREAM))
+
+
+def _numba_arrays(cuda, new_stream):
+    @contextmanager
+    def side_stream(array):
+        array.stream = new_stream()
+        yield int(array.stream)
+
+    return cuda.devicearray.DeviceNDArray, cuda.device_array, side_stream
+
+
+def real(name):
+    """The same three things from the library itself: its array class, `empty` and a new stream."""
+    if name == "numba":
+        cuda = libraries._numba_cuda()
+        return _numba_arrays(cuda, cuda.stream)
+    module = pytest.importorskip(name)
+    if name == "torch" and not module.cuda.is_available():
+        pytest.skip("needs a CUDA build of PyTorch")
+
+    @contextmanager
+    def side_stream(array):
+        stream = module.cuda.Stream()
+        with stream if name == "cupy" else module.cuda.stream(stream):
+            yield stream.ptr if name == "cupy" else stream.cuda_stream
+
+    if name == "cupy":
+        return module.ndarray, module.empty, side_stream
+    return module.Tensor, _torch_empty(module), side_stream

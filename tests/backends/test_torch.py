@@ -1,0 +1,174 @@
+"""CPU tensors in, tensors out, with autograd kept honest."""
+
+import numpy as np
+import pytest
+
+import numba_tfops as tfo
+from tests.support.compare import assert_same
+from tests.support.dtypes import BFLOAT16, NUMERIC
+from tests.support.every_op import GENERATORS, converted, good_calls
+
+torch = pytest.importorskip("torch")
+
+WRITERS = {
+    "scatter": lambda t: tfo.scatter_nd_add(t, [0], [1]),
+    "assign": lambda t: tfo.strided_slice_assign(t, [0], [1], [1], 2),
+    "copyto": lambda t: tfo.copyto(t, np.arange(3)),
+    "out": lambda t: tfo.reverse(np.ones(3, "f4"), 0, out=t),
+    "scatter_nd out": lambda t: tfo.scatter_nd([0], [1], [3], out=t),
+    "view": lambda t: tfo.strided_slice(t, [1], [3], copy=False).add_(1),
+}
+
+
+def to_tensor(array):
+    if array.dtype == BFLOAT16:
+        return torch.from_numpy(array.view("i2").copy()).view(torch.bfloat16)
+    return torch.from_numpy(array.copy())
+
+
+def to_numpy(tensor):
+    assert type(tensor) is torch.Tensor
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(BFLOAT16)
+    return tensor.numpy()
+
+
+def scattered_in_memory(array):
+    """A tensor with gaps between its elements, and its axes stored in reverse order."""
+    return to_tensor(np.stack([array.T, array.T], -1))[..., 1].permute([*range(array.ndim)][::-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", GENERATORS)
+def test_every_op_takes_and_gives_tensors(name, dtype):
+    for rnd, call, expected in good_calls(name, dtype, 6):
+        call = converted(call, rnd.choice([to_tensor, scattered_in_memory]))
+        result = call.run(tfo)
+        assert_same(to_numpy(result), expected)
+        if call.in_place:
+            assert result is call.args[0]
+        else:
+            assert result.is_contiguous()
+            out = scattered_in_memory(np.ones_like(expected))
+            assert call.run(tfo, out=out) is out
+            assert_same(to_numpy(out), expected)
+
+
+@pytest.mark.parametrize("dtype", NUMERIC, ids=str)
+def test_every_dtype_makes_the_round_trip(dtype):
+    array = np.arange(3).astype(dtype)
+    assert_same(to_numpy(tfo.reverse(to_tensor(array), 0)), array[::-1])
+    assert tfo.scatter_nd([], [], [1], dtype=to_tensor(array).dtype).dtype == dtype
+
+
+def test_the_first_array_decides_the_kind_of_result():
+    tensor, array = torch.arange(3), np.arange(3)
+    assert type(tfo.gather(tensor, array)) is torch.Tensor
+    assert type(tfo.gather(array, tensor)) is np.ndarray
+    assert type(tfo.gather([1, 2, 3], tensor)) is torch.Tensor
+    assert type(tfo.scatter_nd(tensor, array, [3])) is np.ndarray
+    assert type(tfo.scatter_nd(array, tensor, [3])) is torch.Tensor
+    assert type(tfo.scatter_nd(torch.where(tensor > 0), np.float32(1), [3])) is torch.Tensor
+    assert type(tfo.add_n([array, tensor])) is np.ndarray
+    assert tfo.gather(["a", "b", "c"], tensor).tolist() == ["a", "b", "c"]
+
+
+def test_tensors_serve_as_the_small_arguments():
+    x, t = torch.arange(6).reshape(2, 3), torch.tensor
+    assert tfo.broadcast_to(t(7), x.shape).shape == tfo.broadcast_to(7, t([2, 3])).shape == (2, 3)
+    assert tfo.strided_slice(x, t([1, 2]), t([2, 0]), t([1, -1])).tolist() == [[5, 4]]
+    assert tfo.reverse(x, t([True, False])).tolist() == [[3, 4, 5], [0, 1, 2]]
+    assert tfo.scatter_nd([0], [1], t(2), fill_value=t(9)).tolist() == [1, 9]
+    assert tfo.gather(x, tfo.plan_indices(t([1]), x.shape)).tolist() == [[3, 4, 5]]
+
+
+def test_an_expanded_tensor_is_read_but_not_written():
+    expanded = torch.arange(2.0).expand(2, 2)
+    assert tfo.copy(expanded).tolist() == [[0, 1], [0, 1]]
+    with pytest.raises(ValueError, match="ref has elements that may overlap"):
+        tfo.scatter_nd_add(expanded, [[0, 0]], [1])
+
+
+@pytest.mark.parametrize("view", [lambda z: z.conj(), lambda z: z.conj().imag], ids=["conj", "neg"])
+def test_a_lazy_conjugate_is_read_by_value_but_not_written(view):
+    lazy = view(torch.tensor([1 + 2j, 3 - 4j]))
+    assert torch.equal(tfo.copy(lazy), lazy.resolve_conj().resolve_neg())
+    with pytest.raises(ValueError, match="destination is a lazily conjugated"):
+        tfo.copyto(lazy, 0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_copy_false_gives_a_view_of_the_tensor(dtype):
+    x = torch.arange(12, dtype=dtype).reshape(3, 4)[1:].T
+    view, expected = tfo.strided_slice(x, [1, 1], [4, 2], [2, 1], copy=False), x[1::2, 1:]
+    assert (view.data_ptr(), view.stride(0)) == (expected.data_ptr(), expected.stride(0))
+    assert torch.equal(view, expected)
+    with pytest.raises(ValueError, match="no negative strides"):
+        tfo.strided_slice(x, [3], [0], [-1], copy=False)
+    assert torch.equal(tfo.strided_slice(x, [3], [0], [-1], copy=None), x.flip(0)[:3])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_autograd_notices_a_write(name):
+    weight, saved = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (weight * saved).sum()
+    WRITERS[name](saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_reading_or_failing_leaves_the_version_alone():
+    tensor = torch.ones(3)
+    tfo.tensor_scatter_nd_add(tensor, [0], tensor[:1])
+    with pytest.raises(IndexError):
+        tfo.scatter_nd_add(tensor, [0, 3], 1)
+    assert (tensor._version, tensor.tolist()) == (0, [1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("name", "run"),
+    [
+        ("params", lambda t: tfo.gather(t, [0])),
+        ("updates", lambda t: tfo.scatter_nd_add(np.ones(3), [0, 1, 2], t)),
+        ("ref", WRITERS["scatter"]),
+        ("out", WRITERS["out"]),
+        ("fill_value", lambda t: tfo.scatter_nd([0], [1.0], [2], fill_value=t[0])),
+        (r"inputs\[1\]", lambda t: tfo.add_n([t.detach(), t])),
+        ("view", lambda t: tfo.copy([t, t])),
+    ],
+)
+def test_a_graph_is_never_cut_silently(name, run):
+    parameter = torch.nn.Parameter(torch.ones(3))
+    with pytest.raises(TypeError, match=rf"(?s)^{name} .*requires grad.*detach\(\)"):
+        run(parameter)
+    with torch.no_grad():
+        run(parameter)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")  # PyTorch's own use
+def test_a_forward_mode_tangent_is_never_dropped_silently():
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(TypeError, match="view carries a forward-mode"):
+        tfo.copy(forward.make_dual(torch.ones(2), torch.ones(2)))
+
+
+def test_an_inference_tensor_is_written_only_in_inference_mode():
+    with torch.inference_mode():
+        tensor = tfo.copyto(torch.zeros(2), 1)
+    with pytest.raises(ValueError, match="destination is an inference tensor"):
+        tfo.copyto(tensor, 2)
+    assert tfo.copy(tensor).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.eye(2).to_sparse(),
+        lambda: torch.ones(2, device="meta"),
+        lambda: torch.ones(2).to(torch.float8_e5m2),
+    ],
+    ids=["sparse", "meta", "float8"],
+)
+def test_a_tensor_without_a_numpy_form_is_refused(make):
+    with pytest.raises(TypeError, match="view is a tensor that cannot be read"):
+        tfo.copy(make())
