@@ -6,21 +6,9 @@ and a complex number is a (real, imaginary) pair. Nothing here sets a fast-math 
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
-from numba_tfops._core.casting import integer_range
-from numba_tfops._core.dtypes import kind_of
-
 Value = Any  # an llvmlite value, or a pair of them
-
-
-def identity(op: str, dtype: np.dtype) -> np.ndarray:
-    """The value that a reduction of the updates alone starts from."""
-    if op not in ("min", "max"):
-        return np.array(op == "mul").astype(dtype)
-    low, high = (-np.inf, np.inf) if kind_of(dtype) == "f" else integer_range(dtype)
-    return np.array(high if op == "min" else low, dtype)
 
 
 def like(value: Value, element: ir.Type) -> ir.Type:
@@ -36,22 +24,62 @@ def constant(of: ir.Type, number: float) -> ir.Constant:
 
 
 class Arithmetic:
-    """Emits element arithmetic into `builder`. `kind` is a value of `_dtypes.KINDS`."""
+    """Emits element arithmetic into `builder`. `kind` is an `Element`'s."""
 
     def __init__(self, builder: ir.IRBuilder) -> None:
         self.builder = builder
 
-    def combine(self, op: str, kind: str, old: Value, new: Value) -> Value:
-        """`old <op> new`."""
-        if op == "update":
-            return new
-        if kind == "b":
-            either = op in ("add", "max")
-            join = self.builder.or_ if either else self.builder.and_
-            return self.builder.zext(join(self._truth(old), self._truth(new)), old.type)
+    def combine(self, step: str, kind: str, old: Value, new: Value) -> Value:
+        """`old <step> new`. Each combiner's step is the method of that name."""
+        return getattr(self, step)(kind, old, new)
+
+    def update(self, kind: str, old: Value, new: Value) -> Value:
+        return new
+
+    def add(self, kind: str, old: Value, new: Value) -> Value:
         if kind == "c":
-            return self._complex(op, old, new)
-        return self._float(op, old, new) if kind == "f" else self._integer(op, kind, old, new)
+            return tuple(map(self.builder.fadd, old, new))
+        if kind == "b":
+            return self._logical(self.builder.or_, old, new)
+        return (self.builder.fadd if kind == "f" else self.builder.add)(old, new)
+
+    def sub(self, kind: str, old: Value, new: Value) -> Value:
+        if kind == "c":
+            return tuple(map(self.builder.fsub, old, new))
+        return (self.builder.fsub if kind == "f" else self.builder.sub)(old, new)
+
+    def mul(self, kind: str, old: Value, new: Value) -> Value:
+        b, times = self.builder, self.product
+        if kind == "c":
+            (p, q), (r, s) = old, new
+            return b.fsub(times(p, r), times(q, s)), b.fadd(times(p, s), times(q, r))
+        if kind == "b":
+            return self._logical(b.and_, old, new)
+        return (times if kind == "f" else b.mul)(old, new)
+
+    def div(self, kind: str, old: Value, new: Value) -> Value:
+        if kind == "c":
+            return self._complex_quotient(old, new)
+        return self.builder.fdiv(old, new) if kind == "f" else self._quotient(kind, old, new)
+
+    def min(self, kind: str, old: Value, new: Value) -> Value:
+        b = self.builder
+        if kind == "b":
+            return self._logical(b.and_, old, new)
+        if kind != "f":
+            return b.select(self.beats("min", kind, new, old), new, old)
+        # Picking in both orders differs only for zeros of two signs and for NaN. OR-ing the two
+        # picks then gives -0 and a NaN, which is the minimum.
+        picks = [b.select(b.fcmp_ordered("<", x, y), x, y) for x, y in ((old, new), (new, old))]
+        return b.bitcast(b.or_(*map(self._bits, picks)), old.type)
+
+    def max(self, kind: str, old: Value, new: Value) -> Value:
+        b = self.builder
+        if kind == "b":
+            return self._logical(b.or_, old, new)
+        if kind != "f":
+            return b.select(self.beats("max", kind, new, old), new, old)
+        return b.fneg(self.min(kind, b.fneg(old), b.fneg(new)))
 
     def beats(self, op: str, kind: str, new: Value, old: Value) -> Value:
         """Whether `new` is strictly the better for "min" or "max". NaN is best; -0 is below +0."""
@@ -59,8 +87,10 @@ class Arithmetic:
         relation = "<" if op == "min" else ">"
         if kind == "b":
             return b.icmp_unsigned(relation, self._truth(new), self._truth(old))
+        if kind == "t" and op == "max":  # NaT is the least int64, so this makes it the greatest
+            new, old = (b.sub(time, constant(time.type, 1)) for time in (new, old))
         if kind != "f":
-            return (b.icmp_signed if kind == "i" else b.icmp_unsigned)(relation, new, old)
+            return (b.icmp_unsigned if kind == "u" else b.icmp_signed)(relation, new, old)
         by_sign = b.icmp_signed(relation, self._bits(new), self._bits(old))
         tie = b.and_(b.fcmp_ordered("==", new, old), by_sign)
         better = b.or_(b.fcmp_unordered(relation, new, old), tie)
@@ -107,12 +137,11 @@ class Arithmetic:
         sign = b.lshr(b.xor(bits, magnitude), constant(word, 16))
         return b.trunc(b.or_(result, sign), like(value, ir.IntType(16)))
 
-    def _integer(self, op: str, kind: str, old: Value, new: Value) -> Value:
+    def _logical(self, join: Any, old: Value, new: Value) -> Value:
+        return self.builder.zext(join(self._truth(old), self._truth(new)), old.type)
+
+    def _quotient(self, kind: str, old: Value, new: Value) -> Value:
         b = self.builder
-        if op in ("min", "max"):
-            return b.select(self.beats(op, kind, new, old), new, old)
-        if op != "div":
-            return getattr(b, op)(old, new)
         # Zero divisors are refused beforehand, but another thread may have written one since.
         one = constant(new.type, 1)
         divisor = b.select(self._truth(new), new, one)
@@ -122,28 +151,10 @@ class Arithmetic:
         negated = b.sub(constant(old.type, 0), old)
         return b.select(negates, negated, b.sdiv(old, b.select(negates, one, divisor)))
 
-    def _float(self, op: str, old: Value, new: Value) -> Value:
-        b = self.builder
-        if op == "mul":
-            return self.product(old, new)
-        if op not in ("min", "max"):
-            return getattr(b, f"f{op}")(old, new)
-        # Picking in both orders differs only for zeros of two signs and for NaN. OR-ing the two
-        # picks then gives -0 and a NaN, which is the minimum; the maximum is its mirror image.
-        if op == "max":
-            old, new = b.fneg(old), b.fneg(new)
-        picks = [b.select(b.fcmp_ordered("<", x, y), x, y) for x, y in ((old, new), (new, old))]
-        least = b.bitcast(b.or_(*map(self._bits, picks)), old.type)
-        return b.fneg(least) if op == "max" else least
-
-    def _complex(self, op: str, old: Value, new: Value) -> Value:
+    def _complex_quotient(self, old: Value, new: Value) -> Value:
+        """Smith's method: divide through by the larger part of the divisor."""
         b, times = self.builder, self.product
         (p, q), (r, s) = old, new
-        if op == "mul":
-            return b.fsub(times(p, r), times(q, s)), b.fadd(times(p, s), times(q, r))
-        if op != "div":
-            return self._float(op, p, r), self._float(op, q, s)
-        # Smith's method: divide through by the larger part of the divisor.
         size_r, size_s = self._magnitude(r), self._magnitude(s)
         real_leads = b.fcmp_ordered(">=", size_r, size_s)
         large, small = b.select(real_leads, r, s), b.select(real_leads, s, r)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .arguments import show
 from .arrays import as_array, is_python_value
-from .dtypes import STRING_KINDS, kind_of
+from .dtypes import STRING_KINDS, integer_range, kind_of
 
 # For each kind of target, the kinds that may be cast to it.
 _SOURCES = {
@@ -30,13 +30,6 @@ def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
         allowed = kind == "O" or kind_of(source) in _SOURCES[kind]
     if not allowed:
         raise TypeError(f"{name} of dtype {source} cannot be cast to {target} without losing data")
-
-
-def integer_range(dtype: np.dtype) -> tuple[int, int]:
-    if dtype.kind == "b":
-        return 0, 1
-    limits = np.iinfo(dtype)
-    return limits.min, limits.max
 
 
 def needs_range_check(source: np.dtype, target: np.dtype) -> bool:

@@ -2,56 +2,83 @@
 
 import sys
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arguments import PLAN_CACHE_SIZE, show
 
-# The elements that kernels compute with, and the kind of each in NumPy's letters.
-KINDS = {
-    "bool": "b",
-    **{f"int{bits}": "i" for bits in (8, 16, 32, 64)},
-    **{f"uint{bits}": "u" for bits in (8, 16, 32, 64)},
-    **dict.fromkeys(("float16", "bfloat16", "float32", "float64"), "f"),
-    **dict.fromkeys(("complex64", "complex128"), "c"),
-}
-HALVES = ("float16", "bfloat16")
-STRING_KINDS = "SUT"
-ARG_FORMS = ("argmin", "argmax")
 
-# The kinds that each combining op takes. "update" only moves data, and takes any.
-_OP_KINDS = {
-    **dict.fromkeys(("add", "mul", "mean"), "biufc"),
-    **dict.fromkeys(("sub", "div"), "iufc"),
-    **dict.fromkeys(("min", "max", *ARG_FORMS), "biuf"),
-}
+class Element(NamedTuple):
+    """What kernels compute with."""
+
+    name: str
+    kind: str  # in NumPy's letters; "t" for times, which are int64 with NaT as their NaN
+    size: int
+    accumulator: str  # what its sums and products are carried in
+    part: str  # each half of a complex number; else itself
+    signed: str  # whose wrapping sums and products have the same bits
+
+
+def _element(name: str, kind: str, size: int, **others: str) -> Element:
+    return Element(name, kind, size, name, name, name)._replace(**others)  # type: ignore[arg-type]
+
+
+TIME = "time"
+_ROWS = (
+    _element("bool", "b", 1),
+    *(_element(f"int{8 * size}", "i", size) for size in (1, 2, 4, 8)),
+    *(_element(f"uint{8 * size}", "u", size, signed=f"int{8 * size}") for size in (1, 2, 4, 8)),
+    _element("float16", "f", 2, accumulator="float32"),
+    _element("bfloat16", "f", 2, accumulator="float32"),
+    _element("float32", "f", 4),
+    _element("float64", "f", 8),
+    _element("complex64", "c", 8, part="float32"),
+    _element("complex128", "c", 16, part="float64"),
+    _element(TIME, "t", 8),
+)
+ELEMENTS = {element.name: element for element in _ROWS}
+NUMBERS = tuple(name for name in ELEMENTS if name != TIME)  # each is also a dtype's name
+HALVES = tuple(name for name in ELEMENTS if ELEMENTS[name].accumulator != name)
+STRING_KINDS = "SUT"
+INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 
 
 @lru_cache(PLAN_CACHE_SIZE)
 def element_of(dtype: np.dtype) -> str | None:
-    """The key in `KINDS` for `dtype`, in either byte order; None if kernels only move it."""
-    return dtype.name if dtype.name in KINDS else None
+    """The element of a dtype of bools or numbers, in either byte order; None for any other."""
+    return dtype.name if dtype.name in NUMBERS else None
 
 
 def kind_of(dtype: np.dtype) -> str:
     """`dtype.kind`, except that bfloat16 is a float."""
-    return KINDS.get(element_of(dtype) or "", dtype.kind)
+    element = element_of(dtype)
+    return ELEMENTS[element].kind if element else dtype.kind
 
 
 def itemsize_of(element: str) -> int:
-    return 2 if element in HALVES else np.dtype(element).itemsize
+    return ELEMENTS[element].size
+
+
+def accumulator_of(element: str) -> str:
+    return ELEMENTS[element].accumulator
 
 
 def native(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.isnative else dtype.newbyteorder("=")
 
 
-@lru_cache(PLAN_CACHE_SIZE)
-def check_combinable(op: str, dtype: np.dtype, name: str) -> None:
-    """Check that `op` is defined for the dtype of the argument `name`."""
-    if op != "update" and KINDS.get(element_of(dtype) or "", "?") not in _OP_KINDS[op]:
-        raise TypeError(f"{op} is not defined for {name} of dtype {dtype}")
+def widened(dtype: np.dtype) -> np.dtype:
+    """The dtype that sums and products of `dtype` are carried in."""
+    element = element_of(dtype)
+    return np.dtype(accumulator_of(element)) if element else native(dtype)
+
+
+def integer_range(dtype: np.dtype) -> tuple[int, int]:
+    if dtype.kind == "b":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return limits.min, limits.max
 
 
 def dtype_of(value: Any, name: str = "dtype") -> np.dtype:

@@ -7,18 +7,16 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.dtypes import HALVES, element_of, kind_of, native
+from numba_tfops._core.dtypes import (
+    kind_of,
+    widened,
+)
 from numba_tfops._core.indexing import STRICT, Policy, gather_layout
 from numba_tfops._core.types import Array, Shape
 
 IGNORE = Policy("ignore", False)
 INT64 = np.dtype(np.int64)
 _ALL = slice(None)
-
-
-def widened(dtype: np.dtype) -> np.dtype:
-    """The dtype that sums and products of `dtype` are carried in."""
-    return np.dtype(np.float32) if element_of(dtype) in HALVES else native(dtype)
 
 
 class Algebra:

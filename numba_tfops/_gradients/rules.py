@@ -9,10 +9,13 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._core.dtypes import native
+from numba_tfops._core.dtypes import (
+    native,
+    widened,
+)
 from numba_tfops._core.types import Array
 
-from .algebra import INT64, widened
+from .algebra import INT64
 from .products import other_factors
 from .routes import Routes
 from .upstream import fractional

@@ -2,8 +2,11 @@
 
 from typing import Protocol
 
-from numba_tfops._core.arguments import shape_of, show
-from numba_tfops._core.dtypes import ARG_FORMS, check_combinable, dtype_of
+from numba_tfops._core.arguments import shape_of
+from numba_tfops._core.combiners import COMBINERS, reduction_of
+from numba_tfops._core.dtypes import (
+    dtype_of,
+)
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import ArrayLike, DTypeLike, ShapeLike
 from numba_tfops._ops.scatter_arguments import read_scatter
@@ -11,8 +14,6 @@ from numba_tfops._ops.scatter_arguments import read_scatter
 from .routes import Routes
 from .rules import differentiate
 from .upstream import read_dy, select_in_memory
-
-_DIFFERENTIABLE = ("add", "sum", "mul", "min", "max", "mean", "update")
 
 # For the docstrings: what is worth knowing of each op, and its two gradients in the example.
 _DESCRIPTIONS = {
@@ -51,11 +52,10 @@ def scatter_nd_vjp(
     >>> scatter_nd_vjp([6.0, 1.0], [0, 1, 0], [5.0, 7.0, 9.0], [2], reduce="mean")
     array([3., 1., 3.])
     """
-    if not isinstance(reduce, str) or reduce not in _DIFFERENTIABLE + ARG_FORMS:
-        raise ValueError(f"reduce must be one of {list(_DIFFERENTIABLE)}, got {show(reduce)}")
-    if reduce in ARG_FORMS:
+    combiner = reduction_of(reduce)
+    if combiner.finish == "position":
         raise ValueError(f"reduce={reduce!r} gives positions, which have no gradient")
-    op = "add" if reduce == "sum" else reduce
+    op = combiner.name
     device = select_in_memory(dy, updates, indices)
     policy = policy_of(bad_indices_policy, wrap_negative)
     shape = shape_of(shape)
@@ -63,7 +63,7 @@ def scatter_nd_vjp(
         values = device.read(updates, "updates")
     else:
         values = device.read_as(updates, dtype_of(dtype), "updates")
-    check_combinable(op, values.dtype, "updates")
+    COMBINERS[op].check_defined(values.dtype, "updates")
     scatter = read_scatter(device, op, shape, "shape", indices, values, policy, deterministic)
     upstream = read_dy(device, dy, shape, values.dtype)
     _, d_updates = differentiate(Routes(device, shape, scatter), upstream, None)
@@ -98,7 +98,7 @@ def _gradient_of(op: str) -> ScatterGradient:
         device = select_in_memory(dy, tensor, updates, indices)
         base = device.read(tensor, "tensor")
         shape, dtype = base.shape, base.dtype
-        check_combinable(op, dtype, "tensor")
+        COMBINERS[op].check_defined(dtype, "tensor")
         upstream = read_dy(device, dy, shape, dtype)
         policy = policy_of(bad_indices_policy, wrap_negative)
         values = device.read_as(updates, dtype, "updates")

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 
 from numba_tfops._backends.dispatch import select
 from numba_tfops._core.arguments import show
-from numba_tfops._core.dtypes import check_combinable, native
+from numba_tfops._core.combiners import ADD
+from numba_tfops._core.dtypes import (
+    native,
+)
 from numba_tfops._core.types import ArrayLike
 
 from .recording import recorded
@@ -34,5 +37,5 @@ def add_n(inputs: Iterable[ArrayLike], *, out: ArrayLike | None = None) -> Array
             raise ValueError(f"inputs[{at}] has shape {array.shape}, but inputs[0] has {shape}")
         if array.dtype != dtype and native(array.dtype) != native(dtype):
             raise TypeError(f"inputs[{at}] has dtype {array.dtype}, but inputs[0] has {dtype}")
-    check_combinable("add", dtype, "inputs")
+    ADD.check_defined(dtype, "inputs")
     return device.deliver(device.add_n(arrays, device.output(out, shape, dtype)), out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from numba_tfops._backends.cpu import shortcuts
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.dtypes import check_combinable
+from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import ArrayLike
 
@@ -80,7 +80,7 @@ def _in_place(op: str) -> InPlaceScatter:
             return ref
         device = select(ref, updates, indices)
         target = device.writable(ref, "ref")
-        check_combinable(op, target.dtype, "ref")
+        COMBINERS[op].check_defined(target.dtype, "ref")
         # Reading is under the lock too, since the updates may be a view of a locked array.
         with device.locked() if use_locking else _UNLOCKED:
             values = device.read_as(updates, target.dtype, "updates")
@@ -105,7 +105,7 @@ def _copying(op: str) -> CopyingScatter:
     ) -> ArrayLike:
         device = select(tensor, updates, indices, out)
         source = device.read(tensor, "tensor")
-        check_combinable(op, source.dtype, "tensor")
+        COMBINERS[op].check_defined(source.dtype, "tensor")
         policy = policy_of(bad_indices_policy, wrap_negative)
         values = device.read_as(updates, source.dtype, "updates")
         shape = source.shape

@@ -6,9 +6,13 @@ from numba_tfops._backends.cpu import shortcuts
 from numba_tfops._backends.cpu.device import Host
 from numba_tfops._backends.device import Device, Scatter
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.arguments import shape_of, show
+from numba_tfops._core.arguments import shape_of
 from numba_tfops._core.casting import check_castable
-from numba_tfops._core.dtypes import ARG_FORMS, STRING_KINDS, check_combinable, dtype_of
+from numba_tfops._core.combiners import COMBINERS, reduction_of
+from numba_tfops._core.dtypes import (
+    STRING_KINDS,
+    dtype_of,
+)
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
 
@@ -16,8 +20,6 @@ from .recording import recorded
 from .scatter_arguments import read_scatter
 from .values import read_fill
 
-REDUCTIONS = {name: name for name in ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)}
-REDUCTIONS["sum"] = "add"
 # Dtypes that leave their length or unit to the data.
 _OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -47,10 +49,7 @@ def scatter_nd(
     >>> scatter_nd([0, 0], [-3.0, -5.0], [2], reduce="max", fill_value=9)
     array([-3.,  9.])
     """
-    try:
-        op = REDUCTIONS[reduce]
-    except (KeyError, TypeError):
-        raise ValueError(f"reduce must be one of {list(REDUCTIONS)}, got {show(reduce)}") from None
+    op = reduction_of(reduce).name
     policy = policy_of(bad_indices_policy, wrap_negative)
     shape = shape_of(shape)
     plain = op == "add" and fill_value is dtype is out is None
@@ -63,12 +62,12 @@ def scatter_nd(
         values = device.read(updates, "updates")
     else:
         values = _typed_updates(device, op, updates, dtype, out)
-    result = _INT64 if op in ARG_FORMS else values.dtype
+    result = _INT64 if COMBINERS[op].finish == "position" else values.dtype
     scatter = read_scatter(device, op, shape, "shape", indices, values, policy, deterministic)
     if op == "add" and result.kind in STRING_KINDS:
         return _concatenate(device, shape, scatter, fill_value, dtype, out)
-    check_combinable(op, values.dtype, "updates")
-    if fill_value is None and op in ARG_FORMS:
+    COMBINERS[op].check_defined(values.dtype, "updates")
+    if fill_value is None and COMBINERS[op].finish == "position":
         fill_value = -1
     fill = None if fill_value is None else read_fill(fill_value, result)
     target = device.output(out, shape, result)
@@ -81,7 +80,7 @@ def _typed_updates(
     """The updates in the dtype that they are reduced in: `dtype`, else `out`'s, else their own."""
     if dtype is not None:
         dtype = dtype_of(dtype)
-    elif out is not None and op not in ARG_FORMS:
+    elif out is not None and COMBINERS[op].finish != "position":
         dtype = device.writable(out, "out").dtype
     if dtype is None:
         values = device.read(updates, "updates")

@@ -7,7 +7,7 @@ import numpy as np
 
 from numba_tfops._backends.strided import zero_divisor
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._core.dtypes import check_combinable
+from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.indexing import check_scatter
 from numba_tfops._ops.scatter_arguments import ambiguous_indices
 
@@ -99,7 +99,7 @@ def in_place(
         )
     deterministic.flag()  # a serial loop suits either value
     target = ref.writable()
-    check_combinable(op, target.dtype, "ref")
+    COMBINERS[op].check_defined(target.dtype, "ref")
     values = updates.read_for(target.dtype)
     tuples = read_indices(indices, bad_indices_policy, wrap_negative, positions=True)
     for scatter in checked_scatters(tuples, values, target.dtype, target.shape, "ref"):

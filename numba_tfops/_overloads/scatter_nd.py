@@ -3,9 +3,11 @@
 import numpy as np
 from numba import types
 
-from numba_tfops._codegen.arithmetic import Arithmetic, Value, identity
-from numba_tfops._core.dtypes import ARG_FORMS, STRING_KINDS, check_combinable
-from numba_tfops._ops.scatter_nd import REDUCTIONS
+from numba_tfops._codegen.arithmetic import Arithmetic, Value
+from numba_tfops._core.combiners import ADD, COMBINERS, reduction_of
+from numba_tfops._core.dtypes import (
+    STRING_KINDS,
+)
 
 from . import elements
 from .arguments import Argument
@@ -30,29 +32,33 @@ def scatter_nd(
     wrap_negative: Argument,
     deterministic: Argument,
 ) -> Argument | types.Array:
-    code, op, sizes = indices.code, REDUCTIONS.get(reduce.literal()), shape.shape()
-    if op is None:
-        raise reduce.refused(f"one of {list(REDUCTIONS)}")
+    code, op, sizes = indices.code, reduction_of(reduce.literal()).name, shape.shape()
     deterministic.flag()  # a serial loop suits either value
     if dtype.given:
         reduced = dtype.dtype()
     else:
-        reduced = (out if out.given and op not in ARG_FORMS else updates).read().dtype
+        reduced = (
+            (out if out.given and COMBINERS[op].finish != "position" else updates).read().dtype
+        )
     values = updates.read_for(reduced)
     if op == "mean" and reduced.kind in "biu":
         reduced = _FLOAT64
     if op == "add" and reduced.kind in STRING_KINDS:
         raise TypeError(f"updates of dtype {reduced} cannot be concatenated in compiled code")
-    check_combinable(op, reduced, "updates")
-    result = _INT64 if op in ARG_FORMS else reduced
-    padding = _NO_WINNER if op in ARG_FORMS and not fill_value.given else fill_value.fill(result)
+    COMBINERS[op].check_defined(reduced, "updates")
+    result = _INT64 if COMBINERS[op].finish == "position" else reduced
+    padding = (
+        _NO_WINNER
+        if COMBINERS[op].finish == "position" and not fill_value.given
+        else fill_value.fill(result)
+    )
     tuples = read_indices(indices, bad_indices_policy, wrap_negative, positions=True)
     given = out.output(sizes, result)
     for scatter in checked_scatters(tuples, values, reduced, sizes, "shape"):
         tuples.check(scatter.dims, sizes)
         if op == "mean":
             notes = View.scratch(code, _INT64, scatter.dims)
-        elif op in ARG_FORMS:
+        elif COMBINERS[op].finish == "position":
             notes = View.scratch(code, reduced, sizes)
         if given is None:
             target = new_result(code, result, sizes)
@@ -61,11 +67,11 @@ def scatter_nd(
         fill(target, padding)
         if op == "mean":
             _mean(scatter, target, notes)
-        elif op in ARG_FORMS:
+        elif COMBINERS[op].finish == "position":
             _contest(op.removeprefix("arg"), scatter, target, notes)
         else:
             if op != "update" and (op != "add" or fill_value.given):
-                _start(scatter, target, elements.constant(identity(op, reduced)))
+                _start(scatter, target, elements.constant(COMBINERS[op].start(reduced)))
             scatter.apply(op, target)
     return out if out.given else result_type(result, len(sizes))
 
@@ -79,7 +85,7 @@ def _start(scatter: Scatter, target: View, value: Value) -> None:
 def _mean(scatter: Scatter, target: View, counts: View) -> None:
     code, dtype, hits = target.code, target.dtype, scatter.indices.hits
     builder, zero = code.builder, code.word(0).value
-    _start(scatter, target, elements.constant(identity("add", dtype)))
+    _start(scatter, target, elements.constant(ADD.start(dtype)))
     _start(scatter, counts, zero)
     scatter.apply("add", target)
     with hits(scatter.dims) as (_, cell):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from numba_tfops._core.dtypes import ARG_FORMS, check_combinable
+from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides
 
@@ -28,7 +28,7 @@ _POLICIES: tuple[Arguments, ...] = (
     {"bad_indices_policy": "ignore"},
     {"bad_indices_policy": "wrap"},
 )
-_REDUCTIONS = ("add", "mul", "min", "max", "mean", "update", *ARG_FORMS)
+_REDUCTIONS = tuple(name for name, combiner in COMBINERS.items() if combiner.identity)
 _WHOLE: Arguments = {"begin": [], "end": [], "strides": None}
 # A TensorArray needs what these do.
 _TENSOR_ARRAY = ("copyto", "gather", "scatter_nd_update")
@@ -198,7 +198,7 @@ def _scatters(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
 
 def _takes(combiner: str, dtype: str) -> bool:
     try:
-        check_combinable(combiner, named_dtype(dtype), "dtype")
+        COMBINERS[combiner].check_defined(named_dtype(dtype), "dtype")
     except TypeError:
         return False
     return True

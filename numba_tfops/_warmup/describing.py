@@ -11,7 +11,11 @@ from numba_tfops._backends.dispatch import select
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import is_instance, is_python_value
 from numba_tfops._core.casting import as_array_of
-from numba_tfops._core.dtypes import ARG_FORMS, dtype_of, kind_of
+from numba_tfops._core.combiners import reduction_of
+from numba_tfops._core.dtypes import (
+    dtype_of,
+    kind_of,
+)
 from numba_tfops._core.types import Array
 from numba_tfops._core.views import dense_strides, extent
 from numba_tfops._ops.index_plan import IndexPlan
@@ -75,7 +79,8 @@ class _Describer:
     def typed(self, value: Any) -> Array:
         """A list or scalar, which takes the target's dtype."""
         given = {name: x for name, x in self.arguments.items() if x is not None}
-        targets = _TARGETS if given.get("reduce") in ARG_FORMS else (*_TARGETS, "out")
+        positions = reduction_of(given.get("reduce", "add")).finish == "position"
+        targets = _TARGETS if positions else (*_TARGETS, "out")
         if "dtype" in given:
             return as_array_of(value, dtype_of(given["dtype"]), "value")
         for name in targets:

@@ -12,7 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._core.arguments import show
-from numba_tfops._core.dtypes import KINDS, dtype_of, element_of
+from numba_tfops._core.dtypes import (
+    NUMBERS,
+    dtype_of,
+    element_of,
+)
 
 VERSION = 1
 DEVICES = ("cpu", "cuda")
@@ -102,7 +106,7 @@ def named_dtype(name: Any) -> np.dtype:
     if isinstance(name, str):
         if name in _REFERENCES:
             return _REFERENCES[name]
-        if name in KINDS or _TYPE_CODE.fullmatch(name):
+        if name in NUMBERS or _TYPE_CODE.fullmatch(name):
             dtype = dtype_of(name)
             if dtype.itemsize <= _MAX_ITEMSIZE:
                 return dtype

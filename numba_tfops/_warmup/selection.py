@@ -11,12 +11,16 @@ import numba
 
 from numba_tfops._backends.cpu.runtime.threads import cpu_quota
 from numba_tfops._core.arguments import show
-from numba_tfops._core.dtypes import KINDS, dtype_of
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    NUMBERS,
+    dtype_of,
+)
 
 from . import records
 
 OPS = (*records.OPS, "TensorArray")
-DTYPES = tuple(KINDS)
+DTYPES = tuple(NUMBERS)
 # Each ends past the last size with a kernel of its own, so it reaches the general one.
 DEPTHS, RANKS = tuple(range(9)), tuple(range(11))
 
@@ -68,7 +72,7 @@ def select(
     usual: Sequence[Any] = DEFAULT_DTYPES, DEFAULT_INDEX_DTYPES, DEFAULT_DEPTHS, DEFAULT_RANKS
     if everything:
         known = tuple(name for name in DTYPES if name != "bfloat16" or _has_bfloat16())
-        usual = known, tuple(name for name in DTYPES if KINDS[name] in "iu"), DEPTHS, RANKS
+        usual = known, tuple(name for name in DTYPES if ELEMENTS[name].kind in "iu"), DEPTHS, RANKS
     return Filters(
         _chosen("ops", ops, OPS, str) or OPS,
         named or usual[0],
@@ -107,7 +111,7 @@ def _chosen(
 
 
 def _dtype_name(value: Any) -> str:
-    return value if isinstance(value, str) and value in KINDS else dtype_of(value).name
+    return value if isinstance(value, str) and value in NUMBERS else dtype_of(value).name
 
 
 def _whole(value: Any) -> int:

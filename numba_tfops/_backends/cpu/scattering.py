@@ -8,8 +8,12 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._codegen.arithmetic import identity
-from numba_tfops._core.dtypes import ARG_FORMS, HALVES, element_of, native
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import (
+    HALVES,
+    element_of,
+    native,
+)
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, broadcast_strides, dense_strides, is_dense, merged
@@ -22,12 +26,11 @@ if TYPE_CHECKING:
 
 _INT64, _FLOAT32 = np.dtype(np.int64), np.dtype(np.float32)
 _ONE = np.ones((), np.int64)
-_ROUNDING_OPS = ("add", "sub", "mul", "div", "mean")
 
 
 def scatter_rows(host: "Host", target: np.ndarray, work: Scatter, guard: bool) -> int:
     """`StridedDevice.scatter_rows`, for a non-empty target that kernels can handle."""
-    if work.op in _ROUNDING_OPS and element_of(target.dtype) in HALVES:
+    if not COMBINERS[work.op].selects and element_of(target.dtype) in HALVES:
         if target.flags.c_contiguous and _is_dense_work(target.shape, work, copies=True):
             totals = host.empty(target.shape, _FLOAT32)
             host.run(plan_widen(target.dtype, target.size), totals, target)
@@ -46,13 +49,13 @@ def reduce_rows(
     if op == "update" or (op == "add" and fill is None and not halves and work.memo is None):
         result = _filled(host, shape, dtype, fill, work, out)
         return result, _directly(host, op, result, work, False)
-    if op in ARG_FORMS or (work.memo is not None and _plan_pays(shape, work)):
+    if COMBINERS[op].finish == "position" or (work.memo is not None and _plan_pays(shape, work)):
         dense = False
-    elif op in _ROUNDING_OPS and halves:
+    elif not COMBINERS[op].selects and halves:
         dense = _is_dense_work(shape, work, copies=True)
     else:
         given = np.zeros((), dtype) if fill is None else fill
-        if op != "mean" and identity(op, dtype).tobytes() == given.tobytes():
+        if op != "mean" and COMBINERS[op].start(dtype).tobytes() == given.tobytes():
             result = _filled(host, shape, dtype, fill, work, out)
             return result, _directly(host, op, result, work, False)
         dense = _is_dense_work(shape, work, copies=False)
@@ -60,9 +63,9 @@ def reduce_rows(
         result = _filled(host, shape, dtype, fill, work, out)
         return result, _fold(host, result, work, fresh=True)
     result = totals = host.empty(shape, dtype) if out is None else out
-    if op in _ROUNDING_OPS and halves:
+    if not COMBINERS[op].selects and halves:
         totals = host.empty(shape, _FLOAT32)
-    host.fill(totals, identity(op, totals.dtype))
+    host.fill(totals, COMBINERS[op].start(totals.dtype))
     fill = np.zeros((), dtype) if fill is None else fill
     return result, _through_totals(host, result, totals, work, fill)
 
@@ -140,8 +143,8 @@ def _fold(host: "Host", target: np.ndarray, work: Scatter, fresh: bool) -> int:
             return fault
     updates, step = _update_rows(host, shape, work)
     initial = updates
-    if fresh and work.op not in ARG_FORMS:
-        initial = host.materialise(identity(work.op, target.dtype), shape[depth:], None)
+    if fresh and COMBINERS[work.op].finish != "position":
+        initial = host.materialise(COMBINERS[work.op].start(target.dtype), shape[depth:], None)
     job = plan_fold(
         work.op,
         shape,

@@ -9,7 +9,11 @@ from math import prod
 import numpy as np
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import HALVES, KINDS, element_of
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    HALVES,
+    element_of,
+)
 from numba_tfops._core.indexing import Policy, gather_layout, gather_nd_layout
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides, is_dense
@@ -83,7 +87,12 @@ def _plan_scatter(
     updates, update_strides, indices, index_strides, index_dtype = layouts
     element, itemsize = element_of(dtype), dtype.itemsize
     kinds = "f" if op == "div" else "iuf"  # for which the op is defined and cannot fail
-    if element is None or element in HALVES or KINDS[element] not in kinds or not dtype.isnative:
+    if (
+        element is None
+        or element in HALVES
+        or ELEMENTS[element].kind not in kinds
+        or not dtype.isnative
+    ):
         return None
     if not _are_plain(indices, index_strides, index_dtype) or 0 in shape:
         return None

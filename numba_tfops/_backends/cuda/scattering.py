@@ -6,8 +6,11 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._codegen.arithmetic import identity
-from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import (
+    element_of,
+    native,
+)
 from numba_tfops._core.types import Shape
 
 from . import tuning
@@ -76,7 +79,7 @@ class Scattering:
 
     def _seed(self, target: GpuArray, keys: Keys, fill: np.ndarray | None) -> None:
         """Start the rows that updates reach from the op's identity, unless that is the fill."""
-        start = identity(self.scatter.op, target.dtype)
+        start = COMBINERS[self.scatter.op].start(target.dtype)
         filled = bytes(start.nbytes) if fill is None else fill.astype(native(fill.dtype)).tobytes()
         if start.tobytes() != filled:
             self._spread("update", view_of(target), target.address, self.queue.upload(start), keys)

@@ -7,9 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._codegen.arithmetic import identity
 from numba_tfops._core.casting import cast
-from numba_tfops._core.dtypes import ARG_FORMS, HALVES, element_of, native
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import (
+    HALVES,
+    element_of,
+    native,
+)
 from numba_tfops._core.types import Array, Shape
 
 from .routing import Fault, as_rows, onto_rows
@@ -61,7 +65,7 @@ class Reducer:
 
     def finish(self, progress: Progress) -> np.ndarray:
         values, tally, _ = self._applied(progress)
-        if self.op in ARG_FORMS:
+        if COMBINERS[self.op].finish == "position":
             tally[tally < 0] = self.fill
             return tally.reshape(self.shape)
         with np.errstate(all="ignore"):
@@ -84,13 +88,13 @@ class Reducer:
 
     def _applied(self, progress: Progress) -> Progress:
         """`progress` in new arrays, with nothing left waiting."""
-        if self.op in ARG_FORMS:
+        if COMBINERS[self.op].finish == "position":
             return self._contested(progress)
         dtype, shape = self._working_dtype, self._rows_shape
         op = "add" if self.op == "mean" else self.op
         if progress.values is None:
             values = HOST.full(
-                shape, dtype, self.fill if op == "update" else identity(op, dtype), 0
+                shape, dtype, self.fill if op == "update" else COMBINERS[op].start(dtype), 0
             )
         else:
             values = HOST.materialise(cast(progress.values, dtype, "tensor"), shape, None)
@@ -114,7 +118,7 @@ class Reducer:
             return Progress(best, winners.copy())
         rows, updates, positions = map(np.concatenate, zip(*waiting, strict=True))
         slots = _reduced(self.op, rows, updates, shape)
-        rivals = _reduced(self.op.removeprefix("arg"), rows, updates, shape)
+        rivals = _reduced(COMBINERS[self.op].step, rows, updates, shape)
         # The kernel judges the duel too, so that NaN, signed zeros and ties go as in memory.
         duel = _reduced(self.op, np.zeros(2, _INT64), np.stack([best, rivals]), (1, *shape))[0]
         won = (slots >= 0) & ((winners < 0) | (duel == 1))
@@ -128,5 +132,9 @@ def _divide_rows(totals: np.ndarray, counts: Array) -> None:
 
 
 def _reduced(op: str, rows: np.ndarray, updates: np.ndarray, shape: Shape) -> np.ndarray:
-    dtype, fill = (_INT64, np.array(-1, _INT64)) if op in ARG_FORMS else (updates.dtype, None)
+    dtype, fill = (
+        (_INT64, np.array(-1, _INT64))
+        if COMBINERS[op].finish == "position"
+        else (updates.dtype, None)
+    )
     return HOST.scatter_new(shape, dtype, onto_rows(op, rows, updates), fill, None)

@@ -14,7 +14,7 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import zero_divisor
-from numba_tfops._core.dtypes import ARG_FORMS
+from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.types import Array, Shape
 from numba_tfops._core.views import dense_strides
 
@@ -153,6 +153,10 @@ def _route(
             fault = Fault(position, zero_divisor(position))
     first = sum(a * b for a, b in zip(batch.origin, dense_strides(outer, 1), strict=True))
     return fault, *(
-        Piece(rows, take_rows(updates, slots), first + (slots if op in ARG_FORMS else slots[:0]))
+        Piece(
+            rows,
+            take_rows(updates, slots),
+            first + (slots if COMBINERS[op].finish == "position" else slots[:0]),
+        )
         for slots, rows in groups
     )

@@ -9,6 +9,7 @@ from bench.gpu import tables
 from bench.gpu.__main__ import main
 from bench.gpu.peers import CuPy, Torch
 from bench.workloads import GROUPS, WORKLOADS
+from numba_tfops._backends import cuda
 
 # One of each op.
 NAMES = "embedding_grad gnn_max histogram2d kv_cache embedding_lookup point_lookup focus_slice"

@@ -176,7 +176,8 @@ def test_a_missing_extra_is_a_clear_error(monkeypatch):
 
 def test_the_cpu_never_imports_the_back_end_nor_the_back_end_the_compiler(pytestconfig):
     code = (
-        "import sys, numba_tfops; numba_tfops.copy([1]); assert 'numba_tfops._backends.cuda' not in "
-        "sys.modules; import numba_tfops._backends.cuda; assert 'numba.cuda' not in sys.modules"
+        "import sys, numba_tfops; numba_tfops.copy([1]); assert 'numba_tfops._backends.cuda' "
+        "not in sys.modules; import numba_tfops._backends.cuda; "
+        "assert 'numba.cuda' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, check=True)

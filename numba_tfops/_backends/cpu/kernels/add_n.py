@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.dtypes import (
+    accumulator_of,
+    itemsize_of,
+)
 
 from ..language.checked import scratch
 from ..language.intrinsics import WORD, end_streaming, operand, record, stay_rolled
 from ..language.memory import load_word, store_word
-from ..language.vectors import accumulator_of, combiner, loader, storer, sweep
+from ..language.vectors import combiner, loader, storer, sweep
 from ..runtime.compiler import Function, helper, kernel
 from ..runtime.machine import LINE
 

@@ -6,18 +6,16 @@ A row is read and written once, which is what rounding halves once, means and ar
 from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import ARG_FORMS, itemsize_of
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import (
+    accumulator_of,
+    itemsize_of,
+)
 
 from ..language.checked import scratch
 from ..language.intrinsics import WORD, operand, record
 from ..language.memory import load_word, move, prefetch_row, store_word
-from ..language.vectors import (
-    accumulator_of,
-    far_row_combiner,
-    row_combiner,
-    row_contest,
-    row_finisher,
-)
+from ..language.vectors import far_row_combiner, row_combiner, row_contest, row_finisher
 from ..runtime.compiler import Function, helper, kernel
 from ..runtime.machine import LINE
 from .locate import DROPPED, MAX_BLOCK, allocate_offsets, locate_block, offset_of
@@ -110,8 +108,8 @@ def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
     """How a fold begins a run of columns, takes in one update, and ends."""
     accumulator, size = accumulator_of(element), itemsize_of(element)
     widen = row_combiner("update", accumulator, element)
-    if op in ARG_FORMS:
-        contest = row_contest(op.removeprefix("arg"), element)
+    if COMBINERS[op].finish == "position":
+        contest = row_contest(COMBINERS[op].step, element)
 
         @helper
         def begin(to: int, totals: int, initial: int, first: int, position: int, n: int) -> None:
@@ -126,8 +124,8 @@ def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
 
         return begin, take, helper(lambda to, totals, updates, n: None)
 
-    combine = far_row_combiner("add" if op == "mean" else op, accumulator, element)
-    finish = row_finisher(element, op == "mean")
+    combine = far_row_combiner(COMBINERS[op].step, accumulator, element)
+    finish = row_finisher(element, COMBINERS[op].finish == "divide")
     return (
         helper(lambda to, totals, initial, first, position, n: widen((totals, initial), n)),
         helper(lambda to, totals, row, soon, position, n: combine(totals, row, n, totals, soon)),
@@ -143,7 +141,7 @@ def fold(op: str, element: str) -> Function:
     """
     begin, take, end = _row_folder(op, element)
     size = itemsize_of(element)
-    target_size = WORD if op in ARG_FORMS else size
+    target_size = WORD if COMBINERS[op].finish == "position" else size
     stretch = _TOTALS_BYTES // itemsize_of(accumulator_of(element))
     allocate_totals = scratch(_TOTALS_BYTES)
 

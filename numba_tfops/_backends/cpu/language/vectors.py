@@ -11,7 +11,12 @@ from llvmlite import ir
 from numba import types
 
 from numba_tfops._codegen.arithmetic import Arithmetic, like
-from numba_tfops._core.dtypes import HALVES, KINDS, itemsize_of
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    HALVES,
+    accumulator_of,
+    itemsize_of,
+)
 
 from ..runtime import machine
 from ..runtime.compiler import Function, helper
@@ -30,24 +35,12 @@ from .intrinsics import (
 )
 from .memory import emit_stream
 
-_PARTS = {"complex64": "float32", "complex128": "float64"}
 _FLOATS = {"float32": ir.FloatType(), "float64": ir.DoubleType()}
 
 
-def accumulator_of(element: str) -> str:
-    return "float32" if element in HALVES else element
-
-
-def simplest(op: str, element: str) -> str:
-    """The element whose kernel for `op` gives the same bits, so that fewer are compiled."""
-    if op in ("add", "sub", "mean") and element in _PARTS:
-        return _PARTS[element]
-    return element.removeprefix("u") if op in ("add", "sub", "mul") else element
-
-
 def _vector_of(element: str, lanes: int) -> ir.VectorType:
-    if element in _PARTS:
-        return ir.VectorType(_FLOATS[_PARTS[element]], 2 * lanes)
+    if ELEMENTS[element].kind == "c":
+        return ir.VectorType(_FLOATS[ELEMENTS[element].part], 2 * lanes)
     scalar = _FLOATS.get(accumulator_of(element)) or ir.IntType(8 * itemsize_of(element))
     return ir.VectorType(scalar, lanes)
 
@@ -98,8 +91,8 @@ def storer(element: str, lanes: int, streaming: bool = False) -> Function:
 def combiner(op: str, element: str, lanes: int) -> Function:
     @emits(Vector(_vector_of(element, lanes)))
     def combine(builder: Builder, old: Value, new: Value) -> Value:
-        if element not in _PARTS:
-            return Arithmetic(builder).combine(op, KINDS[element], old, new)
+        if ELEMENTS[element].kind != "c":
+            return Arithmetic(builder).combine(op, ELEMENTS[element].kind, old, new)
         old, new = (
             [emit_shuffle(builder, x, x, list(range(part, 2 * lanes, 2))) for part in (0, 1)]
             for x in (old, new)
@@ -243,7 +236,7 @@ def row_contest(op: str, element: str) -> Function:
 
         @emits(Vector(ir.VectorType(ir.IntType(1), lanes)))
         def wins(builder: Builder, new: Value, best: Value) -> Value:
-            return Arithmetic(builder).beats(op, KINDS[element], new, best)
+            return Arithmetic(builder).beats(op, ELEMENTS[element].kind, new, best)
 
         @emits(Vector(_vector_of(element, lanes)))
         def pick(builder: Builder, won: Value, new: Value, best: Value) -> Value:

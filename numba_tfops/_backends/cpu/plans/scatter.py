@@ -6,7 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import element_of, itemsize_of
+from numba_tfops._core.combiners import ADD, COMBINERS
+from numba_tfops._core.dtypes import (
+    element_of,
+    itemsize_of,
+)
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, dense_strides, extent, merged
@@ -14,7 +18,6 @@ from numba_tfops._core.views import Axis, dense_strides, extent, merged
 from .. import tuning
 from ..kernels import fold, near, scatter
 from ..language.memory import width_class
-from ..language.vectors import simplest
 from ..runtime.compiler import Kernel
 from ..runtime.jobs import Job
 from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
@@ -93,10 +96,11 @@ def _applier(
     """The kernel, the bytes per column of target and updates, and whether its width is fixed."""
     if op == "update":
         return scatter.scatter_moves(width_class(width)), 1, 1, width_class(width)
-    into, element = (simplest(op, element_of(each) or "") for each in (dtype, updates))
+    combiner = ADD if op == FIND_ZEROS else COMBINERS[op]
+    into, element = map(combiner.element_for, (dtype, updates))
     sizes = itemsize_of(into), itemsize_of(element)
     if op == FIND_ZEROS:
-        return scatter.find_zeros(element.removeprefix("u")), *sizes, False
+        return scatter.find_zeros(element), *sizes, False
     lanes = width // sizes[0] if width // sizes[0] in scatter.FIXED_LANES else scatter.ANY_LANES
     return scatter.scatter_combines(op, into, element, lanes), *sizes, lanes
 
@@ -130,7 +134,7 @@ def plan_fold(
     fresh: bool,
 ) -> Job:
     depth, count = index_shape[-1], prod(index_shape[:-1])
-    element = simplest(op, element_of(update_dtype) or "")
+    element = COMBINERS[op].element_for(update_dtype)
     pieces, width = row_layout(shape[depth:], strides[depth:], itemsize)
     rows = merged(Axis(size, 0, step) for size, step in zip(shape[:depth], strides, strict=False))
     width = width // itemsize * update_dtype.itemsize
@@ -153,10 +157,10 @@ def plan_fold(
 def plan_settle(
     op: str, dtype: np.dtype, rows: int, row_bytes: int, stores: bool, fills: bool
 ) -> Job:
-    element = simplest("add", element_of(dtype) or "")
+    element = COMBINERS[op].element_for(dtype)
     fields = fold.Settle(row_bytes // itemsize_of(element), stores, fills)
     cost = rows * (2 + stores * row_bytes / tuning.BYTES_PER_NS)
-    return Job(fold.settle(element, op == "mean"), fields, rows, cost)
+    return Job(fold.settle(element, COMBINERS[op].finish == "divide"), fields, rows, cost)
 
 
 @tuning.cached_plan

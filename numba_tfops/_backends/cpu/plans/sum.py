@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from numba_tfops._core.dtypes import element_of, itemsize_of
+from numba_tfops._core.combiners import ADD
+from numba_tfops._core.dtypes import (
+    itemsize_of,
+)
 
 from .. import tuning
 from ..kernels import add_n
-from ..language.vectors import simplest
 from ..runtime.jobs import Job
 
 
 @tuning.cached_plan
 def plan_sum(dtype: np.dtype, size: int, inputs: int) -> Job:
-    element, total = simplest("add", element_of(dtype) or ""), size * dtype.itemsize
+    element, total = ADD.element_for(dtype), size * dtype.itemsize
     size = total // itemsize_of(element)
     streamed = total * (inputs + 1) >= 2 * tuning.STREAM_BYTES
     fields = add_n.Sum(size, inputs, tuning.SUM_GROUP, tuning.SUM_BLOCK, streamed)

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from numba_tfops._codegen.arithmetic import Value, identity
-from numba_tfops._core.dtypes import ARG_FORMS, itemsize_of
+from numba_tfops._codegen.arithmetic import Value
+from numba_tfops._core.combiners import ADD, COMBINERS
+from numba_tfops._core.dtypes import (
+    accumulator_of,
+    itemsize_of,
+)
 
-from .elements import Numbers, accumulator_of, join, split
+from .elements import Numbers, join, split
 from .intrinsics import (
     FLAG,
     I1,
@@ -45,11 +49,12 @@ class Reducer(NamedTuple):
 def reducer(op: str, element: str, lanes: int) -> Reducer:
     wide, width = accumulator_of(element), itemsize_of(element) * lanes
     state_type: Any = record(words(itemsize_of(wide) * lanes), INT)
-    combiner = {"mean": "add"}.get(op, op.removeprefix("arg"))
+    combiner = COMBINERS[op].step
 
     @emitted(state_type)
     def empty(b: Builder) -> Value:
-        data = identity(combiner, np.dtype(wide)).tobytes() * lanes
+        reducing = COMBINERS[op] if COMBINERS[op].identity else ADD  # the others never start empty
+        data = reducing.start(np.dtype(wide)).tobytes() * lanes
         return [[I32(int(x)) for x in np.frombuffer(data.ljust(4, b"\0"), np.int32)], I64(-1)]
 
     @emitted(state_type, words(width))
@@ -60,7 +65,7 @@ def reducer(op: str, element: str, lanes: int) -> Reducer:
     def step(b: Builder, state: Value, data: list[Value], entry: Value) -> Value:
         numbers, winner = Numbers(b, wide), state[1]
         old, new = numbers.decode(state[0], lanes), Numbers(b, element).decode(data, lanes)
-        if op not in ARG_FORMS:
+        if COMBINERS[op].finish != "position":
             pairs = zip(old, new, strict=True)
             return [
                 numbers.encode([numbers.combine(combiner, numbers.kind, *p) for p in pairs]),
@@ -77,10 +82,10 @@ def reducer(op: str, element: str, lanes: int) -> Reducer:
     def finish(
         b: Builder, at: Value, state: Value, count: Value, entries: Value, mask: Value
     ) -> None:
-        if op in ARG_FORMS:
+        if COMBINERS[op].finish == "position":
             store(b, at, 8, join(b, [b.and_(b.load(b.gep(entries, [state[1]])), mask)]))
             return
-        if op == "mean":
+        if COMBINERS[op].finish == "divide":
             numbers = Numbers(b, wide)
             divisor = b.sitofp(count, numbers.float_type)
             means = [b.fdiv(total, divisor) for total in numbers.scalars(state[0], lanes)]

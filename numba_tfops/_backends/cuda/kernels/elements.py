@@ -6,8 +6,12 @@ import numpy as np
 from llvmlite import ir
 
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._core.casting import integer_range
-from numba_tfops._core.dtypes import HALVES, KINDS, itemsize_of
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    HALVES,
+    integer_range,
+    itemsize_of,
+)
 
 from . import intrinsics
 from .intrinsics import (
@@ -67,7 +71,7 @@ class Numbers(Arithmetic):
 
     def __init__(self, builder: Builder, element: str) -> None:
         super().__init__(_OldBuilder(builder))
-        self.element, self.kind = element, KINDS[element]
+        self.element, self.kind = element, ELEMENTS[element].kind
         self.parts = 2 if self.kind == "c" else 1
         self.part_width = itemsize_of(element) // self.parts
         self.float_type = F64 if self.part_width == 8 else F32
@@ -108,10 +112,6 @@ class Numbers(Arithmetic):
         return join(self.builder, [self.to_bits(scalar) for scalar in scalars])
 
 
-def accumulator_of(element: str) -> str:
-    return "float32" if element in HALVES else element
-
-
 @cache
 def caster(source: str, target: str, rounds_once: bool) -> Function:
     """`(words)`: the element as NumPy would cast it, and whether it fits an integer target."""
@@ -135,7 +135,7 @@ def caster(source: str, target: str, rounds_once: bool) -> Function:
 
 def _fits(b: Builder, number: Value, source: str, target: str) -> Value:
     lows, highs = zip(*(integer_range(np.dtype(name)) for name in (source, target)), strict=True)
-    compare = b.icmp_signed if KINDS[source] == "i" else b.icmp_unsigned
+    compare = b.icmp_signed if ELEMENTS[source].kind == "i" else b.icmp_unsigned
     return b.and_(compare(">=", number, I64(max(lows))), compare("<=", number, I64(min(highs))))
 
 

@@ -5,7 +5,11 @@ from math import prod
 from typing import NamedTuple
 
 from numba_tfops._core.arguments import PLAN_CACHE_SIZE
-from numba_tfops._core.dtypes import ARG_FORMS, HALVES, KINDS, itemsize_of
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    itemsize_of,
+)
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import Axis, broadcast_strides, merged
 
@@ -26,17 +30,17 @@ def method_of(op: str, element: str, deterministic: bool, count: int, rows: int)
     Integer products and 8- and 16-bit sums commute too. But the GPU has no atomic for them, and
     compare-and-swap takes quadratic time on a hot row, so they are sorted.
     """
-    kind = KINDS[element]
-    if max(count, rows) >= _INT32_MAX or op in ("mean", "div", *ARG_FORMS):
+    combiner, kind = COMBINERS[op], ELEMENTS[element].kind
+    if max(count, rows) >= _INT32_MAX or combiner.state:
         return "sort"
     if op == "update":
         few_rows = rows <= max(tuning.CLAIM_ROWS, tuning.CLAIM_ROWS_PER_UPDATE * count)
         return "claim" if few_rows else "sort"
-    if op in ("min", "max") or kind == "b":
+    if op in ("min", "max") or (kind == "b" and op in ("add", "mul")):
         return "atomic"
-    if op == "mul" or element in HALVES or itemsize_of(element) < 4:
+    if op not in ("add", "sub") or itemsize_of(element) < 4:
         return "sort"
-    return "sort" if kind in "fc" and deterministic else "atomic"
+    return "atomic" if kind in combiner.commutes or not deterministic else "sort"
 
 
 class Pass(NamedTuple):
@@ -118,7 +122,7 @@ def plan_fold(op: str, element: str, geometry: Geometry) -> tuple[Pass, Pass]:
         element = {1: "uint8", 2: "uint16"}.get(itemsize_of(element), element)
     if op in ("update", "add", "sub", "mul"):
         element = sign_free(element)
-    lanes = 1 if op in ARG_FORMS else _lanes(geometry, MAX_SCATTER_LANES)
+    lanes = 1 if COMBINERS[op].finish == "position" else _lanes(geometry, MAX_SCATTER_LANES)
     rank, columns, slots = _walks(geometry, lanes)
     spec = Spec("scattering.fold", (op, element, lanes, rank))
     short = Pass(spec, columns, slots + divisor(columns))

@@ -1,0 +1,101 @@
+"""The ways in which updates that share a cell are combined: one record for each."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .arguments import show
+from .dtypes import ELEMENTS, TIME, element_of, integer_range, kind_of
+
+# A cell's mean sums this many updates in float32, and any more in float64. Up to here the relative
+# error of a sum of same-signed values is below 1,024 * 2**-24, or 6.1e-5.
+NARROW_MEAN_UPDATES = 1024
+
+Reduction = Literal["add", "sum", "mul", "min", "max", "mean", "update", "argmin", "argmax"]
+
+
+class Combiner(NamedTuple):
+    """One with an identity serves `reduce=`. One with no state can apply to an existing array."""
+
+    name: str
+    step: str  # the method of `Arithmetic` that takes in one update
+    kinds: str | None  # of the elements that it is defined for; None for any dtype at all
+    identity: Callable[[np.dtype], object] | None  # where a cell starts if only updates count
+    commutes: str = ""  # the kinds for which the order of the updates cannot change a bit
+    selects: bool = False  # whether each step keeps one of its two values, so that nothing rounds
+    state: Literal["count", "position"] | None = None  # what a cell keeps beside its value
+    finish: Literal["divide", "position"] | None = None  # what then makes the result of the two
+    aliases: tuple[str, ...] = ()
+
+    def start(self, dtype: np.dtype) -> np.ndarray:
+        """The identity, as a 0-d array."""
+        if self.identity is None:
+            raise ValueError(f"{self.name} has no identity")
+        return np.array(self.identity(dtype)).astype(dtype)
+
+    def check_defined(self, dtype: np.dtype, name: str) -> None:
+        """Check the dtype of the argument `name`."""
+        element = _element_or_time(dtype)
+        if self.kinds is not None and not (element and ELEMENTS[element].kind in self.kinds):
+            raise TypeError(f"{self.name} is not defined for {name} of dtype {dtype}")
+
+    def element_for(self, dtype: np.dtype) -> str:
+        """The simplest element whose kernel gives the same bits, so that fewer are compiled."""
+        element = ELEMENTS[_element_or_time(dtype) or ""]
+        if element.kind == "c" and self.step in ("add", "sub"):
+            return element.part
+        return element.signed if self.step in ("add", "sub", "mul") else element.name
+
+
+def _element_or_time(dtype: np.dtype) -> str | None:
+    return TIME if dtype.kind in "Mm" else element_of(dtype)
+
+
+def _bounds(dtype: np.dtype) -> tuple[object, object]:
+    if dtype.kind in "Mm":  # the least int64 is NaT, which would win
+        return -(2**63 - 1), 2**63 - 1
+    return (-np.inf, np.inf) if kind_of(dtype) == "f" else integer_range(dtype)
+
+
+def _lowest(dtype: np.dtype) -> object:
+    return _bounds(dtype)[0]
+
+
+def _highest(dtype: np.dtype) -> object:
+    return _bounds(dtype)[1]
+
+
+def _zero(dtype: np.dtype) -> int:
+    return 0
+
+
+def _one(dtype: np.dtype) -> int:
+    return 1
+
+
+_NUMBERS, _ORDERED, _EXACT = "biufc", "biuft", "biu"
+_ROWS = (
+    Combiner("add", "add", _NUMBERS, _zero, commutes=_EXACT, aliases=("sum",)),
+    Combiner("sub", "sub", "iufc", None, commutes=_EXACT),
+    Combiner("mul", "mul", _NUMBERS, _one, commutes=_EXACT),
+    Combiner("div", "div", "iufc", None),
+    Combiner("min", "min", _ORDERED, _highest, commutes=_ORDERED, selects=True),
+    Combiner("max", "max", _ORDERED, _lowest, commutes=_ORDERED, selects=True),
+    Combiner("mean", "add", _NUMBERS, _zero, state="count", finish="divide"),
+    Combiner("update", "update", None, _zero, selects=True),
+    Combiner("argmin", "min", _ORDERED, _highest, "", True, state="position", finish="position"),
+    Combiner("argmax", "max", _ORDERED, _lowest, "", True, state="position", finish="position"),
+)
+COMBINERS = {combiner.name: combiner for combiner in _ROWS}
+ADD, UPDATE = COMBINERS["add"], COMBINERS["update"]
+
+
+def reduction_of(reduce: object) -> Combiner:
+    """The combiner that the argument `reduce` names."""
+    reducing = [combiner for combiner in COMBINERS.values() if combiner.identity]
+    for combiner in reducing if isinstance(reduce, str) else ():
+        if reduce == combiner.name or reduce in combiner.aliases:
+            return combiner
+    names = [name for combiner in reducing for name in (combiner.name, *combiner.aliases)]
+    raise ValueError(f"reduce must be one of {names}, got {show(reduce)}")
