@@ -102,7 +102,7 @@ def test_the_sort_is_stable_across_stages_blocks_and_groups(mirror, tune, blocks
 
 
 @pytest.mark.parametrize("width", [1, 3, 11])
-@pytest.mark.parametrize(("reduce", "dtype"), [("add", "f4"), ("mean", "f2"), ("argmax", "f4")])
+@pytest.mark.parametrize(("reduce", "dtype"), [("add", "f4"), ("mean", "f8"), ("argmax", "f4")])
 def test_long_runs_are_folded_in_order(mirror, tune, reduce, dtype, width):
     tune(FOLDING_BLOCKS=3)
     lengths = [LONG_RUN, LONG_RUN + 1, 0, 5, STAGE + 9, 2 * LONG_RUN]

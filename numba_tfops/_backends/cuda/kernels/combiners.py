@@ -7,14 +7,13 @@ import numpy as np
 from llvmlite import ir
 
 from numba_tfops._codegen.arithmetic import Value
-from numba_tfops._core.combiners import ADD, COMBINERS
-from numba_tfops._core.dtypes import (
-    accumulator_of,
-    itemsize_of,
-)
+from numba_tfops._core.combiners import ADD, COMBINERS, NARROW_MEAN_UPDATES
+from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 
 from .elements import Numbers, join, split
 from .intrinsics import (
+    F32,
+    F64,
     FLAG,
     I1,
     I32,
@@ -26,6 +25,7 @@ from .intrinsics import (
     Function,
     add_atomically,
     emitted,
+    floats,
     load,
     pointer,
     record,
@@ -33,6 +33,8 @@ from .intrinsics import (
     store,
     words,
 )
+
+_SINGLES = {"float32": 1, "complex64": 2}  # the accumulators made of float32, and of how many
 
 
 class Reducer(NamedTuple):
@@ -93,6 +95,55 @@ def reducer(op: str, element: str, lanes: int) -> Reducer:
         store(b, at, width, narrowed(b, state))
 
     return Reducer(empty, start, step, emitted(words(width), state_type)(narrowed), finish)
+
+
+@cache
+def long_reducer(op: str, element: str) -> Reducer:
+    """For a run of any length. `reducer` serves means of up to NARROW_MEAN_UPDATES updates."""
+    widens = COMBINERS[op].finish == "divide" and accumulator_of(element) in _SINGLES
+    return _widening_mean(element) if widens else reducer(op, element, 1)
+
+
+def _widening_mean(element: str) -> Reducer:
+    """Its state is a float32 sum and a float64 one for each part, and the number of updates.
+
+    The second sum stays -0.0, which changes no addend, until it takes over the first. So each
+    waits only for its own additions, and not for the choice between them.
+    """
+    width, parts = itemsize_of(element), _SINGLES[accumulator_of(element)]
+    state_type: Any = record(floats(F32, parts), floats(F64, parts), INT)
+
+    @emitted(state_type, state_type, words(width), INT)
+    def step(b: Builder, state: Value, data: list[Value], entry: Value) -> Value:
+        values, count = Numbers(b, element).scalars(data, 1), b.add(state[2], I64(1))
+        early, late = (b.icmp_signed(side, count, I64(NARROW_MEAN_UPDATES)) for side in "<>")
+        singles, doubles = [], []
+        for single, double, value in zip(*state[:2], values, strict=True):
+            singles.append(b.fadd(single, value))
+            addend = b.select(late, value, b.select(early, F32(-0.0), singles[-1]))
+            doubles.append(b.fadd(double, b.fpext(addend, F64)))
+        return [singles, doubles, count]
+
+    @emitted(VOID, INT, state_type, INT, INTS, INT)
+    def finish(
+        b: Builder, at: Value, state: Value, count: Value, entries: Value, mask: Value
+    ) -> None:
+        late, means = b.icmp_signed(">", count, I64(NARROW_MEAN_UPDATES)), []
+        for sums in zip(*state[:2], strict=True):
+            single, double = (b.fdiv(total, b.sitofp(count, total.type)) for total in sums)
+            means.append(
+                Numbers(b, element).to_bits(b.select(late, b.fptrunc(double, F32), single))
+            )
+        store(b, at, width, join(b, means))
+
+    def empty(b: Builder, *ignored: Value) -> Value:
+        return [[F32(0.0)] * parts, [F64(-0.0)] * parts, I64(0)]
+
+    # A mean never starts from the target's old value.
+    start = emitted(state_type, words(width))(empty)
+    return reducer("mean", element, 1)._replace(
+        empty=emitted(state_type)(empty), start=start, step=step, finish=finish
+    )
 
 
 @cache

@@ -10,7 +10,7 @@ from numba_tfops._core.dtypes import itemsize_of
 
 from ..tuning import BATCH, BLOCK, STAGE
 from .addressing import DIVISOR, divide, steps_type, walker
-from .combiners import applier, reducer
+from .combiners import applier, long_reducer, reducer
 from .indexing import lower
 from .intrinsics import (
     INT,
@@ -124,7 +124,7 @@ def fold_long(op: str, element: str, rank: int) -> Kernel:
     width = itemsize_of(element)
     walk, read = walker(rank), loader(width)
     new_data, new_stage = registers(words(width), BATCH), shared(words(width), STAGE)
-    empty, begin, step, _, finish = reducer(op, element, 1)
+    empty, begin, step, _, finish = long_reducer(op, element)
 
     @kernel(layout=_layout_type(rank), bands=DIVISOR, band=ints(2), grouping=_RUNS)
     def run(layout: Any, bands: Any, band: Any, grouping: Any) -> None:
