@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from numba_tfops._core.indexing import GatherLayout, Policy, bad_index
+from numba_tfops._core import views
+from numba_tfops._core.indexing import GatherLayout, Policy, bad_index, zero_divisor
 from numba_tfops._core.types import Array, Shape, Subscript
-from numba_tfops._core.views import is_dense, may_self_overlap
+from numba_tfops._core.views import is_dense
 from numba_tfops._ops.recording import record_methods
 
 from .device import Device, Scatter
@@ -19,16 +20,7 @@ NO_FAULT = 2**63 - 1
 
 
 def check_distinct_elements(array: Array, name: str) -> None:
-    if may_self_overlap(array.shape, array.strides, array.itemsize):
-        raise ValueError(
-            f"{name} has elements that may overlap each other: "
-            f"shape {array.shape}, strides {array.strides}"
-        )
-
-
-def zero_divisor(position: Sequence[int]) -> ZeroDivisionError:
-    where = ", ".join(map(str, position))
-    return ZeroDivisionError(f"updates holds 0 for indices[{where}]: integer division by zero")
+    views.check_distinct_elements(array.shape, array.strides, array.itemsize, name)
 
 
 class StridedDevice(Device):

@@ -44,6 +44,33 @@ def bad_index(position: Sequence[int], index: object, shape: Shape) -> IndexErro
     return IndexError(f"indices{where} = {index} does not index into shape {shape}")
 
 
+def zero_divisor(position: Sequence[int]) -> ZeroDivisionError:
+    where = ", ".join(map(str, position))
+    return ZeroDivisionError(f"updates holds 0 for indices[{where}]: integer division by zero")
+
+
+def ambiguous_indices(count: int, shape: Shape) -> ValueError:
+    return ValueError(
+        f"1-D indices of shape ({count},) with a scalar update are ambiguous for a target of "
+        f"shape {shape}: write [[i], [j]] (indices[:, None]) for whole rows, "
+        "or [[i, j]] (indices[None, :]) for one cell"
+    )
+
+
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    """The shape that one index array for each axis broadcasts to."""
+    rank = max(map(len, shapes))
+    padded = [(1,) * (rank - len(shape)) + shape for shape in shapes]
+    axes = [{*sizes} - {1} for sizes in zip(*padded, strict=True)]
+    if any(len(sizes) > 1 for sizes in axes):
+        listed = ", ".join(map(str, shapes))
+        raise ValueError(f"indices of shapes {listed} do not broadcast together")
+    return tuple(max(sizes, default=1) for sizes in axes)
+
+
+_AS_POSITIONS = "; if each entry is a position along axis 0, pass the tuple (indices,)"
+
+
 def check_depth(indices: Shape, target: Shape, name: str) -> None:
     """Check that index tuples, along the last axis of `indices`, can address `target`."""
     if not target:
@@ -53,23 +80,38 @@ def check_depth(indices: Shape, target: Shape, name: str) -> None:
     if indices[-1] > len(target):
         raise ValueError(
             f"indices of shape {indices} hold {indices[-1]} components each, "
-            f"but {name} has only {len(target)} dimensions to index: {target}"
+            f"but {name} has only {len(target)} dimensions to index: {target}{_AS_POSITIONS}"
+        )
+
+
+def check_stated_depth(indices: Shape, depth: int) -> None:
+    if indices[-1] != depth:
+        raise ValueError(
+            f"depth = {show(depth)}, but indices of shape {indices} hold {indices[-1]} "
+            "components each"
         )
 
 
 @lru_cache(PLAN_CACHE_SIZE)
-def check_scatter(target: Shape, indices: Shape, updates: Shape, name: str) -> None:
-    """Check the shapes of a scatter. `name` is the argument that gives the target."""
+def check_scatter(
+    target: Shape, indices: Shape, updates: Shape, name: str, positions: bool = False
+) -> None:
+    """Check the shapes of a scatter. `name` is the argument that gives the target.
+
+    The last axis of `indices` holds the components. With `positions`, the caller's lack that axis.
+    """
     check_depth(indices, target, name)
     expected = indices[:-1] + target[indices[-1] :]
     if updates and (
         len(updates) != len(expected)
         or any(size not in (1, wanted) for size, wanted in zip(updates, expected, strict=True))
     ):
+        given = indices[:-1] if positions else indices
+        hint = _AS_POSITIONS if updates == given + target[1:] else ""
         raise ValueError(
-            f"updates must have shape {expected} for indices of shape {indices} and a target of "
+            f"updates must have shape {expected} for indices of shape {given} and a target of "
             f"shape {target}, or that rank with 1s where they repeat, or be a scalar; "
-            f"got shape {updates}"
+            f"got shape {updates}{hint}"
         )
 
 

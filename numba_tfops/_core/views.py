@@ -61,6 +61,13 @@ def may_self_overlap(shape: Shape, strides: Strides, itemsize: int) -> bool:
     return False
 
 
+def check_distinct_elements(shape: Shape, strides: Strides, itemsize: int, name: str) -> None:
+    if may_self_overlap(shape, strides, itemsize):
+        raise ValueError(
+            f"{name} has elements that may overlap each other: shape {shape}, strides {strides}"
+        )
+
+
 def broadcasts(source: Shape, target: Shape) -> bool:
     return len(source) <= len(target) and all(
         size in (1, wanted) for size, wanted in zip(source[::-1], target[::-1], strict=False)

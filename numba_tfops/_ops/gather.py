@@ -4,9 +4,14 @@ import numpy as np
 
 from numba_tfops._backends.cpu import shortcuts
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.arguments import integer, show
-from numba_tfops._core.indexing import gather_layout, gather_nd_layout, policy_of
-from numba_tfops._core.types import ArrayLike, Shape
+from numba_tfops._core.arguments import integer
+from numba_tfops._core.indexing import (
+    check_stated_depth,
+    gather_layout,
+    gather_nd_layout,
+    policy_of,
+)
+from numba_tfops._core.types import ArrayLike
 
 from .index_plan import IndexPlan
 from .indices import is_per_axis, read_integers, stack_per_axis
@@ -55,14 +60,6 @@ def gather_nd(
     fill = None if fill_value is None else read_fill(fill_value, source.dtype)
     target = device.output(out, layout.shape, source.dtype)
     return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
-
-
-def check_stated_depth(indices: Shape, depth: int) -> None:
-    if indices[-1] != depth:
-        raise ValueError(
-            f"depth = {show(depth)}, but indices of shape {indices} hold {indices[-1]} "
-            "components each"
-        )
 
 
 @recorded

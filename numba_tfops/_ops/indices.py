@@ -9,6 +9,7 @@ from numba_tfops._core.arguments import show
 from numba_tfops._core.arrays import as_array, is_python_value
 from numba_tfops._core.casting import python_integers
 from numba_tfops._core.dtypes import native
+from numba_tfops._core.indexing import common_shape
 from numba_tfops._core.types import Array
 
 _INT64 = np.dtype(np.int64)
@@ -35,11 +36,7 @@ def stack_per_axis(device: Device, indices: tuple[Any, ...]) -> Array:
     """NumPy's form as one array of index tuples."""
     names = [f"indices[{axis}]" for axis in range(len(indices))]
     arrays = [read_integers(device, *pair) for pair in zip(indices, names, strict=True)]
-    try:
-        shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    except ValueError:
-        shapes = ", ".join(str(array.shape) for array in arrays)
-        raise ValueError(f"indices of shapes {shapes} do not broadcast together") from None
+    shape = common_shape([array.shape for array in arrays])
     dtype = native(np.result_type(*(array.dtype for array in arrays)))
     if dtype.kind == "f":  # uint64 beside a signed dtype
         dtype = _INT64

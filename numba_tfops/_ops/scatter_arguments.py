@@ -1,7 +1,7 @@
 """Check the arguments that all scatters share."""
 
 from numba_tfops._backends.device import Device, Scatter
-from numba_tfops._core.indexing import Policy, check_scatter
+from numba_tfops._core.indexing import Policy, ambiguous_indices, check_scatter
 from numba_tfops._core.types import Array, ArrayLike, Shape
 
 from .index_plan import IndexPlan
@@ -32,13 +32,5 @@ def read_scatter(
         if not updates.ndim and len(shape) > 1 and indices.size:
             raise ambiguous_indices(indices.size, shape)
         indices = indices[:, None]
-    check_scatter(shape, indices.shape, updates.shape, name)
+    check_scatter(shape, indices.shape, updates.shape, name, positions)
     return Scatter(op, indices, updates, policy, positions, deterministic, memo)
-
-
-def ambiguous_indices(count: int, shape: Shape) -> ValueError:
-    return ValueError(
-        f"1-D indices of shape ({count},) with a scalar update are ambiguous for a target of "
-        f"shape {shape}: write [[i], [j]] (indices[:, None]) for whole rows, "
-        "or [[i, j]] (indices[None, :]) for one cell"
-    )
