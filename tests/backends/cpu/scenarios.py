@@ -73,6 +73,42 @@ def forked_pool():
     assert work() > 1
 
 
+def _pytorch_in_parallel(_):
+    return float(sys.modules["torch"].ones(4_000_000).exp()[-1])
+
+
+def _numba_in_parallel(count):
+    import numba
+
+    @numba.njit(parallel=True)
+    def total(count):
+        result = 0
+        for number in numba.prange(count):
+            result += number
+        return result
+
+    return total(count)
+
+
+def _in_forks(function, argument):
+    assert work() > 1
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        results = pool.map_async(function, [argument] * 2).get(timeout=120)
+    assert work() > 1
+    return results
+
+
+def pytorch_in_forks():
+    import torch
+
+    torch.set_num_threads(2)
+    assert np.allclose(_in_forks(_pytorch_in_parallel, None), math.e)
+
+
+def numba_in_forks():
+    assert _in_forks(_numba_in_parallel, 100) == [4950] * 2
+
+
 def fork_before_any_threads():
     package()
     with multiprocessing.get_context("fork").Pool(1) as pool:

@@ -52,6 +52,8 @@ def layer(request):
         "settings_are_kept",
         "quota",
         pytest.param("forked_pool", marks=needs_fork),
+        pytest.param("numba_in_forks", marks=needs_fork),
+        pytest.param("pytorch_in_forks", marks=[needs_fork, needs_torch]),
         pytest.param("fork_before_any_threads", marks=needs_fork),
         pytest.param("fork_while_locked", marks=needs_fork),
     ],

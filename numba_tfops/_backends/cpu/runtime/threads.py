@@ -16,6 +16,7 @@ from numba_tfops._core.locks import ForkSafeLock, after_fork
 
 from .. import tuning
 from ..kernels.entry import MAX_THREADS
+from . import forks
 
 # A launch that takes this much longer than its threads' work together was waiting for a core.
 # Waking a sleeping thread takes a tenth of it; a scheduler's time slice, several times more.
@@ -78,10 +79,11 @@ def _start() -> int:
     with global_compiler_lock:  # which a fork waits for
         if not _state.limit:
             limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota(), MAX_THREADS)
-            if limit == 1 or _may_have_inherited_pool():
+            if limit == 1 or forks.may_have_inherited_pool(_state.forked):
                 limit = 1
             else:
                 start_pool()
+                forks.release_pool_at_forks()
             _state.limit = limit
     return _state.limit
 
@@ -96,22 +98,6 @@ def start_pool() -> None:
         multiprocessing.set_start_method(None, force=True)
     if torch and torch.get_num_threads() != torch_threads:  # they share one OpenMP runtime
         torch.set_num_threads(torch_threads)
-
-
-def _may_have_inherited_pool() -> bool:
-    """Whether this process is a fork of one that had threads, which a launch would wait for."""
-    forked = _state.forked
-    with suppress(OSError, ValueError, IndexError):  # a fork from before this package's import
-        flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
-        forked |= bool(int(flags) & 0x40)  # Linux's "forked but did not exec"
-    if not forked:
-        return False
-    try:
-        libraries = Path("/proc/self/maps").read_text(errors="replace")
-    except OSError:
-        return True
-    runtimes = ("libgomp", "libomp", "libiomp", "libtbb", "ufunc/workqueue")
-    return any(name in libraries for name in runtimes)
 
 
 @cache

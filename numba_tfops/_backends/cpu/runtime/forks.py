@@ -1,0 +1,47 @@
+"""Keep Numba's thread pool from harming the processes that this one forks."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numba
+
+_OMP_PAUSE_HARD = 2
+
+
+def release_pool_at_forks() -> None:
+    """Have GNU OpenMP end the forking thread's team. The other layers see to this themselves.
+
+    A child inherits the team but not its threads, so its first parallel loop, which may be
+    PyTorch's, would wait for them for ever. The parent starts a new team when it next needs one.
+    """
+    if numba.threading_layer() != "omp" or sys.platform != "linux":
+        return
+    pool = sys.modules["numba.np.ufunc.omppool"]
+    # The pool runs on a runtime that was loaded globally, as PyTorch's is, or else on its own.
+    runtimes = ctypes.CDLL(None), ctypes.CDLL(pool.__file__)
+    pause = next(filter(None, (getattr(x, "omp_pause_resource_all", None) for x in runtimes)), None)
+    # Numba kills a child of the process that last called this, lest it hang in that way.
+    adopt = ctypes.CFUNCTYPE(None, ctypes.c_int)(pool.launch_threads)
+    if pause:
+        os.register_at_fork(
+            before=lambda: pause(_OMP_PAUSE_HARD),
+            after_in_child=lambda: adopt(numba.config.NUMBA_NUM_THREADS),
+        )
+
+
+def may_have_inherited_pool(forked: bool) -> bool:
+    """Whether this process is a fork of one that had threads, which a launch might wait for."""
+    with suppress(OSError, ValueError, IndexError):  # a fork from before this package's import
+        flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
+        forked |= bool(int(flags) & 0x40)  # Linux's "forked but did not exec"
+    if not forked:
+        return False
+    try:
+        libraries = Path("/proc/self/maps").read_text(errors="replace")
+    except OSError:
+        return True
+    runtimes = ("libgomp", "libomp", "libiomp", "libtbb", "ufunc/workqueue")
+    return any(name in libraries for name in runtimes)
