@@ -22,6 +22,7 @@ FOLDER_PREFIX = "kernels-"
 DIGITS = 16  # of each digest in a folder's name
 ENTRY_SUFFIX = ".kernel"
 PARTIAL_SUFFIX = ".partial"  # an entry while it is written
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 @dataclass
@@ -60,7 +61,11 @@ def folder(target: str) -> Path:
 def load(target: str, name: str) -> bytes | None:
     path = folder(target) / (name + ENTRY_SUFFIX)
     try:
-        entry = path.read_bytes() if _is_trusted(path) else b""
+        # Without waiting, in case it is a pipe.
+        with open(
+            os.open(path, os.O_RDONLY | _BINARY | getattr(os, "O_NONBLOCK", 0)), "rb"
+        ) as file:
+            entry = file.read() if _is_trusted(path, os.fstat(file.fileno())) else b""
     except OSError:
         return None
     checksum, payload = entry[:32], entry[32:]
@@ -81,7 +86,7 @@ def save(target: str, name: str, payload: bytes) -> None:
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # The outer folder keeps others out; opening it up is enough to share a baked cache.
         path.parent.mkdir(mode=0o755, exist_ok=True)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
         with open(os.open(partial, flags, 0o644), "wb") as file:
             file.write(_checksum(path, payload) + payload)
         os.replace(partial, path)
@@ -94,19 +99,16 @@ def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + payload).digest()
 
 
-def _is_trusted(path: Path) -> bool:
-    """Entries are run, so skip one that any user could have planted or rewritten."""
-    status = path.stat()
-    if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
-        return False
+def _is_trusted(path: Path, entry: os.stat_result) -> bool:
+    """Entries are run, so take only one that nobody but this user or root could have written."""
     if not hasattr(os, "getuid"):
-        return True
-    inner, outer = (above.stat().st_mode for above in (path.parent, path.parent.parent))
-    if not outer & stat.S_IXOTH:  # the public cannot get in
-        return True
-    if status.st_mode & stat.S_IWOTH:
+        return stat.S_ISREG(entry.st_mode)
+    inner, outer = path.parent.stat(), path.parent.parent.stat()
+    if {entry.st_uid, inner.st_uid, outer.st_uid} - {os.getuid(), 0}:
         return False
-    return status.st_uid in (os.getuid(), 0) or not (inner | outer) & stat.S_IWOTH
+    is_private = not outer.st_mode & (stat.S_IXGRP | stat.S_IXOTH)
+    is_open = (entry.st_mode | inner.st_mode) & (stat.S_IWGRP | stat.S_IWOTH)
+    return stat.S_ISREG(entry.st_mode) and (is_private or not is_open)
 
 
 def _digest_sources() -> str:
@@ -117,7 +119,9 @@ def _digest_sources() -> str:
         for name in names
         if name.endswith(".py")
     )
-    if not sources:  # a frozen or zipped program: nothing shows that an entry is its own
+    if archive := getattr(globals()["__loader__"], "archive", None):  # imported from a zip file
+        package, sources = archive, [archive]
+    if not sources:  # a frozen program: nothing shows that an entry is its own
         return os.urandom(16).hex()
     digest = hashlib.sha256()
     for path in sources:

@@ -23,8 +23,8 @@ from tests.support.processes import (
 )
 
 posix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
-SAVE = "tfo.store.save('chip', 'one', b'code')"
-FOUND = "tfo.store.contains('chip', 'one')"
+SAVE = "tfo._codegen.store.save('chip', 'one', b'code')"
+FOUND = "tfo._codegen.store.contains('chip', 'one')"
 LARGE_SUM = "assert (tfo.add_n([np.ones(1 << 21, 'f4')] * 3) == 3).all()"
 
 
@@ -149,18 +149,44 @@ def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
 
 
 @posix
-def test_what_any_user_could_have_written_is_not_run(saved, monkeypatch):
-    saved.chmod(0o666)
-    assert store.contains("chip", "one")  # the folder is still private
+@pytest.mark.parametrize("others", [0o020, 0o002])
+@pytest.mark.parametrize("part", ["entry", "folder"])
+def test_what_other_users_could_have_written_is_not_run(saved, part, others):
+    path = saved if part == "entry" else saved.parent
+    path.chmod(path.stat().st_mode | others)
+    assert store.contains("chip", "one")  # the outer folder is still private
     store.root().chmod(0o755)
     assert not store.contains("chip", "one")
-    saved.chmod(0o644)
+
+
+@posix
+@pytest.mark.parametrize("depth", range(3))
+def test_what_another_user_owns_is_not_run(saved, monkeypatch, depth):
+    store.root().chmod(0o755)
+    assert store.contains("chip", "one")
     if os.getuid() == 0:
-        os.chown(saved, 1234, -1)
-    monkeypatch.setattr(os, "getuid", lambda: 4321)
-    assert store.contains("chip", "one")  # baked by another user
-    store.root().chmod(0o777)
+        os.chown([saved, *saved.parents][depth], 1234, -1)
+    else:
+        monkeypatch.setattr(os, "getuid", lambda: 4321)
     assert not store.contains("chip", "one")
+
+
+def test_a_zipped_install_finds_its_own_entries(tmp_path):
+    archive = shutil.make_archive(tmp_path / "app", "zip", ROOT, "numba_tfops")
+    for step in (SAVE, f"assert {FOUND}"):
+        program = f"assert '.zip' in tfo.__file__\n{step}"
+        counts(tmp_path / "cache", program, cwd=tmp_path, PYTHONPATH=archive)
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_kernels_run_without_the_disk_if_numba_hides_its_machine_code(tmp_path):
+    hidden = (
+        "from numba.core.codegen import CPUCodeLibrary\n"
+        "del CPUCodeLibrary.serialize_using_object_code\n"
+    )
+    large = "x = np.arange(1 << 20, dtype='f4'); assert (tfo.add_n([x, x]) == 2 * x).all()"
+    assert counts(tmp_path, f"{hidden}{SMALL_SUM}\n{large}")["compiles"] > 0
+    assert not entries(tmp_path)
 
 
 @posix
