@@ -53,6 +53,7 @@ class TensorArray:
         *,
         infer_shape: bool = True,
         element_shape: Any = None,
+        name: str | None = None,
     ) -> None:
         self._clear_after_read = read_flag(clear_after_read, "clear_after_read")
         self._closed = False
@@ -74,7 +75,7 @@ class TensorArray:
         """What is known of the elements' shape, with None for a size or a rank that is not."""
         return self._state.pattern
 
-    def size(self) -> int:
+    def size(self, name: str | None = None) -> int:
         """The number of slots, written or not."""
         return self._open().size
 
@@ -85,13 +86,11 @@ class TensorArray:
         size = "closed" if self._closed else f"size {self._state.size}"
         return f"<TensorArray: {size}, dtype {self.dtype}, element_shape {self.element_shape}>"
 
-    def write(self, index: int, value: ArrayLike) -> Self:
+    def write(self, index: int, value: ArrayLike, name: str | None = None) -> Self:
         """Put a copy of `value` in the slot `index`."""
         if type(index) is not int:
             index = read_integer(index, "index")
-        lock = _GUARD.lock
-        lock.acquire()  # in half the time of `with`, which shows in a small write
-        try:
+        with _GUARD.lock:
             state = self._state
             if (
                 type(value) is ndarray
@@ -111,10 +110,8 @@ class TensorArray:
             store.put(device, index, array)
             state.record(device, store, pattern, [index])
             return self
-        finally:
-            lock.release()
 
-    def read(self, index: int) -> ArrayLike:
+    def read(self, index: int, name: str | None = None) -> ArrayLike:
         """The element at `index`, or zeros if there is none. With `clear_after_read`, only once."""
         index = read_integer(index, "index")
         with _GUARD.lock:
@@ -130,7 +127,7 @@ class TensorArray:
                 state.cleared.add(index)
         return device.deliver(result, None)
 
-    def stack(self) -> ArrayLike:
+    def stack(self, name: str | None = None) -> ArrayLike:
         """All the elements, along a new first axis."""
         with _GUARD.lock:
             state = self._open()
@@ -138,7 +135,7 @@ class TensorArray:
             written = list(state.store.slots)
             return state.stacked(state.size, written, written, "stack")
 
-    def gather(self, indices: ArrayLike) -> ArrayLike:
+    def gather(self, indices: ArrayLike, name: str | None = None) -> ArrayLike:
         """The elements at `indices`, along a new first axis."""
         indices = read_vector(indices, "indices")
         with _GUARD.lock:
@@ -147,7 +144,7 @@ class TensorArray:
             places = [place for place, index in enumerate(indices) if index in state.store.slots]
             return state.stacked(len(indices), places, [indices[p] for p in places], "gather")
 
-    def concat(self) -> ArrayLike:
+    def concat(self, name: str | None = None) -> ArrayLike:
         """All the elements, joined along their first axis."""
         with _GUARD.lock:
             state = self._open()
@@ -160,15 +157,15 @@ class TensorArray:
             device = state.device()
             return device.deliver(state.store.concat(device, state.size, element), None)
 
-    def unstack(self, value: ArrayLike) -> Self:
+    def unstack(self, value: ArrayLike, name: str | None = None) -> Self:
         """Write `value[i]` to the slot `i`, for each row of `value`."""
         return self._write_rows(None, value)
 
-    def scatter(self, indices: ArrayLike, value: ArrayLike) -> Self:
+    def scatter(self, indices: ArrayLike, value: ArrayLike, name: str | None = None) -> Self:
         """Write `value[i]` to the slot `indices[i]`. Of rows that share an index, the last wins."""
         return self._write_rows(read_vector(indices, "indices"), value)
 
-    def split(self, value: ArrayLike, lengths: ArrayLike) -> Self:
+    def split(self, value: ArrayLike, lengths: ArrayLike, name: str | None = None) -> Self:
         """Cut `value` along its first axis, and write the piece of `lengths[i]` to the slot `i`."""
         lengths = read_vector(lengths, "lengths")
         with _GUARD.lock:
@@ -185,7 +182,11 @@ class TensorArray:
             state.record(device, store, pattern, range(len(lengths)))
         return self
 
-    def close(self) -> None:
+    def identity(self) -> Self:
+        """This array. In TensorFlow's graphs, the call carries control dependencies."""
+        return self
+
+    def close(self, name: str | None = None) -> None:
         """Release the elements. Afterwards, every other method raises."""
         with _GUARD.lock:
             self._closed = True

@@ -11,6 +11,7 @@ import numpy as np
 from numba_tfops._backends.cpu.device import HOST
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arguments import MAX_RANK
 from numba_tfops._core.indexing import STRICT, Policy, gather_layout, gather_nd_layout
 from numba_tfops._core.types import Array, Shape
 
@@ -62,14 +63,19 @@ class Store(ABC):
 
 def new_store(dtype: np.dtype, element: Shape | None, size: int) -> Store:
     """The store that suits elements of one shape, or of any shape if `element` is None."""
-    # A packed row that is free would keep its objects alive.
-    if element is None or dtype.hasobject or prod(element) * dtype.itemsize > PACKED_ELEMENT_BYTES:
+    # A packed row that is free would keep its objects alive, and the buffer takes one more axis.
+    if element is None or dtype.hasobject or len(element) == MAX_RANK:
+        return Loose(dtype)
+    if prod(element) * dtype.itemsize > PACKED_ELEMENT_BYTES:
         return Loose(dtype)
     return Packed(dtype, element, size)
 
 
 class Packed(Store):
-    """Small elements of one shape, as rows of one buffer, so that a bulk method is one kernel."""
+    """Small elements of one shape, as rows of one buffer, so that a bulk method is one kernel.
+
+    A row moves between `slots` and `free` with no call in between, where Ctrl-C could strike.
+    """
 
     def __init__(self, dtype: np.dtype, element: Shape, size: int) -> None:
         super().__init__(dtype)
@@ -81,9 +87,9 @@ class Packed(Store):
 
     def put(self, device: StridedDevice, index: int, value: Array) -> None:
         slots = self.slots
-        row = slots.get(index)
+        row, reuses = slots.get(index), False
         if row is None:
-            row = self.free.pop() if self.free else len(slots)
+            row, reuses = (self.free[-1], True) if self.free else (len(slots), False)
             if row == self.capacity:
                 self._grow(device, row + 1)
         if device is HOST:  # one call less, which is much of a small write
@@ -91,6 +97,8 @@ class Packed(Store):
         else:
             device.copy(self.buffer[row, ...], value)
         slots[index] = row
+        if reuses:
+            del self.free[-1]
 
     def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
         if not indices:
@@ -105,7 +113,7 @@ class Packed(Store):
         rows = np.array([claimed[i] if i in claimed else self.slots[i] for i in indices], np.int64)
         scatter = Scatter("update", device.read(rows[:, None], "indices"), value, STRICT, False)
         device.scatter_in_place(self.buffer, scatter)
-        self.slots.update(claimed)
+        self.slots |= claimed
         del self.free[still_free:]
 
     def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
@@ -120,7 +128,8 @@ class Packed(Store):
         row = self.buffer[self.slots[index], ...]
         result = row.copy() if type(row) is np.ndarray else device.materialise(row, row.shape, None)
         if remove:
-            self.free.append(self.slots.pop(index))
+            self.free += [self.slots[index]]
+            del self.slots[index]
         return result
 
     def shape_at(self, index: int) -> Shape:

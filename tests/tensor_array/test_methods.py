@@ -191,3 +191,19 @@ def test_a_bad_call_raises_and_changes_nothing(method, arguments, error, message
     with pytest.raises(error, match=message):
         getattr(array, method)(*arguments)
     assert_same(array.stack(), ROWS)
+
+
+def test_tensorflows_names_are_ignored():
+    array = TensorArray("i8", 2, clear_after_read=False, name="a").identity()
+    array.unstack([[1], [2]], name="b").scatter([0], [[3]], name="c").write(1, [4], "d")
+    assert array.split([5], [1], name="e").size(name="f") == 2
+    results = array.read(0, name="g"), array.concat("h"), array.gather([1], "i"), array.stack("j")
+    assert [result.tolist() for result in results] == [[5], [5, 4], [[4]], [[5], [4]]]
+    array.close(name="k")
+
+
+def test_an_element_may_have_the_highest_rank():
+    value = np.arange(2.0).reshape((1,) * 63 + (2,))
+    assert_same(TensorArray("f8", 1).write(0, value).read(0), value)
+    with pytest.raises(ValueError, match="65 axes; the limit is 64"):
+        TensorArray("f8", 1).write(0, value).stack()
