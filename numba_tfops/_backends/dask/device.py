@@ -17,7 +17,7 @@ from numba_tfops._core.types import Array, ArrayLike, Shape, Subscript
 from . import copying
 from .chunks import capped, common, whole
 from .gather import gather
-from .graph import chunk_limit, rechunked
+from .graph import chunk_limit, rechunked, token_of
 from .scatter import result_chunks, scatter_graph
 
 
@@ -27,7 +27,8 @@ class DaskDevice(Device):
     def read(self, value: ArrayLike, name: str) -> Array:
         if not isinstance(value, da.Array):
             array = as_array(value, name)
-            return da.from_array(array, capped(whole(array.shape), chunk_limit(array.itemsize)))
+            chunks = capped(whole(array.shape), chunk_limit(array.itemsize))
+            return da.from_array(array, chunks, name=f"array-{token_of(array)}")
         if any(map(isnan, value.shape)):
             raise ValueError(
                 f"{name} has chunks of unknown size, in shape {value.shape}; "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
@@ -33,12 +34,18 @@ def rechunked(array: Array, chunks: Chunks) -> Array:
     return array.rechunk(chunks)
 
 
+def token_of(*identity: Any) -> str:
+    """Dask's hash joins an array's strings with a dash, so it would confuse some that differ."""
+    holds_objects = any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in identity)
+    return uuid4().hex if holds_objects else tokenize(*identity)
+
+
 class Graph:
     """The tasks of one op. Their names follow from `identity`: all that the result depends on."""
 
     def __init__(self, op: str, *identity: Any) -> None:
         self._op = op
-        self._token = tokenize(op, *identity)
+        self._token = token_of(op, *identity)
         self._tasks: dict[Key, Any] = {}
         self._inputs: list[Array] = []
 

@@ -144,3 +144,10 @@ def test_tasks_grow_with_the_product_of_the_chunk_counts():
         return len(tfo.tensor_scatter_nd_add(da.ones(targets, chunks=1), indices, 1).dask)
 
     assert count(40, 50) <= 1.3 * 40 * 50 + 7 * (40 + 50)
+
+
+@pytest.mark.parametrize("dtype", [object, np.dtypes.StringDType()])
+def test_strings_that_dask_hashes_alike_keep_their_own_results(dtype):
+    tables, first = (["a-b", "c"], ["a", "b-c"]), da.from_array(np.array([0]))
+    results = dask.compute(*(tfo.gather(np.array(table, dtype), first) for table in tables))
+    assert [result.tolist() for result in results] == [["a-b"], ["a"]]
