@@ -41,15 +41,20 @@ def test_ever_new_shapes_leave_memory_and_kernels_bounded():
 @pytest.mark.parametrize("op", ["update", "add", "div", "max"])
 @pytest.mark.parametrize("layout", [lambda x: x, lambda x: x.T, lambda x: x[::-2, ::2]])
 def test_an_in_place_scatter_leaves_the_rest_of_a_target_alone(dtype, op, layout):
-    target = layout(np.zeros((4096, 4096), dtype))
+    target = layout(np.zeros((4096, 4002), dtype))
     scatter, cells = getattr(tfo, f"scatter_nd_{op}"), [[5, 6], [2000, 1], [5, 6]]
     scatter(target, cells, 1)
+    whole = target if target.base is None else target.base
+    whole[...] = 12
     tfo.release_memory()
     tracemalloc.start()
     try:
-        scatter(target, cells, 1)
+        scatter(target, cells, 2 + 20 * (op == "max"))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < 20_000
     assert not tfo._backends.cpu.runtime.pool._buffers
+    twice, once = {"update": (2, 2), "add": (16, 14), "div": (3, 6), "max": (22, 22)}[op]
+    assert (target[5, 6], target[2000, 1]) == (twice, once)
+    assert np.count_nonzero(whole != 12) == 2
