@@ -8,6 +8,7 @@ import numpy as np
 
 from numba_tfops._core.arrays import is_instance, is_python_value
 from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._core.tensors import Export
 from numba_tfops._core.types import Array, ArrayLike
 
 from .cpu.device import Host
@@ -44,11 +45,12 @@ def _as_tensor(array: np.ndarray) -> Any:
     owner: Any = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    if not array.size or not is_instance(owner, "torch", "Tensor"):
+    if not array.size or not isinstance(owner, Export):
         return sys.modules["torch"].from_numpy(array)
     # A view of a tensor must share its version counter, or autograd would miss writes through it.
-    start = owner.storage_offset() + (array.ctypes.data - owner.data_ptr()) // array.itemsize
-    return owner.as_strided(array.shape, [step // array.itemsize for step in array.strides], start)
+    whole = owner.tensor.view(getattr(sys.modules["torch"], array.dtype.name))
+    start = whole.storage_offset() + (array.ctypes.data - whole.data_ptr()) // array.itemsize
+    return whole.as_strided(array.shape, [step // array.itemsize for step in array.strides], start)
 
 
 _WRITER, _MAKER = TensorWriter(), TensorMaker()

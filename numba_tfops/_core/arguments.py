@@ -1,6 +1,8 @@
 """Read integers, shapes and axes from what the caller passed."""
 
 import reprlib
+import sys
+import warnings
 from math import prod
 from operator import index
 from typing import Any
@@ -27,9 +29,17 @@ def show(value: object) -> str:
         return f"a huge {type(value).__name__}"
 
 
+def warn(message: str) -> None:
+    """Warn at the line that called into the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("numba_tfops."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
+
+
 def integer(value: Any, name: str) -> int:
     try:
-        return index(value)
+        return index(value if type(value) is int else _readable(value))
     except (TypeError, AttributeError):  # TensorFlow raises the second for a bool tensor
         raise TypeError(f"{name} must be an integer, got {show(value)}") from None
 
@@ -37,11 +47,13 @@ def integer(value: Any, name: str) -> int:
 def integers(values: Any, name: str) -> tuple[int, ...]:
     """A short sequence of integers, with about one entry per axis."""
     try:
-        if type(values) not in (list, tuple) and isinstance(values, str | bytes | set | dict):
-            raise TypeError
+        if type(values) not in (list, tuple):
+            if isinstance(values, str | bytes | set | dict):
+                raise TypeError
+            values = _readable(values)
         # A slice spec may hold a new axis as well as an entry for each dimension.
         if len(values) <= 2 * MAX_RANK + 1:
-            return tuple(map(index, values))
+            return tuple(index(x if type(x) is int else _readable(x)) for x in values)
     except (TypeError, AttributeError):
         raise TypeError(f"{name} must be a sequence of integers, got {show(values)}") from None
     except OverflowError:
@@ -102,5 +114,12 @@ def axes_of(value: Any, rank: int) -> list[int]:
     return axes
 
 
+def _readable(value: Any) -> Any:
+    """A `tf.Variable` has neither a length nor an integer value, but its array does."""
+    plain = hasattr(value, "__len__") or hasattr(value, "__index__")
+    return value if plain or not hasattr(value, "__array__") else np.asarray(value)
+
+
 def _is_scalar(value: Any) -> bool:
+    value = _readable(value)
     return not hasattr(value, "__len__") or getattr(value, "ndim", None) == 0

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .arguments import show
-from .dtypes import dtype_of
+from . import tensors
+from .arguments import show, warn
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex, str, bytes, date, timedelta, type(None))
 
@@ -30,9 +30,9 @@ def as_array(value: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} must be an array, a list or a scalar, got None")
     _refuse_masked(value, name)
     if is_instance(value, "torch", "Tensor"):
-        return _from_torch(value, name)
-    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
-        value = value.value()
+        return tensors.as_numpy(value, name)
+    if is_instance(value, "tensorflow", "Variable") or is_instance(value, "tensorflow", "Tensor"):
+        value = _from_tensorflow(value, name)
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
@@ -50,8 +50,8 @@ def as_writable(value: Any, name: str) -> np.ndarray:
     elif isinstance(value, np.ndarray | memoryview) or is_instance(value, "array", "array"):
         array = as_array(value, name)
     elif is_instance(value, "torch", "Tensor"):
-        check_torch_writable(value, name)
-        array = _from_torch(value, name)
+        tensors.check_writable(value, name)
+        array = tensors.as_numpy(value, name)
     elif isinstance(value, bytearray):
         array = np.asarray(value)
     else:
@@ -79,35 +79,14 @@ def _refuse_masked(value: Any, name: str) -> None:
         )
 
 
-def check_no_grad(tensor: Any, name: str) -> None:
-    """Refuse a PyTorch tensor whose autograd graph a call would cut."""
-    torch = sys.modules["torch"]
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise TypeError(
-            f"{name} requires grad, and this op is not recorded by autograd. Pass {name}.detach(), "
-            "call it under torch.no_grad(), or wrap it in a torch.autograd.Function whose "
-            "backward uses numba_tfops.gradients"
+def _from_tensorflow(value: Any, name: str) -> Any:
+    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
+        value = value.value()
+    tapes = sys.modules.get("tensorflow.python.eager.record")
+    if tapes and tapes.should_record_backprop([value]):
+        warn(
+            f"{name} is being recorded by a tf.GradientTape, but no gradient flows through this "
+            f"op. Pass tf.stop_gradient({name}), or wrap the call in tf.custom_gradient"
         )
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise TypeError(
-            f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
-        )
-
-
-def check_torch_writable(tensor: Any, name: str) -> None:
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(f"{name} is a lazily conjugated or negated tensor, which is not writable")
-    if tensor.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():
-        raise ValueError(f"{name} is an inference tensor, writable only in inference mode")
-
-
-def _from_torch(tensor: Any, name: str) -> np.ndarray:
-    torch = sys.modules["torch"]
-    check_no_grad(tensor, name)
-    tensor = tensor.detach().resolve_conj().resolve_neg()
-    try:
-        if tensor.dtype == torch.bfloat16:
-            return tensor.view(torch.int16).numpy().view(dtype_of("bfloat16"))
-        return tensor.numpy()
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{name} is a tensor that cannot be read as an array: {error}") from None
+    # A 0-d bfloat16 tensor hands NumPy a scalar where that expects an array.
+    return value.numpy() if value.shape == () and value.dtype.is_floating else value

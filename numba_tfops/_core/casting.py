@@ -8,6 +8,7 @@ import numpy as np
 from .arguments import show
 from .arrays import as_array, is_python_value
 from .dtypes import STRING_KINDS, integer_range, kind_of
+from .floats import plain_floats
 
 # For each kind of target, the kinds that may be cast to it.
 _SOURCES = {
@@ -19,6 +20,7 @@ _SOURCES = {
     "m": "m",
 }
 _PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
+_LEAST = {"i": -127, "u": 0, "f": -127}
 
 
 def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
@@ -49,8 +51,13 @@ def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:
 
 def as_array_of(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     """`value` as a host array of exactly `dtype`."""
-    if (type(value), dtype.kind) in _PLAIN_SCALARS and 0 <= value <= 127:  # it fits any of them
-        return np.array(value, dtype)
+    kinds = type(value), dtype.kind
+    if (
+        kinds in _PLAIN_SCALARS
+        and _LEAST[dtype.kind] <= value <= 127
+        and not 0 < abs(value) < 1e-30
+    ):
+        return np.array(value, dtype)  # it fits any of them, and no float mode can flush it
     if is_python_value(value):
         return _from_python(value, dtype, name)
     return cast(as_array(value, name), dtype, name)
@@ -72,7 +79,7 @@ def cast(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
             records[field] = cast(array[field], dtype[field].base, f"{name}[{field!r}]")
         return records
     try:
-        with np.errstate(all="ignore"):  # floats may round, to infinity too
+        with plain_floats():  # floats may round, to infinity too
             result = array.astype(dtype, order="C")
     except (UnicodeError, OverflowError) as error:
         raise ValueError(f"{name} cannot be stored as {dtype}: {error}") from None

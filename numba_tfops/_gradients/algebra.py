@@ -11,6 +11,7 @@ from numba_tfops._core.dtypes import (
     kind_of,
     widened,
 )
+from numba_tfops._core.floats import plain_floats
 from numba_tfops._core.indexing import STRICT, Policy, gather_layout
 from numba_tfops._core.types import Array, Shape
 
@@ -55,7 +56,7 @@ class Algebra:
     def ties(self, op: str, values: Array, best: Array) -> Array:
         """A mask of the `values` that equal `best`, their "min" or "max". NaN equals NaN."""
         if isinstance(values, np.ndarray):  # NumPy's comparisons take far fewer passes
-            with np.errstate(invalid="ignore"):
+            with plain_floats():
                 return np.asarray((values == best) | (values != values))
         pair = self.device.empty((2, 1, *best.shape), best.dtype)
         self.device.copy(pair[0], values)
@@ -98,7 +99,7 @@ class Algebra:
             self.device.copy(totals, array)
         elif isinstance(array, np.ndarray) and np.prod(array.shape[axes[-1] + 1 :]) == 1:
             # A scatter would need an index for each element.
-            with np.errstate(all="ignore"):
+            with plain_floats():
                 totals[...] = np.add.reduce(array, axes, widened(array.dtype), keepdims=True)
         else:
             self._scatter_sum(array, axes, totals)

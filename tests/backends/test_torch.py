@@ -172,3 +172,48 @@ def test_an_inference_tensor_is_written_only_in_inference_mode():
 def test_a_tensor_without_a_numpy_form_is_refused(make):
     with pytest.raises(TypeError, match="view is a tensor that cannot be read"):
         tfo.copy(make())
+
+
+class Wrapper(torch.Tensor):
+    @staticmethod
+    def __new__(cls, inner):
+        return torch.Tensor._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+
+    @classmethod
+    def __torch_dispatch__(cls, *_):
+        return NotImplemented
+
+
+def shrunk(size):
+    tensor = torch.ones(4)[1:]
+    tensor.untyped_storage().resize_(size)
+    return tensor
+
+
+@pytest.mark.parametrize(
+    "use",
+    [lambda x: tfo.gather(x, torch.tensor([2, 0])), lambda x: tfo.copyto(x, 1.0)],
+    ids=["read", "written"],
+)
+@pytest.mark.parametrize(
+    "without_storage",
+    [
+        lambda use: torch.func.functionalize(use)(torch.ones(4)[1:]),
+        lambda use: torch.vmap(use)(torch.ones(2, 3)),
+        lambda use: use(shrunk(0)),
+        lambda use: use(shrunk(12)),
+        lambda use: use(Wrapper(torch.ones(3))),
+    ],
+    ids=["functionalize", "vmap", "freed", "shrunk", "wrapper"],
+)
+def test_a_tensor_without_storage_is_refused(without_storage, use):
+    use(torch.ones(4)[1:])
+    with pytest.raises(TypeError, match="has no storage of its own"):
+        without_storage(use)
+
+
+def test_a_tensor_can_be_resized_after_a_call():
+    params, indices, ref = torch.ones(3), torch.tensor([2, 0]), torch.zeros(3)
+    for _ in range(2):
+        tfo.scatter_nd_add(ref, indices, tfo.gather(params, indices))
+    assert [len(tensor.resize_(100)) for tensor in (params, indices, ref)] == [100] * 3

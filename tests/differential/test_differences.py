@@ -165,6 +165,32 @@ DIFFERENCES = {
             ValueError,
         ),
     ],
+    "Too few pieces": [
+        (
+            api(lambda lib: lib.TensorArray("float32", 3).split(f4(1, 2), [1, 1]).concat()),
+            REFUSED,
+            f4(1, 2, 0),
+        ),
+    ],
+    "An empty stack": [
+        (
+            api(lambda lib: lib.TensorArray("float32", 0, element_shape=(5, None)).stack()),
+            zeros(0),
+            zeros(0, 5, 0),
+        ),
+    ],
+    "Assigning another integer dtype": [
+        (
+            (
+                lambda tf: tf.Variable([1, 2])[:1].assign(tf.constant([7], tf.int64)),
+                lambda tfo: tfo.strided_slice_assign(
+                    np.int32([1, 2]), [0], [1], None, np.int64([7])
+                ),
+            ),
+            REFUSED,
+            np.int32([7, 2]),
+        ),
+    ],
 }
 
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from numba_tfops._core import tensors
 from numba_tfops._core.arguments import PLAN_CACHE_SIZE
-from numba_tfops._core.arrays import check_no_grad, check_torch_writable, is_instance
+from numba_tfops._core.arrays import is_instance
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import dense_strides
@@ -81,14 +82,10 @@ class Torch(Library):
         return sys.modules["torch"].cuda.current_stream(value.get_device()).cuda_stream
 
     def describe(self, value: Any, name: str) -> GpuArray:
-        check_no_grad(value, name)
-        if value.layout != sys.modules["torch"].strided or value.is_nested:
-            raise TypeError(f"{name} must be a dense tensor, got a sparse or nested one")
+        tensors.check_no_grad(value, name)
         if value.is_conj() or value.is_neg():
             value = value.resolve_conj().resolve_neg()
-        dtype = _numpy_dtype(value.dtype, name)
-        strides = tuple(step * dtype.itemsize for step in value.stride())
-        return GpuArray(value.data_ptr(), tuple(value.shape), strides, dtype, value)
+        return GpuArray(*tensors.memory_of(value, name), value)
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         # An integer device is a GPU's ordinal.
@@ -106,23 +103,13 @@ class Torch(Library):
         return tensor.as_strided(array.shape, strides, tensor.storage_offset() + skipped)
 
     def check_writable(self, value: Any, name: str) -> None:
-        check_torch_writable(value, name)
+        tensors.check_writable(value, name)
 
     def mark_written(self, value: Any) -> None:
         sys.modules["torch"].autograd.graph.increment_version(value)
 
 
-# `dtype.name` and its inverse each take microseconds.
-_NUMPY_DTYPES: dict[Any, np.dtype] = {}
-
-
-def _numpy_dtype(dtype: Any, name: str) -> np.dtype:
-    if dtype not in _NUMPY_DTYPES:
-        _NUMPY_DTYPES[dtype] = dtype_of(dtype, f"the dtype of {name}")
-    return _NUMPY_DTYPES[dtype]
-
-
-@cache
+@cache  # `dtype.name` takes microseconds
 def _torch_dtype(dtype: np.dtype) -> Any:
     return getattr(sys.modules["torch"], dtype.name)
 

@@ -1,0 +1,91 @@
+"""PyTorch's tensors, on any device. This module never imports PyTorch."""
+
+import sys
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .dtypes import NUMBERS, dtype_of
+from .types import Shape, Strides
+from .views import extent
+
+
+def check_no_grad(tensor: Any, name: str) -> None:
+    """Refuse a tensor whose autograd graph a call would cut."""
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise TypeError(
+            f"{name} requires grad, and this op is not recorded by autograd. Pass {name}.detach(), "
+            "call it under torch.no_grad(), or wrap it in a torch.autograd.Function whose "
+            "backward uses numba_tfops.gradients"
+        )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise TypeError(
+            f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
+        )
+
+
+def check_writable(tensor: Any, name: str) -> None:
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError(f"{name} is a lazily conjugated or negated tensor, which is not writable")
+    if tensor.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():
+        raise ValueError(f"{name} is an inference tensor, writable only in inference mode")
+
+
+@cache  # `dtype.name` and its inverse each take microseconds
+def _numpy_dtype(dtype: Any) -> np.dtype | None:
+    return dtype_of(dtype) if str(dtype).removeprefix("torch.") in NUMBERS else None
+
+
+def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
+    """The address, shape, strides and dtype of a tensor whose elements really are in memory."""
+    unreadable = f"{name} is a tensor that cannot be read as an array"
+    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
+        raise TypeError(f"{unreadable}: it must be a dense tensor, got a sparse or nested one")
+    dtype = _numpy_dtype(tensor.dtype)
+    if dtype is None:
+        raise TypeError(f"{unreadable}: NumPy has no dtype like {tensor.dtype}")
+    shape = tuple(map(int, tensor.shape))
+    strides = tuple(step * dtype.itemsize for step in tensor.stride())
+    try:
+        storage = tensor.untyped_storage()
+        start, size = storage.data_ptr(), storage.nbytes()
+    except RuntimeError:  # it only wraps another
+        start = size = 0
+    skipped, span = tensor.storage_offset() * dtype.itemsize, extent(shape, strides, dtype.itemsize)
+    if span[1] and not (start and skipped + span[1] <= size):
+        raise TypeError(
+            f"{unreadable}: this {type(tensor).__name__} of shape {shape} has no storage of its "
+            "own that holds its elements, as under a torch.func transform or after a resize"
+        )
+    return start + skipped, shape, strides, dtype
+
+
+class Export:
+    """The base of an array over a tensor. `tensor.numpy()` would bar the tensor from resizing."""
+
+    def __init__(self, tensor: Any, address: int, shape: Shape, strides: Strides, size: int):
+        self.tensor = tensor
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": shape,
+            "strides": strides,
+            "typestr": f"|V{size}",
+            "data": (address, False),
+        }
+
+
+def as_numpy(tensor: Any, name: str) -> np.ndarray:
+    """A CPU tensor as an array over the same memory, unless it is lazily conjugated or negated."""
+    check_no_grad(tensor, name)
+    if not tensor.is_cpu:
+        raise TypeError(
+            f"{name} is a tensor that cannot be read as an array: it is on {tensor.device}"
+        )
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
+    address, shape, strides, dtype = memory_of(tensor, name)
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.asarray(Export(tensor.detach(), address, shape, strides, dtype.itemsize)).view(dtype)

@@ -1,0 +1,33 @@
+"""TensorFlow's own objects, and its spellings of a call, give its results."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.differential import original
+
+TABLE = np.arange(12, dtype="f4").reshape(3, 4)
+CALLS = {
+    "variable shape": lambda lib, tf: lib.broadcast_to(TABLE, tf.Variable([2, 3, 4])),
+    "variable size": lambda lib, tf: lib.scatter_nd([[1]], np.ones(1), [tf.Variable(3)]),
+    "variable begin": lambda lib, tf: lib.strided_slice(TABLE, tf.Variable([1]), [3], [1]),
+    "variable axis": lambda lib, tf: lib.gather(TABLE, [1], axis=tf.Variable(1)),
+    "0-d bfloat16": lambda lib, tf: lib.broadcast_to(tf.constant(1.5, tf.bfloat16), [2]),
+}
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_the_same_call_gives_the_same_result(tf, tfo, call):
+    assert original.assert_agree(tf, lambda: call(tfo, tf), lambda: call(tf, tf)) == "agreed"
+
+
+def test_cutting_a_taped_gradient_warns(tf, tfo):
+    variable = tf.Variable([1.0, 2.0])
+    with tf.GradientTape():
+        for watched in (variable, variable * variable):
+            with pytest.warns(UserWarning, match="params is being recorded") as caught:
+                tfo.gather(watched, [0])
+            assert caught[0].filename == __file__
+        with warnings.catch_warnings(action="error"):
+            tfo.gather(tf.stop_gradient(variable * variable), [0])
