@@ -1,18 +1,14 @@
-"""The kernel that sums many arrays. Its operands are the result and then the inputs."""
+"""The kernel that sums many arrays."""
 
 from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import (
-    accumulator_of,
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 
-from ..language.checked import scratch
-from ..language.intrinsics import WORD, end_streaming, operand, record, stay_rolled
-from ..language.memory import load_word, store_word
+from ..language.intrinsics import end_streaming, stay_rolled
+from ..language.tables import Operands, Raw, Words, job_kernel, stack
 from ..language.vectors import combiner, loader, storer, sweep
-from ..runtime.compiler import Function, helper, kernel
+from ..runtime.compiler import Function, helper
 from ..runtime.machine import LINE
 
 MAX_GROUP = 16
@@ -31,9 +27,6 @@ class Sum(NamedTuple):
     streamed: int
 
 
-_read_sum = record(Sum)
-
-
 def _step(element: str, lanes: int) -> Function:
     accumulator = accumulator_of(element)
     size, partial_size = itemsize_of(element), itemsize_of(accumulator)
@@ -43,14 +36,14 @@ def _step(element: str, lanes: int) -> Function:
     add = combiner("add", element, lanes)
 
     @helper
-    def step(arguments: tuple[int, int, int, int, int, int], at: int) -> None:
+    def step(arguments: tuple[Raw, Raw, Words, int, int, int], at: int) -> None:
         result, partial, sources, count, resumes, goal = arguments
-        total = load(load_word(sources) + at * size)
+        total = load(sources[0] + at * size)
         if resumes:
             total = add(load_partial(partial + at * partial_size), total)
         for number in range(1, count):
             stay_rolled()
-            total = add(total, load(load_word(sources + WORD * number) + at * size))
+            total = add(total, load(sources[number] + at * size))
         if goal == _PARTIAL:
             store_partial(partial + at * partial_size, total)
         elif goal == _STREAMED:
@@ -61,17 +54,16 @@ def _step(element: str, lanes: int) -> Function:
     return step
 
 
-@kernel
+@job_kernel
 def add_n(element: str) -> Function:
     """A unit is a block, which is summed over one group of inputs after another."""
     size = itemsize_of(element)
     add_group = sweep(lambda lanes: _step(element, lanes), element, _WIDEST)
-    allocate_partial = scratch(MAX_BLOCK * itemsize_of(accumulator_of(element)))
-    allocate_sources = scratch(WORD * MAX_GROUP)
+    new_partial = stack(Raw, MAX_BLOCK * itemsize_of(accumulator_of(element)))
+    new_sources = stack(Words, MAX_GROUP)
 
-    def run(job: int, operands: int, start: int, stop: int) -> int:
-        plan, partial, sources = _read_sum(job), allocate_partial(), allocate_sources()
-        result = operand(operands, 0)
+    def run(plan: Sum, result: Raw, operands: Operands, start: int, stop: int) -> int:
+        partial, sources = new_partial(), new_sources()
         streamed = plan.streamed and result % LINE == 0
         for block in range(start, stop):
             first = block * plan.block
@@ -79,8 +71,7 @@ def add_n(element: str) -> Function:
             while done < plan.inputs:
                 count = min(plan.group, plan.inputs - done)
                 for number in range(count):
-                    source = operand(operands, 1 + done + number) + first * size
-                    store_word(sources + WORD * number, source)
+                    sources[number] = operands[1 + done + number] + first * size
                 last = done + count == plan.inputs
                 goal = (_STREAMED if streamed else _RESULT) if last else _PARTIAL
                 arguments = result + first * size, partial, sources, count, done, goal

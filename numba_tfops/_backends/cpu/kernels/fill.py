@@ -1,13 +1,13 @@
-"""The kernel that fills memory. Its operands are the target and the pattern."""
+"""The kernel that fills memory."""
 
 from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
 
-from ..language.checked import scratch
-from ..language.intrinsics import end_streaming, operand, record
+from ..language.intrinsics import end_streaming
 from ..language.memory import load_line, move, store_line, stream_line
-from ..runtime.compiler import Function, kernel
+from ..language.tables import Raw, job_kernel, stack
+from ..runtime.compiler import Function
 from ..runtime.machine import LINE
 
 MAX_PERIOD = 1 << 10  # the longest pattern
@@ -22,24 +22,20 @@ class Fill(NamedTuple):
     source_start: int
 
 
-_read_fill = record(Fill)
-
-
-@kernel
+@job_kernel
 def fill() -> Function:
     """Repeat a short pattern over contiguous memory. A unit is FILL_UNIT bytes."""
-    allocate = scratch(2 * MAX_PERIOD + 2 * LINE)
+    new_pattern = stack(Raw, 2 * MAX_PERIOD + 2 * LINE)
 
-    def run(job: int, operands: int, start: int, stop: int) -> int:
-        plan, pattern = _read_fill(job), allocate()
-        period = plan.period
-        move(pattern, operand(operands, 1) + plan.source_start, period)
+    def run(plan: Fill, target: Raw, source: Raw, start: int, stop: int) -> int:
+        pattern, period = new_pattern(), plan.period
+        move(pattern, source + plan.source_start, period)
         built = period
         while built < period + LINE:  # enough to read a whole line at any phase
             move(pattern + built, pattern, min(built, period + LINE - built))
             built *= 2
 
-        base = operand(operands, 0) + plan.target_start
+        base = target + plan.target_start
         at, end = base + start * FILL_UNIT, base + min(stop * FILL_UNIT, plan.size)
         head = min(-at & (LINE - 1), end - at)
         move(at, pattern + (at - base) % period, head)

@@ -4,6 +4,7 @@ Each index is read once, and the checked value is the one used: whatever another
 the indices, an offset is inside the target or is DROPPED.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -13,7 +14,6 @@ from numba_tfops._backends.strided import NO_FAULT
 from numba_tfops._codegen.arithmetic import constant
 from numba_tfops._core.views import Axis
 
-from ..language.checked import scratch
 from ..language.intrinsics import (
     I32,
     I64,
@@ -25,16 +25,14 @@ from ..language.intrinsics import (
     choose,
     emit_call,
     emits,
-    operand,
-    peek,
     prefetch,
-    record,
     stay_rolled,
     within,
 )
-from ..language.memory import bytes_storer, integer_loader, load_word, store_word, vector_loader
+from ..language.memory import bytes_storer, integer_loader, vector_loader
+from ..language.tables import Raw, Words, address, emit_constant, job_kernel, kernel, stack
 from ..language.vectors import emit_shuffle, emit_splat
-from ..runtime.compiler import Callee, Function, helper, kernel
+from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
 
 MAX_UNROLLED_DEPTH = 5
@@ -44,20 +42,21 @@ MAX_BLOCK = 1024
 MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
 
 
-class Locator(NamedTuple):
-    """Followed by a (size, stride) pair for each indexed axis."""
+class Dim(NamedTuple):
+    size: int
+    stride: int
 
+
+class Locator(NamedTuple):
     kernel: Callee
-    depth: int
     origin: int  # added to every offset, so that negative strides leave none below zero
     modulo: int
     strict: int  # whether a bad index is a fault, rather than dropped
     compact: int  # whether every size and offset fits in 31 bits
+    dims: Sequence[Dim]  # the indexed axes
 
 
-read_locator, _read_axis = record(Locator), record(Axis)
-_DIMS, _AXIS = WORD * len(Locator._fields), WORD * len(Axis._fields)
-allocate_offsets = scratch(WORD * (MAX_BLOCK + MAX_AHEAD))
+new_offsets = stack(Words, MAX_BLOCK + MAX_AHEAD)
 
 
 @emits(types.int64)
@@ -90,7 +89,7 @@ def _vector_locator(depth: int, size: int, signed: bool) -> Function:
         tuples = builder.bitcast(tuples, ir.VectorType(integer, _LANES * depth))
         total, valid = splat(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
         for axis in range(depth):
-            extent, stride = (builder.extract_value(dims, 2 * axis + at) for at in (0, 1))
+            extent, stride = (emit_constant(builder, dims, WORD * (2 * axis + at)) for at in (0, 1))
             index = emit_shuffle(builder, tuples, tuples, [*range(axis, _LANES * depth, depth)])
             if size < 4:
                 index = (builder.sext if signed else builder.zext)(index, wide)
@@ -109,17 +108,12 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
     load = integer_loader(size, signed)
     vector_depth = max(fixed_depth, 1)
     load_tuples = vector_loader(_LANES * vector_depth * size)
-    in_vectors, store_offsets = (
-        _vector_locator(vector_depth, size, signed),
-        bytes_storer(WORD * _LANES),
-    )
-    # Up to the unrolled depth, sizes and strides are read once and stay in registers.
-    words = [f"word{number}" for number in range(2 * vector_depth)]
-    read_dims = record(NamedTuple("Dims", [(word, int) for word in words]))  # type: ignore[misc]
+    in_vectors = _vector_locator(vector_depth, size, signed)
+    store_offsets = bytes_storer(WORD * _LANES)
 
-    def run(job: int, indices: int, first: int, count: int, offsets: int) -> int:
-        plan, dims = read_locator(job), read_dims(job + _DIMS)
-        depth = plan.depth if fixed_depth == ANY_DEPTH else fixed_depth
+    def run(plan: Locator, indices: Raw, first: int, count: int, offsets: Words) -> int:
+        dims, origin, modulo = plan.dims, plan.origin, plan.modulo
+        depth = len(dims) if fixed_depth == ANY_DEPTH else fixed_depth
         source = indices + first * depth * size
         done = dropped = 0
         # Vectors do the bulk, and leave the rest to the loop below once they meet a bad index.
@@ -127,25 +121,21 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
             at = source + done * depth * size
             for line in range(0, _LANES * vector_depth * size, LINE):
                 prefetch(at + line + _READ_AHEAD)
-            found = in_vectors(load_tuples(at), dims, plan.origin)
+            found = in_vectors(load_tuples(at), dims, origin)
             if _any_dropped(found):
                 break
-            store_offsets(offsets + WORD * done, found)
+            store_offsets(address(offsets[done:]), found)
             done += _LANES
         for position in range(done, count):
             stay_rolled()
-            offset, valid = plan.origin, True
+            offset, valid = origin, True
             for axis in range(depth):
-                if fixed_depth == ANY_DEPTH:
-                    pair = job + _DIMS + 2 * WORD * axis
-                    extent, stride = peek(pair), peek(pair + WORD)
-                else:
-                    extent, stride = dims[2 * axis], dims[2 * axis + 1]
+                extent, stride = dims[axis].size, dims[axis].stride
                 index = load(source + (position * depth + axis) * size)
                 if wraps:
                     if signed:
                         index += extent & index >> 63
-                    if plan.modulo and not within(index, extent) and extent > 0:
+                    if modulo and not within(index, extent) and extent > 0:
                         index = index % extent if signed else _unsigned_remainder(index, extent)
                 if not within(index, extent):
                     valid = False
@@ -153,20 +143,21 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
                 offset += index * stride
             if not valid:
                 offset, dropped = DROPPED, 1
-            store_word(offsets + WORD * position, offset)
+            offsets[position] = offset
         return dropped
 
     return run
 
 
 @helper
-def locate_block(job: int, indices: int, first: int, count: int, offsets: int) -> tuple[int, int]:
+def locate_block(
+    locator: Locator, indices: Raw, first: int, count: int, offsets: Words
+) -> tuple[int, int]:
     """Locate `count` tuples. Returns whether any was dropped, and any position at fault."""
-    locator = read_locator(job)
-    dropped = call(locator.kernel, (job, indices, first, count, offsets))
+    dropped = call(locator.kernel, (locator, indices, first, count, offsets))
     if dropped and locator.strict:
         for at in range(count):
-            if load_word(offsets + WORD * at) == DROPPED:
+            if offsets[at] == DROPPED:
                 return dropped, first + at
     return dropped, NO_FAULT
 
@@ -177,20 +168,19 @@ def shifted(offset: int, by: int) -> int:
 
 
 @helper
-def offset_of(axes: int, rank: int, number: int) -> int:
-    """The `source` offset of the `number`th position, in C order, of `rank` axes."""
-    offset = 0
+def offset_of(axes: Sequence[Axis], number: int) -> int:
+    """The `source` offset of the `number`th position, in C order."""
+    offset, rank = 0, len(axes)
     while rank > 1:
         rank -= 1
-        axis = _read_axis(axes + _AXIS * rank)
-        offset += number % axis.size * axis.source
-        number //= axis.size
-    return offset + number * _read_axis(axes).source if rank else 0
+        offset += number % axes[rank].size * axes[rank].source
+        number //= axes[rank].size
+    return offset + number * axes[0].source if rank else 0
 
 
-@kernel
+@job_kernel
 def check_positions() -> Function:
-    """`check` for int64 positions along one axis, which the job gives the size of."""
+    """`check` for int64 positions along one axis."""
     load = vector_loader(2 * LINE)
     lanes = 2 * LINE // WORD
 
@@ -203,28 +193,28 @@ def check_positions() -> Function:
         every = emit_call(builder, f"llvm.vector.reduce.and.v{lanes}i64", I64, signs)
         return builder.icmp_signed("<", every, I64(0))
 
-    def run(job: int, operands: int, start: int, stop: int) -> int:
-        size, indices = peek(job), operand(operands, 0)
-        while start + lanes <= stop and all_within(load(indices + WORD * start), size):
+    def run(dim: Dim, indices: Words, start: int, stop: int) -> int:
+        size = dim.size
+        while start + lanes <= stop and all_within(load(address(indices[start:])), size):
             start += lanes
         for at in range(start, stop):
             stay_rolled()
-            if not within(load_word(indices + WORD * at), size):
+            if not within(indices[at], size):
                 return at
         return NO_FAULT
 
     return run
 
 
-@kernel
+@job_kernel
 def check() -> Function:
-    """Find the first bad index in its one operand. A unit is a tuple; the job is a locator."""
+    """Find the first bad index. A unit is a tuple."""
 
-    def run(job: int, operands: int, start: int, stop: int) -> int:
-        offsets = allocate_offsets()
+    def run(locator: Locator, indices: Raw, start: int, stop: int) -> int:
+        offsets = new_offsets()
         for first in range(start, stop, MAX_BLOCK):
             count = min(MAX_BLOCK, stop - first)
-            fault = locate_block(job, operand(operands, 0), first, count, offsets)[1]
+            fault = locate_block(locator, indices, first, count, offsets)[1]
             if fault != NO_FAULT:
                 return fault
         return NO_FAULT

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
 
-from ..language.intrinsics import WORD, call, operand, record, within
-from ..language.memory import load_word, mover
+from ..language.intrinsics import call, within
+from ..language.memory import mover
+from ..language.tables import Raw, Words, address, job_kernel, kernel
 from ..language.vectors import fixed_row_combiner
-from ..runtime.compiler import Callee, Function, kernel
-from .locate import MAX_BLOCK, allocate_offsets, locate_block
+from ..runtime.compiler import Callee, Function
+from .locate import MAX_BLOCK, Locator, locate_block, new_offsets
 
 
 class Near(NamedTuple):
-    """Followed by a locator. The `table` is the array that is indexed; `rows` is the other."""
+    """The `table` is the array that is indexed; `rows` is the other."""
 
     loop: Callee
     direct: int  # whether the indices serve as they are; if not, a block is located first
@@ -26,17 +27,14 @@ class Near(NamedTuple):
     row_step: int
     tuples: int
     repeat_step: int  # in the table, between the rounds of a gather along an inner axis
-
-
-_read_near, _LOCATOR = record(Near), WORD * len(Near._fields)
+    locator: Locator
 
 
 def _loop(apply_one: Function, gathers: bool) -> Function:
-    def run(job: int, table: int, rows: int, entries: int, count: int, rounds: int) -> int:
-        plan = _read_near(job)
+    def run(plan: Near, table: Raw, rows: Raw, entries: Words, count: int, rounds: int) -> int:
         for _ in range(rounds):
             for at in range(count):
-                entry = load_word(entries + WORD * at)
+                entry = entries[at]
                 if not within(entry, plan.limit):
                     return at
                 if gathers:
@@ -61,28 +59,27 @@ def near_combines(op: str, into: str, element: str) -> Function:
     return _loop(fixed_row_combiner(op, into, element, 1), False)
 
 
-@kernel
+@job_kernel
 def near(gathers: bool) -> Function:
-    """Operands: the array written, the array read, and the indices, all of which must be valid.
+    """All the indices must be valid.
 
     A unit is a tuple; or, if the job has a `repeat_step`, a round over all of them.
     """
 
-    def run(job: int, operands: int, start: int, stop: int) -> int:
-        plan, offsets, indices = _read_near(job), allocate_offsets(), operand(operands, 2)
-        table, rows = operand(operands, gathers) + plan.table_low, operand(operands, not gathers)
-        rounds = 1
+    def run(plan: Near, target: Raw, source: Raw, indices: Words, start: int, stop: int) -> int:
+        table, rows = (source, target) if gathers else (target, source)
+        table, offsets, rounds = table + plan.table_low, new_offsets(), 1
         if plan.repeat_step:  # the plan has made sure that the tuples fit one block
             table += start * plan.repeat_step
             rows += start * plan.tuples * plan.row_step
             rounds, start, stop = stop - start, 0, plan.tuples
         while start < stop:
-            count, entries = stop - start, indices + WORD * start
+            count, entries = stop - start, indices[start:]
             if not plan.direct:
                 count, entries = min(count, MAX_BLOCK), offsets
-                locate_block(job + _LOCATOR, indices, start, count, offsets)
+                locate_block(plan.locator, address(indices), start, count, offsets)
             first = rows + start * plan.row_step
-            fault = call(plan.loop, (job, table, first, entries, count, rounds))
+            fault = call(plan.loop, (plan, table, first, entries, count, rounds))
             if fault != NO_FAULT:
                 return start + fault
             start += count

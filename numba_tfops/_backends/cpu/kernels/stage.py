@@ -6,36 +6,33 @@ Tiles must come in address order. The stage's first line stands for the target l
 
 from typing import NamedTuple
 
-from ..language.intrinsics import WORD, call, end_streaming, record, stay_rolled
-from ..language.memory import (
-    load_line,
-    load_word,
-    move,
-    store_line,
-    store_word,
-    stream_line,
-    zero_line,
-)
-from ..runtime.compiler import Callee, Function, helper, kernel
+from ..language.intrinsics import call, end_streaming, stay_rolled
+from ..language.memory import load_line, move, store_line, stream_line, zero_line
+from ..language.tables import Mutable, Nested, Raw, address, kernel
+from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
 
 MAX_TILE_BYTES = 8 << 10
-# A walk's state: `done`, `ready`, and the distances to the next tile, for prefetching. From the
-# second line on comes the stage, with room for a tile's misalignment and for spills.
-NEXT_TARGET, NEXT_SOURCE = 2 * WORD, 3 * WORD
+# From its second line on, a walk's state holds the stage, with room for a tile's misalignment and
+# for spills.
 STATE_BYTES = MAX_TILE_BYTES + 5 * LINE
 
 
-class Stage(NamedTuple):
-    """The block kernel's own job follows."""
+class State(Mutable):
+    """What a walk shares with its block kernels."""
 
+    done: int
+    ready: int
+    next_target: int  # the distances to the next tile, for prefetching
+    next_source: int
+
+
+class Stage(NamedTuple):
     block: Callee
     row_step: int  # with the next two, gives the target bytes that a tile spans
     column_step: int
     width: int
-
-
-_read_stage, _TILE = record(Stage), WORD * len(Stage._fields)
+    tile: Nested  # the block kernel's own record
 
 
 @helper
@@ -65,10 +62,9 @@ def staged(padded: bool) -> Function:
     """
 
     def block(
-        job: int, to: int, source: int, rows: int, columns: int, origin: int, state: int
+        plan: Stage, to: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        plan, stage = _read_stage(job), state + LINE
-        done, ready = load_word(state), load_word(state + WORD)
+        stage, done, ready = address(state) + LINE, state.done, state.ready
         if padded and ready < to:
             store_line(stage + ready - (done & -LINE), zero_line())
             done = _drain(stage, done, min(to, (ready + LINE) & -LINE))
@@ -87,9 +83,8 @@ def staged(padded: bool) -> Function:
             store_line(to + shift, zero_line())
             for line in range((to + LINE) & -LINE, ready, LINE):
                 store_line(line + shift, zero_line())
-        call(plan.block, (job + _TILE, to + shift, source, rows, columns, origin, state))
-        store_word(state, _drain(stage, done, ready))
-        store_word(state + WORD, ready)
+        call(plan.block, (plan.tile, to + shift, source, rows, columns, origin, state))
+        state.done, state.ready = _drain(stage, done, ready), ready
         return 0
 
     return block

@@ -4,6 +4,7 @@
 same place in the next tile, whose distance is in `state`; only transposes gain nothing by it.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -12,32 +13,29 @@ from numba.core import cgutils
 
 from ..language.intrinsics import (
     I8,
-    WORD,
     Builder,
     Value,
     Vector,
     emit_call,
     emits,
-    peek,
     prefetch,
-    record,
     stay_rolled,
 )
 from ..language.memory import (
     bytes_loader,
     bytes_storer,
     load_byte,
-    load_word,
     mover,
     prefetch_row,
     run_mover,
     store_byte,
     vector_loader,
 )
+from ..language.tables import Raw, address, kernel
 from ..language.vectors import emit_shuffle
 from ..runtime import machine
-from ..runtime.compiler import Function, helper, kernel
-from .stage import NEXT_SOURCE, NEXT_TARGET
+from ..runtime.compiler import Function, helper
+from .stage import State
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives
 SPLAT = 32  # bytes that one store repeats an element over
@@ -58,19 +56,14 @@ class Tile(NamedTuple):
 
 
 class Shuffle(NamedTuple):
-    """Follows a `Tile`. Then come each result byte's source offset, and each window's picks."""
-
+    tile: Tile
     group: int  # columns per shuffle
     window_start: int  # from a group's first source byte
     source_low: int  # what may be read, from `origin`
     source_high: int
     slack: int  # bytes past the tile that may be scribbled on
-
-
-_read_tile, _read_shuffle = record(Tile), record(Shuffle)
-_SHUFFLE = WORD * len(Tile._fields)
-_OFFSETS = _SHUFFLE + WORD * len(Shuffle._fields)
-_PICKS = _OFFSETS + WORD * VECTOR
+    offsets: Sequence[int]  # in the source, of each result byte
+    picks: Sequence[int]  # a vector for each window
 
 
 @kernel
@@ -79,9 +72,9 @@ def copy_runs(streaming: bool) -> Function:
     move_run = run_mover(streaming, False)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        tile, ahead = _read_tile(job), load_word(state + NEXT_SOURCE)
+        ahead = state.next_source
         for row in range(rows):
             at = source + row * tile.row_source
             move_run(target + row * tile.row_target, at, columns, 0, at + ahead)
@@ -94,8 +87,8 @@ def _element_loops(width: int) -> Function:
     move_one = mover(width)
 
     @helper
-    def loops(tile: Tile, target: int, source: int, rows: int, columns: int, state: int) -> None:
-        next_target, next_source = load_word(state + NEXT_TARGET), load_word(state + NEXT_SOURCE)
+    def loops(tile: Tile, target: Raw, source: Raw, rows: int, columns: int, state: State) -> None:
+        next_target, next_source = state.next_target, state.next_source
         outer_target, outer_source = tile.row_target, tile.row_source
         inner_target, inner_source = tile.column_target, tile.column_source
         if columns < min(rows, 8):  # keep the long loop inside
@@ -128,9 +121,9 @@ def copy_elements(width: int) -> Function:
     loops = _element_loops(width)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        loops(_read_tile(job), target, source, rows, columns, state)
+        loops(tile, target, source, rows, columns, state)
         return 0
 
     return block
@@ -146,9 +139,9 @@ def copy_repeated(width: int) -> Function:
         return emit_shuffle(builder, element, element, [*range(width)] * (SPLAT // width))
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        tile, size = _read_tile(job), columns * width
+        size = columns * width
         for row in range(rows):
             to, element = target + row * tile.row_target, source + row * tile.row_source
             if size < SPLAT:  # the end of a row that spans several tiles
@@ -187,15 +180,14 @@ def copy_shuffled(windows: int) -> Function:
     """
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+        plan: Shuffle, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        tile, plan = _read_tile(job), _read_shuffle(job + _SHUFFLE)
-        picks0, picks1 = _load_vector(job + _PICKS), _load_vector(job + _PICKS + VECTOR)
-        picks2 = _load_vector(job + _PICKS + 2 * VECTOR)
-        picks3 = _load_vector(job + _PICKS + 3 * VECTOR)
+        tile, picks = plan.tile, address(plan.picks)
+        picks0, picks1 = _load_vector(picks), _load_vector(picks + VECTOR)
+        picks2, picks3 = _load_vector(picks + 2 * VECTOR), _load_vector(picks + 3 * VECTOR)
         row_bytes, groups = columns * tile.width, (columns + plan.group - 1) // plan.group
         target_step, source_step = plan.group * tile.width, plan.group * tile.column_source
-        ahead = load_word(state + NEXT_SOURCE)
+        ahead = state.next_source
         low, high = origin + plan.source_low, origin + plan.source_high - windows * VECTOR
         for row in range(rows):
             to, at = target + row * tile.row_target, source + row * tile.row_source
@@ -212,7 +204,7 @@ def copy_shuffled(windows: int) -> Function:
             while first < last and not low <= window + first * source_step <= high:
                 first += 1
             if first > 0:
-                _by_bytes(job, to, at, 0, first * target_step, target_step, source_step)
+                _by_bytes(plan, to, at, 0, first * target_step, target_step, source_step)
             for group in range(first, last):
                 start = window + group * source_step
                 prefetch(start + ahead)
@@ -225,7 +217,7 @@ def copy_shuffled(windows: int) -> Function:
                     value = _join(value, _pick(_load_vector(start + 3 * VECTOR), picks3))
                 _store_vector(to + group * target_step, value)
             if last < groups:
-                _by_bytes(job, to, at, last, row_bytes, target_step, source_step)
+                _by_bytes(plan, to, at, last, row_bytes, target_step, source_step)
         return 0
 
     return block
@@ -233,14 +225,20 @@ def copy_shuffled(windows: int) -> Function:
 
 @helper
 def _by_bytes(
-    job: int, target: int, source: int, group: int, stop: int, target_step: int, source_step: int
+    plan: Shuffle,
+    target: Raw,
+    source: Raw,
+    group: int,
+    stop: int,
+    target_step: int,
+    source_step: int,
 ) -> None:
     """A shuffle's effect from `group` up to byte `stop` of the row, touching nothing else."""
     while group * target_step < stop:
         to, at = target + group * target_step, source + group * source_step
         for byte in range(min(target_step, stop - group * target_step)):
             stay_rolled()
-            store_byte(to + byte, load_byte(at + peek(job + _OFFSETS + WORD * byte)))
+            store_byte(to + byte, load_byte(at + plan.offsets[byte]))
         group += 1
 
 
@@ -291,9 +289,8 @@ def copy_transposed(width: int) -> Function:
     side, transpose, loops = VECTOR // width, _square_transposer(width), _element_loops(width)
 
     def block(
-        job: int, target: int, source: int, rows: int, columns: int, origin: int, state: int
+        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
     ) -> int:
-        tile = _read_tile(job)
         if min(rows, columns) < side:
             loops(tile, target, source, rows, columns, state)
             return 0
@@ -302,7 +299,7 @@ def copy_transposed(width: int) -> Function:
             # A store that misses holds up all later ones, so fetch the next stripe's lines now.
             stripe = (top + side) * tile.row_target
             if top + side == rows:
-                stripe = load_word(state + NEXT_TARGET)
+                stripe = state.next_target
             for line in range(side):
                 stay_rolled()
                 prefetch_row(target + stripe + line * tile.row_target, columns * width)

@@ -16,9 +16,9 @@ from numba_tfops._core.locks import ForkSafeLock
 from numba_tfops._core.views import extent
 
 from ..runtime import linker
-from ..runtime.compiler import Function, helper, macro
+from ..runtime.compiler import Function, helper
 from ..runtime.machine import CHECKED
-from .intrinsics import I64, WORD, Builder, Value, allocator, atomic, emits, peek, poke
+from .intrinsics import I64, WORD, Builder, Value, atomic, emit_invoke, emits, peek, poke
 
 # The table, in words: a header, the buffer for stray accesses, then (low, high, writable) regions.
 _COUNT, _STRAYS, _STRAY_ADDRESS, _STRAY_SIZE, _SINK, _REGIONS = 0, 1, 2, 3, 4, 256
@@ -61,6 +61,13 @@ def _permit(address: int, size: int, writes: int) -> int:
     return (table + WORD * _SINK + 255) & -256
 
 
+def emit_permit(context: Any, builder: Builder, address: Value, size: int, writes: bool) -> Value:
+    """The address to use for an access to `size` bytes at `address`."""
+    if not CHECKED:
+        return address
+    return emit_invoke(context, builder, _permit, address, I64(size), I64(int(writes)))
+
+
 def reading(load: Function, size: int) -> Function:
     """`load(address)`, which touches `size` bytes."""
     return helper(lambda address: load(_permit(address, size, 0))) if CHECKED else load
@@ -86,12 +93,9 @@ def _admit(space: int, size: int) -> int:
     return space
 
 
-def scratch(size: int) -> Function:
-    """`allocate()`: `size` bytes of stack that the kernel may use."""
-    allocate = allocator(size)
-    if not CHECKED:
-        return allocate
-    return macro(lambda: _admit(allocate(), size))
+def emit_admit(context: Any, builder: Builder, space: Value, size: int) -> Value:
+    """`space`, which is `size` bytes of stack that the kernel may now use."""
+    return emit_invoke(context, builder, _admit, space, I64(size)) if CHECKED else space
 
 
 @contextmanager

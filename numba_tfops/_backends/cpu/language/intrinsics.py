@@ -61,6 +61,14 @@ def emit_call(builder: Builder, name: str, result: ir.Type, *values: Value) -> V
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
+def emit_invoke(context: Any, builder: Builder, function: Function, *words: Value) -> Value:
+    """Use a helper or an intrinsic of int64 arguments from within another intrinsic."""
+    context.refresh()  # it may have been defined since this compilation began
+    callee = context.typing_context.resolve_value_type(function)
+    signature = callee.get_call_type(context.typing_context, (types.int64,) * len(words), {})
+    return context.get_function(callee, signature)(builder, words)
+
+
 @emits(types.int64)
 def peek(builder: Builder, address: Value) -> Value:
     """Read a word of a job or of the launcher's own state."""
@@ -94,7 +102,7 @@ def operand(builder: Builder, operands: Value, number: Value) -> Value:
 
 @emits(types.int64)
 def call(builder: Builder, kernel: Value, arguments: Value) -> Value:
-    """Call the kernel at an address with a tuple of integers."""
+    """Call the kernel at an address with a tuple of integers, tables and records."""
     values = cgutils.unpack_tuple(builder, arguments)
     kind = ir.FunctionType(I64, [I64] * len(values))
     return builder.call(builder.inttoptr(kernel, kind.as_pointer()), values)

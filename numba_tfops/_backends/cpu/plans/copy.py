@@ -162,9 +162,13 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     ]
     axes = (*outer, *tiled)[2:]
     units = prod(axis.size for axis in axes)
+    row_target = rows.target if rank > 1 else breadth * block.width
+    steps = tiles.Tile(row_target, rows.source, columns.target, columns.source, block.width)
+    staged = mode >= walk.STAGED
+    tile = _shuffle(steps, block, source, VECTOR * staged) if block.shuffle else steps
+    staging = stage.Stage(block.kernel, rows.target, columns.target, block.width, tile)
     fields = walk.Walk(
-        block=block.kernel if mode < walk.STAGED else stage.staged(mode == walk.PADDED),
-        rank=rank,
+        block=stage.staged(mode == walk.PADDED) if staged else block.kernel,
         mode=mode,
         target_start=loops.target_start,
         source_start=loops.source_start,
@@ -175,10 +179,9 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
         units=units,
         target_end=span,
         prefetches=span + source[1] - source[0] > tuning.PREFETCH_BYTES,
+        axes=axes,
+        tile=staging if staged else tile,
     )
-    row_target = rows.target if rank > 1 else breadth * block.width
-    tile = tiles.Tile(row_target, rows.source, columns.target, columns.source, block.width)
-    table = _shuffle_table(block, source, VECTOR * (mode >= walk.STAGED)) if block.shuffle else ()
     elements = prod(axis.size for axis in block.axes)
     # Each row, and each element that is far from the last, costs a cache line.
     step = min(max(abs(columns.source), columns.target), machine.LINE)
@@ -187,16 +190,13 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     touched = max(touched, span * (mode == walk.PADDED))
     cost = touched / tuning.BYTES_PER_NS + elements * block.moves * 0.3 + units * 8
     kernel = walk.walk(rank if rank <= walk.MAX_UNROLLED_RANK else walk.ANY_RANK)
-    staging = stage.Stage(block.kernel, rows.target, columns.target, block.width)
-    return Job(
-        kernel, (fields, axes, () if mode < walk.STAGED else staging, tile, table), units, cost
-    )
+    return Job(kernel, fields, units, cost)
 
 
-def _shuffle_table(block: Block, source: tuple[int, int], slack: int) -> tuple[object, ...]:
+def _shuffle(tile: tiles.Tile, block: Block, source: tuple[int, int], slack: int) -> tiles.Shuffle:
     start = min(block.shuffle)
     picks = np.full((MAX_WINDOWS, VECTOR), tiles.NO_PICK, np.uint8)
     for byte, offset in enumerate(block.shuffle):
         picks[(offset - start) // VECTOR, byte] = (offset - start) % VECTOR
-    offsets = block.shuffle + (0,) * (VECTOR - len(block.shuffle))
-    return tiles.Shuffle(block.group, start, *source, slack), offsets, picks.view(np.int64).tolist()
+    words = picks.view(np.int64).ravel().tolist()
+    return tiles.Shuffle(tile, block.group, start, *source, slack, block.shuffle, words)

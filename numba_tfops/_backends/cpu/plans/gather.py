@@ -57,15 +57,15 @@ def plan_gather(
         count,
         repeats,
         rows // repeats,
-        len(outer),
-        len(pieces),
         piece_count(pieces),
         width,
         share,
         low,
         rows_ahead(width),
+        outer,
+        pieces,
+        locator(dims, steps, -low, index_dtype, policy),
     )
-    locating = locator(dims, steps, -low, index_dtype, policy)
     cost = rows * piece_count(pieces) * row_cost(layout.depth, width, high - low)
     units = rows * -(-width // share)
-    return Job(gather.gather(), (fields, outer, pieces, locating), units, cost), width // itemsize
+    return Job(gather.gather(), fields, units, cost), width // itemsize

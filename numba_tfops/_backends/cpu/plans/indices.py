@@ -20,16 +20,15 @@ NEAR_WIDTHS = (1, 2, 4, 8, 16)
 
 def locator(
     dims: Shape, strides: Strides, origin: int, dtype: np.dtype, policy: Policy
-) -> tuple[object, ...]:
-    """The words that tell `locate` how to turn tuples of `dtype` into offsets."""
+) -> locate.Locator:
+    """What tells `locate` how to turn tuples of `dtype` into offsets."""
     depth = len(dims) if len(dims) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
     modulo = policy.mode == "wrap"
     kernel = locate.locate(depth, dtype.itemsize, dtype.kind == "i", modulo or policy.wrap_negative)
-    # A size-1 axis may have any stride at all. Depth 0 still reads one pair.
-    pairs = [(size, stride * (size > 1)) for size, stride in zip(dims, strides, strict=True)]
+    # A size-1 axis may have any stride at all.
+    pairs = [locate.Dim(size, step * (size > 1)) for size, step in zip(dims, strides, strict=True)]
     compact = origin + sum(size * (abs(stride) + 1) for size, stride in pairs) < 2**31
-    fields = locate.Locator(kernel, len(dims), origin, modulo, policy.mode != "ignore", compact)
-    return fields, pairs or (0, 0)
+    return locate.Locator(kernel, origin, modulo, policy.mode != "ignore", compact, pairs)
 
 
 def _are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
@@ -49,11 +48,11 @@ def near_fields(
     dtype: np.dtype,
     policy: Policy,
     rows: tuple[int, int, int],
-) -> tuple[object, ...]:
-    """The job of a `near` kernel. `rows` gives the last three fields of its record."""
+) -> near.Near:
+    """The job of a `near` kernel. `rows` is its `row_step`, `tuples` and `repeat_step`."""
     direct, low = _are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
     reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
-    return near.Near(loop, direct, *reach, *rows), locator(dims, strides, -low, dtype, policy)
+    return near.Near(loop, direct, *reach, *rows, locator(dims, strides, -low, dtype, policy))
 
 
 def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axis, ...], int]:
@@ -75,7 +74,7 @@ def row_cost(depth: int, width: int, span: int) -> float:
 def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
     """A job that finds the first bad tuple among `count`."""
     if _are_positions(dims, dtype, policy):
-        return Job(locate.check_positions(), dims, count, count * 0.25, written=0)
+        return Job(locate.check_positions(), locate.Dim(dims[0], 0), count, count * 0.25, written=0)
     fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
     return Job(locate.check(), fields, count, count * (0.3 + 0.4 * len(dims)), written=0)
 

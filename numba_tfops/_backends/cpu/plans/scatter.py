@@ -7,10 +7,7 @@ import numpy as np
 
 from numba_tfops._backends.strided import NO_FAULT
 from numba_tfops._core.combiners import ADD, COMBINERS
-from numba_tfops._core.dtypes import (
-    element_of,
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import element_of, itemsize_of
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, dense_strides, extent, merged
@@ -54,7 +51,7 @@ def plan_scatter(
     low, high = extent(shape, strides, dtype.itemsize)
     applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
     columns = width // item
-    head = scatter.Scatter(
+    fields = scatter.Scatter(
         applier,
         tuning.BLOCK,
         tuning.SLAB,
@@ -64,11 +61,11 @@ def plan_scatter(
         update_item,
         update_step,
         columns,
-        len(pieces),
         piece_count(pieces),
         rows_ahead(width),
+        pieces,
+        locator(shape[:depth], strides[:depth], -low, index_dtype, policy),
     )
-    fields = (head, pieces, locator(shape[:depth], strides[:depth], -low, index_dtype, policy))
     cost = count * piece_count(pieces) * row_cost(depth, 2 * width, high - low)
     if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS:
         min_threads = 0
@@ -109,7 +106,7 @@ def _applier(
 def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
     """Another kernel on the fields of a scatter's `scan` job."""
     cost = 0 if kernel == scatter.sample() else plan.cost
-    return Job(kernel, plan.words[2:], units, cost, written)
+    return Job(kernel, plan.fields, units, cost, written)
 
 
 @tuning.cached_plan
@@ -117,9 +114,9 @@ def plan_sort(count: int, dims: Shape, index_dtype: np.dtype, policy: Policy) ->
     bits = max(prod(dims) - 1, 0).bit_length()
     widest = min(fold.MAX_DIGIT_BITS, max(count.bit_length(), 4))  # few buckets for few updates
     passes = -(-bits // widest)
-    fields = fold.Sort(count, passes, -(-bits // max(passes, 1)))
     locating = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
-    return Job(fold.sort(), (fields, locating), 1, count * (2 + 3 * passes), written=2)
+    fields = fold.Sort(count, passes, -(-bits // max(passes, 1)), locating)
+    return Job(fold.sort(), fields, 1, count * (2 + 3 * passes), written=2)
 
 
 @tuning.cached_plan
@@ -144,13 +141,13 @@ def plan_fold(
         fresh,
         update_step,
         columns,
-        len(rows),
-        len(pieces),
         piece_count(pieces),
         rows_ahead(width),
+        rows,
+        pieces,
     )
     cost = count * piece_count(pieces) * (6 + width / 12)
-    return Job(fold.fold(op, element), (fields, rows, pieces), count, cost)
+    return Job(fold.fold(op, element), fields, count, cost)
 
 
 @tuning.cached_plan

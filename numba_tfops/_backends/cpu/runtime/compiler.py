@@ -25,7 +25,7 @@ Callee = Any  # in a job's record: a `Kernel` when it is planned, and its addres
 # No allocation, no exceptions and no Python wrapper: what is left is bare machine code.
 _OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy", "boundscheck": False}
 
-_factories: dict[str, tuple[Function, bool]] = {}
+_factories: dict[str, tuple[Function, Function, bool]] = {}
 _addresses: dict["Kernel", int] = {}
 _keep_alive: list[object] = []
 
@@ -63,9 +63,9 @@ class Kernel(NamedTuple):
 
     def compile(self) -> int:
         """Compile the kernel and store it, whether or not it is cached."""
-        factory, parallel = _factories[self.factory]
+        factory, parameters, parallel = _factories[self.factory]
         function = factory(*self.constants)
-        signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+        signature = numba.int64(*parameters(function))
         compiled = numba.njit(signature, parallel=parallel, **_OPTIONS)(function)
         store.COUNTS.compiles += 1
         exported = linker.export(compiled)
@@ -85,9 +85,18 @@ class Kernel(NamedTuple):
         return address
 
 
-def kernel(factory: Function, parallel: bool = False) -> Callable[..., Kernel]:
-    """Register a function from compile-time constants to a kernel's Python source function."""
-    _factories[factory.__name__] = factory, parallel
+def _integers(function: Function) -> list[types.Type]:
+    return [types.int64] * function.__code__.co_argcount
+
+
+def kernel(
+    factory: Function, parameters: Function = _integers, parallel: bool = False
+) -> Callable[..., Kernel]:
+    """Register a function from compile-time constants to a kernel's Python source function.
+
+    `parameters(function)` gives the types of its arguments, each of which is one word.
+    """
+    _factories[factory.__name__] = factory, parameters, parallel
 
     @wraps(factory)
     def specialise(*constants: int | str) -> Kernel:
@@ -118,11 +127,9 @@ def inlined(like: Function, resolve: Function, skip: int = 0) -> Function:
 
 
 def _widened(argument: Any) -> Any:
-    integers = (types.Integer, types.Boolean)
     if isinstance(argument, types.Tuple | types.UniTuple):
-        plain = all(isinstance(item, integers) for item in argument)
-        return types.UniTuple(types.int64, len(argument)) if plain else argument
-    return types.int64 if isinstance(argument, integers) else argument
+        return types.Tuple([_widened(item) for item in argument])
+    return types.int64 if isinstance(argument, types.Integer | types.Boolean) else argument
 
 
 def helper(function: Function) -> Function:
@@ -143,8 +150,3 @@ def helper(function: Function) -> Function:
         return signature, generate
 
     return inlined(function, resolve)
-
-
-def macro(function: Function) -> Function:
-    """A helper that is inlined before typing, so that its stack space is its caller's."""
-    return numba.njit(inline="always", **_OPTIONS)(function)

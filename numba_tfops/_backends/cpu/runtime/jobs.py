@@ -1,7 +1,7 @@
 """A kernel with its constants, and how one is run."""
 
 import ctypes
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, partial
 from time import perf_counter_ns
 
@@ -10,6 +10,7 @@ import numpy as np
 from .. import tuning
 from ..kernels import entry
 from ..language import checked
+from ..language.tables import laid_out
 from . import threads
 from .compiler import Kernel
 from .machine import CHECKED
@@ -24,18 +25,19 @@ LARGE_ENTRY = (entry.serial_entry(True), entry.parallel_entry(), entry.launcher(
 class Job:
     """Work that is ready to run on any arrays of the layouts that it was planned for.
 
-    `fields` are the words that the kernel reads: integers, other kernels and nested tuples.
+    `fields` is the record that the kernel reads: integers, other kernels and nested parts.
     `units` is the number of independent pieces, `cost` the estimated nanoseconds on one thread,
     and `written` the number of leading operands that the kernel writes.
     """
 
-    __slots__ = ("cost", "kernel", "packed", "run_small", "units", "words", "written")
+    __slots__ = ("cost", "fields", "kernel", "packed", "run_small", "units", "words", "written")
 
     def __init__(
-        self, kernel: Kernel, fields: Iterable[object], units: int, cost: float, written: int = 1
+        self, kernel: Kernel, fields: tuple[object, ...], units: int, cost: float, written: int = 1
     ) -> None:
         self.kernel, self.units, self.cost, self.written = kernel, units, cost, written
-        self.words = _flattened([entry.Header(kernel, units), *fields])
+        self.fields = fields
+        self.words = [*entry.Header(kernel, units), *laid_out(fields)]
         self.packed: np.ndarray | None = None
         self.run_small: Entry | None = None  # set once a small job has run: its whole launch
 
@@ -44,15 +46,10 @@ class Job:
         entries = SMALL_ENTRY if self.cost < tuning.PARALLEL_COST else LARGE_ENTRY
         return [*entries, *(word for word in self.words if isinstance(word, Kernel))]
 
-
-def _flattened(fields: Iterable[object]) -> list[int | Kernel]:
-    words: list[int | Kernel] = []
-    for field in fields:
-        if isinstance(field, int | Kernel):
-            words.append(field)
-        else:
-            words += _flattened(field)  # type: ignore[arg-type]
-    return words
+    def pack(self) -> np.ndarray:
+        """The header and the fields, with each kernel's address. They work wherever they lie."""
+        words = [word.address() if isinstance(word, Kernel) else word for word in self.words]
+        return np.array(words, np.int64)
 
 
 def run(job: Job, *operands: np.ndarray, thread_count: int = 0) -> int:
@@ -60,8 +57,7 @@ def run(job: Job, *operands: np.ndarray, thread_count: int = 0) -> int:
     if job.run_small is not None:
         return job.run_small(*operands)
     if job.packed is None:
-        words = [word.address() if isinstance(word, Kernel) else word for word in job.words]
-        job.packed = np.array(words, np.int64)
+        job.packed = job.pack()
     if not CHECKED:
         return _launch(job, operands, thread_count)
     with checked.confined(job.kernel.name, (*operands, job.packed), job.written):
