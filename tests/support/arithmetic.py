@@ -86,7 +86,12 @@ def combiner(op, dtype):
     return lambda old, new: (exact(old, new) - lowest) % span + lowest
 
 
-def mean(total, count):
-    if isinstance(total, tuple):
-        return tuple(mean(part, count) for part in total)
-    return total / type(total)(count)
+def mean(values):
+    """A float32 sum goes on in float64 after its first 1,024 values, and is then divided there."""
+    if isinstance(values[0], tuple):
+        return tuple(mean(part) for part in zip(*values, strict=True))
+    narrow = type(values[0])
+    total = narrow(0)
+    for count, value in enumerate(values):
+        total = (total if count < 1024 else np.float64(total)) + value
+    return narrow(total / type(total)(len(values)))

@@ -86,15 +86,12 @@ def _reducer(reduce, dtype):
             return other if arithmetic.beats(reduce[3:], other[1], best[1]) else best
 
         return lambda arrived: functools.reduce(winner, arrived)[0]
-    op = "add" if reduce in ("sum", "mean") else reduce
+    if reduce == "mean":
+        return lambda arrived: arithmetic.mean([value for _, value in arrived])
+    op = "add" if reduce == "sum" else reduce
     combine = arithmetic.combiner(op, dtype)
     start = arithmetic.unpack(np.array(op == "mul").astype(dtype)) if op in ("add", "mul") else []
-
-    def fold(arrived):
-        total = functools.reduce(combine, start + [value for _, value in arrived])
-        return arithmetic.mean(total, len(arrived)) if reduce == "mean" else total
-
-    return fold
+    return lambda arrived: functools.reduce(combine, start + [value for _, value in arrived])
 
 
 @np.errstate(all="ignore")

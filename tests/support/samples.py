@@ -72,3 +72,11 @@ def run_into(tfo, sample, target):
 
 def target_name(name):
     return "destination" if name == "copyto" else "ref" if name in IN_PLACE else "out"
+
+
+def long_and_short_cells(dtype, row):
+    """Shuffled positions and updates for cells 0 to 6, of about 1,024 updates, or far from it."""
+    rng = np.random.default_rng(0)
+    indices = rng.permutation(np.repeat(range(7), [1023, 1024, 0, 1025, 1026, 3, 4200]))
+    real, imaginary = rng.uniform(1, 300, (2, len(indices), *row))
+    return indices, (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)

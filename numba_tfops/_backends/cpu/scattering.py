@@ -8,18 +8,26 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import (
-    HALVES,
-    element_of,
-    native,
-)
+from numba_tfops._core.combiners import COMBINERS, NARROW_MEAN_UPDATES
+from numba_tfops._core.dtypes import FLOAT64, HALVES, element_of, native
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, broadcast_strides, dense_strides, is_dense, merged
 
 from . import parallel_scatter, tuning
-from .plans.scatter import FIND_ZEROS, plan_fold, plan_scatter, plan_settle, plan_sort, plan_widen
+from .plans.scatter import (
+    ADD_TO_SUMS,
+    FIND_ZEROS,
+    most_long_rows,
+    plan_fold,
+    plan_scatter,
+    plan_settle,
+    plan_settle_long,
+    plan_sort,
+    plan_sum_long,
+    plan_widen,
+    sums_words,
+)
 
 if TYPE_CHECKING:
     from .device import Host
@@ -63,10 +71,12 @@ def reduce_rows(
         result = _filled(host, shape, dtype, fill, work, out)
         return result, _fold(host, result, work, fresh=True)
     result = totals = host.empty(shape, dtype) if out is None else out
+    fill = np.zeros((), dtype) if fill is None else fill
+    if _may_have_long_means(shape, work) and _may_all_be_long(shape, work):
+        return result, _through_sums(host, result, work, fill)
     if not COMBINERS[op].selects and halves:
         totals = host.empty(shape, _FLOAT32)
     host.fill(totals, COMBINERS[op].start(totals.dtype))
-    fill = np.zeros((), dtype) if fill is None else fill
     return result, _through_totals(host, result, totals, work, fill)
 
 
@@ -87,9 +97,29 @@ def sort(host: "Host", indices: np.ndarray, dims: Shape, policy: Policy) -> tupl
     return entries, host.run(plan_sort(count, dims, indices.dtype, policy), entries, spare, indices)
 
 
-def _directly(host: "Host", op: str, target: np.ndarray, work: Scatter, guard: bool) -> int:
+def add_to_sums(host: "Host", sums: np.ndarray, shape: Shape, work: Scatter) -> int:
+    """Take updates for a result of `shape` into a run of `sums` for each of its rows."""
+    return _directly(host, ADD_TO_SUMS, sums, work, False, shape)
+
+
+def settle_sums(host: "Host", result: np.ndarray, sums: np.ndarray, fill: np.ndarray) -> None:
+    """Store the mean of each row's run of `sums`."""
+    *dims, words = sums.shape
+    filler = host.materialise(fill, result.shape[len(dims) :], None)
+    host.run(plan_settle_long(result.dtype, prod(dims), words, False), result, sums, sums, filler)
+
+
+def _directly(
+    host: "Host",
+    op: str,
+    target: np.ndarray,
+    work: Scatter,
+    guard: bool,
+    meant: Shape | None = None,
+) -> int:
+    """`meant` is the shape that the updates are for, if it is not the target's."""
     shape, indices = target.shape, host.packed_native(work.indices)
-    updates, step = _update_rows(host, shape, work)
+    updates, step = _update_rows(host, shape if meant is None else meant, work)
     plan = plan_scatter(
         op,
         shape,
@@ -130,8 +160,33 @@ def _through_totals(
     row = result.shape[depth:]
     stores, fills = totals is not result or work.op == "mean", fill is not None
     job = plan_settle(work.op, result.dtype, tally.size, prod(row) * result.itemsize, stores, fills)
-    host.run(job, result, totals, tally, host.materialise(fill, row, None) if fills else tally)
+    filler = host.materialise(fill, row, None) if fills else tally
+    host.run(job, result, totals, tally, filler)
+    if _may_have_long_means(result.shape, work):
+        _redo_long_means(host, result, tally, work, filler)
     return NO_FAULT
+
+
+def _through_sums(host: "Host", result: np.ndarray, work: Scatter, fill: np.ndarray) -> int:
+    """Take means in one pass, with float64 sums for every row."""
+    sums = host.full(_sums_shape(result.shape, work), FLOAT64, None, work.indices.size)
+    fault = add_to_sums(host, sums, result.shape, work)
+    if fault == NO_FAULT:
+        settle_sums(host, result, sums, fill)
+    return fault
+
+
+def _redo_long_means(
+    host: "Host", result: np.ndarray, tally: np.ndarray, work: Scatter, filler: np.ndarray
+) -> None:
+    """Replace the means of any rows that took too many updates for float32."""
+    shape, indices = _sums_shape(result.shape, work), host.packed_native(work.indices)
+    updates, step = _update_rows(host, result.shape, work)
+    slots, words = most_long_rows(tally.size, prod(indices.shape[:-1])), shape[-1]
+    sums, rows = host.empty((slots, words), FLOAT64), host.empty((slots,), _INT64)
+    job = plan_sum_long(shape, updates.dtype, step, indices.shape, indices.dtype, work.policy)
+    host.run(job, sums, rows, tally, updates, indices)
+    host.run(plan_settle_long(result.dtype, slots, words, True), result, sums, rows, filler)
 
 
 def _fold(host: "Host", target: np.ndarray, work: Scatter, fresh: bool) -> int:
@@ -177,6 +232,22 @@ def _is_dense_work(shape: Shape, work: Scatter, copies: bool) -> bool:
     # A float32 copy of wide rows pays only when each takes several updates.
     weight = 4 if copies and _row_bytes(shape, work) >= tuning.MIN_FOLD_BYTES else 1
     return weight * prod(shape[:depth]) <= tuning.DENSE_ROWS_PER_UPDATE * prod(counts)
+
+
+def _sums_shape(shape: Shape, work: Scatter) -> Shape:
+    depth = work.indices.shape[-1]
+    return *shape[:depth], sums_words(work.updates.dtype, shape[depth:])
+
+
+def _may_have_long_means(shape: Shape, work: Scatter) -> bool:
+    """Whether a row can take enough updates for its float32 sums to go on in float64."""
+    many = work.op == "mean" and prod(work.indices.shape[:-1]) > NARROW_MEAN_UPDATES
+    return many and _sums_shape(shape, work)[-1] > 0
+
+
+def _may_all_be_long(shape: Shape, work: Scatter) -> bool:
+    *counts, depth = work.indices.shape
+    return most_long_rows(prod(shape[:depth]), prod(counts)) == prod(shape[:depth])
 
 
 def _plan_pays(shape: Shape, work: Scatter) -> bool:

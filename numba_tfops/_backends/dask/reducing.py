@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._backends.cpu.plans.scatter import sums_words
+from numba_tfops._backends.cpu.scattering import add_to_sums, settle_sums
 from numba_tfops._core.casting import cast
 from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import (
-    HALVES,
-    element_of,
-    native,
-)
+from numba_tfops._core.dtypes import HALVES, element_of, native
 from numba_tfops._core.types import Array, Shape
 
 from .routing import Fault, as_rows, onto_rows
@@ -68,6 +66,11 @@ class Reducer:
         if COMBINERS[self.op].finish == "position":
             tally[tally < 0] = self.fill
             return tally.reshape(self.shape)
+        if self._sums_words:
+            result = np.empty(self._rows_shape, native(self.dtype))
+            fill = np.zeros((), result.dtype) if self.fill is None else self.fill
+            settle_sums(HOST, result, values, HOST.packed_native(fill))
+            return result.astype(self.dtype, copy=False).reshape(self.shape)
         with np.errstate(all="ignore"):
             if self.op == "mean":
                 _divide_rows(values, tally)
@@ -86,10 +89,18 @@ class Reducer:
             return self.dtype
         return _FLOAT32 if element_of(self.dtype) in HALVES else native(self.dtype)
 
+    @property
+    def _sums_words(self) -> int:
+        """Nonzero for a mean whose float32 sums may go on in float64."""
+        is_mean = self.op == "mean" and 0 not in self.shape
+        return sums_words(self.dtype, self.shape[self.depth :]) if is_mean else 0
+
     def _applied(self, progress: Progress) -> Progress:
         """`progress` in new arrays, with nothing left waiting."""
         if COMBINERS[self.op].finish == "position":
             return self._contested(progress)
+        if self._sums_words:
+            return self._summed(progress)
         dtype, shape = self._working_dtype, self._rows_shape
         op = "add" if self.op == "mean" else self.op
         if progress.values is None:
@@ -107,6 +118,14 @@ class Reducer:
             if tally is not None:
                 HOST.scatter_in_place(tally, onto_rows("add", rows, np.ones((), _INT64)))
         return Progress(values, tally)
+
+    def _summed(self, progress: Progress) -> Progress:
+        """`_applied` for such a mean, with the CPU's runs of sums as its values."""
+        shape, held = self._rows_shape, progress.values
+        sums = np.zeros((shape[0], self._sums_words)) if held is None else held.copy()
+        for rows, updates, _ in progress.waiting:
+            add_to_sums(HOST, sums, shape, onto_rows("mean", rows, HOST.packed_native(updates)))
+        return Progress(sums)
 
     def _contested(self, progress: Progress) -> Progress:
         """`_applied` for the arg forms: each cell's best value, and where it came from."""

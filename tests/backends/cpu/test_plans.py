@@ -118,6 +118,20 @@ def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
     assert "sort" not in used
 
 
+@pytest.mark.parametrize(
+    ("count", "rows", "expected"),
+    [
+        (1024, 1, {"settle-float32-True"}),
+        (5000, 4, {"settle_long-float32"}),
+        (5000, 100, {"settle-float32-True", "sum_long", "settle_long-float32"}),
+    ],
+)
+def test_a_mean_over_few_rows_takes_one_pass(kernels, count, rows, expected):
+    indices, updates = np.arange(count) % rows, np.ones(count, "f4")
+    used = kernels(lambda: tfo.scatter_nd(indices, updates, rows, reduce="mean"))
+    assert {name for name in used if name.startswith(("settle", "sum_long"))} == expected
+
+
 def test_skewed_indices_are_cut_into_equal_work():
     samples = np.sort(np.random.default_rng(0).exponential(1000, 800).astype(np.int64))
     parts, _ = cut(samples, 8, columns=4, grain=16, most_splits=1)

@@ -11,6 +11,7 @@ from tests.backends.dask.chunking import check_against_memory, computed, da
 from tests.support import calls
 from tests.support.compare import assert_same
 from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, pairs
+from tests.support.samples import long_and_short_cells
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
 # Each pair costs compilations, so other dtypes come only with the ops that treat them apart.
@@ -84,6 +85,14 @@ def test_halves_round_once_across_chunks():
     ones = da.ones(16, dtype="f2", chunks=1)
     result = tfo.tensor_scatter_nd_add(np.array([2048], "f2"), np.zeros(16, int), ones)
     assert_same(computed(result), [2064], "f2")
+
+
+@pytest.mark.parametrize(("dtype", "row"), [(">f4", ()), ("c8", (2,)), ("bfloat16", ())], ids=str)
+def test_long_means_go_on_in_float64_across_chunks(dtype, row):
+    indices, updates = long_and_short_cells(dtype, row)
+    options = {"shape": (9, *row), "reduce": "mean", "fill_value": 9}
+    lazy = tfo.scatter_nd(da.from_array(indices, 700), da.from_array(updates, 700), **options)
+    assert_same(computed(lazy), tfo.scatter_nd(indices, updates, **options))
 
 
 @pytest.mark.parametrize("reduce", ["update", "argmax"])

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.combiners import COMBINERS, NARROW_MEAN_UPDATES
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 from numba_tfops._core.views import Axis
 
-from ..language.intrinsics import WORD
+from ..language.intrinsics import WORD, prefetch
 from ..language.memory import move, prefetch_row, store_word
-from ..language.tables import Mutable, Nested, Raw, Table, Words, job_kernel, stack
+from ..language.tables import Mutable, Nested, Raw, Table, Words, address, job_kernel, stack
 from ..language.vectors import far_row_combiner, row_combiner, row_contest, row_finisher
 from ..runtime.compiler import Function, helper
 from ..runtime.machine import LINE
 from .locate import DROPPED, MAX_BLOCK, Locator, locate_block, new_offsets, offset_of
+from .means import can_widen, sums_adder, sums_divider
+from .scatter import ANY_LANES
 
 MAX_DIGIT_BITS = 11  # more buckets than this no longer fit in L1
 _TOTALS_BYTES = 8 << 10
@@ -122,6 +124,29 @@ def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
     )
 
 
+def _long_folder(op: str, element: str) -> Function:
+    """How a mean with enough updates to go on in float64 folds a run of columns."""
+    if not can_widen(op, element):
+        return helper(lambda plan, to, source, entries, updates, n: None)
+    add, divide = sums_adder(element, ANY_LANES), sums_divider(element)
+    new_sums = stack(Words, 1 + _TOTALS_BYTES // itemsize_of("float32"))
+
+    @helper
+    def fold_long(
+        plan: Fold, to: Raw, source: Raw, entries: Table[Entry], updates: int, n: int
+    ) -> None:
+        sums, step = new_sums(), plan.update_step
+        for word in range(1 + n):
+            sums[word] = 0
+        for at in range(updates):
+            soon = source + entries[min(at + plan.ahead, updates - 1)].position * step
+            prefetch(soon)
+            add(address(sums), source + entries[at].position * step, 1 + n, address(sums), soon)
+        divide((to, address(sums)), n)
+
+    return fold_long
+
+
 @job_kernel
 def fold(op: str, element: str) -> Function:
     """A unit is an entry; a row goes to the unit of its first one. `identity` is one run."""
@@ -130,6 +155,7 @@ def fold(op: str, element: str) -> Function:
     target_size = WORD if COMBINERS[op].finish == "position" else size
     stretch = _TOTALS_BYTES // itemsize_of(accumulator_of(element))
     new_totals = stack(Raw, _TOTALS_BYTES)
+    widens, fold_long = can_widen(op, element), _long_folder(op, element)
 
     def run(
         plan: Fold,
@@ -159,6 +185,9 @@ def fold(op: str, element: str) -> Function:
                     count = min(stretch, columns - column)
                     to = destination + offset_of(piece_axes, piece) + column * target_size
                     source = updates + (piece * columns + column) * size
+                    if widens and after - start > NARROW_MEAN_UPDATES:
+                        fold_long(plan, to, source, entries[start:], after - start, count)
+                        continue
                     initial = identity + column * size if plan.fresh else to
                     position = entries[start].position
                     begin(to, totals, initial, source + position * step, position, count)

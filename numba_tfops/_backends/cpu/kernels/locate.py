@@ -178,30 +178,38 @@ def offset_of(axes: Sequence[Axis], number: int) -> int:
     return offset + number * axes[0].source if rank else 0
 
 
+_AT_ONCE = 2 * LINE // WORD
+_POSITIONS, _load_positions = ir.VectorType(I64, _AT_ONCE), vector_loader(WORD * _AT_ONCE)
+
+
+@emits(types.boolean)
+def _all_within(builder: Builder, loaded: Value, size: Value) -> Value:
+    positions = builder.bitcast(loaded, _POSITIONS)
+    # A position is valid if it is not negative, and subtracting the size makes it so.
+    below = builder.sub(positions, emit_splat(builder, size, _AT_ONCE))
+    signs = builder.and_(below, builder.xor(positions, constant(_POSITIONS, -1)))
+    every = emit_call(builder, f"llvm.vector.reduce.and.v{_AT_ONCE}i64", I64, signs)
+    return builder.icmp_signed("<", every, I64(0))
+
+
+@helper
+def first_outside(words: Words, start: int, stop: int, size: int) -> int:
+    """The first place from `start` to `stop` whose word is not in `range(size)`, or NO_FAULT."""
+    while start + _AT_ONCE <= stop and _all_within(_load_positions(address(words[start:])), size):
+        start += _AT_ONCE
+    for at in range(start, stop):
+        stay_rolled()
+        if not within(words[at], size):
+            return at
+    return NO_FAULT
+
+
 @job_kernel
 def check_positions() -> Function:
     """`check` for int64 positions along one axis."""
-    load = vector_loader(2 * LINE)
-    lanes = 2 * LINE // WORD
-
-    @emits(types.boolean)
-    def all_within(builder: Builder, loaded: Value, size: Value) -> Value:
-        positions = builder.bitcast(loaded, ir.VectorType(I64, lanes))
-        # A position is valid if it is not negative, and subtracting the size makes it so.
-        below = builder.sub(positions, emit_splat(builder, size, lanes))
-        signs = builder.and_(below, builder.xor(positions, constant(positions.type, -1)))
-        every = emit_call(builder, f"llvm.vector.reduce.and.v{lanes}i64", I64, signs)
-        return builder.icmp_signed("<", every, I64(0))
 
     def run(dim: Dim, indices: Words, start: int, stop: int) -> int:
-        size = dim.size
-        while start + lanes <= stop and all_within(load(address(indices[start:])), size):
-            start += lanes
-        for at in range(start, stop):
-            stay_rolled()
-            if not within(indices[at], size):
-                return at
-        return NO_FAULT
+        return first_outside(indices, start, stop, dim.size)
 
     return run
 

@@ -50,7 +50,7 @@ class Part(NamedTuple):
     owner: int  # its place among the distinct ranges of offsets
 
 
-def _applier(apply_one: Function) -> Function:
+def applier(apply_one: Function) -> Function:
     """A kernel that applies the update at each position to the run at each offset.
 
     `apply_one(target, source, columns, next_target, next_source)` prefetches the last two.
@@ -88,19 +88,19 @@ def _narrow_applier(apply_fixed: Function, width: int) -> Function:
             prefetch(next_target + width - 1)
         apply_fixed(target, source, columns)
 
-    return _applier(apply_one)
+    return applier(apply_one)
 
 
 @kernel
 def scatter_moves(width: int) -> Function:
     """Overwrite runs of any dtype; a column is a byte."""
-    return _narrow_applier(mover(width), width) if width else _applier(run_mover(False, True))
+    return _narrow_applier(mover(width), width) if width else applier(run_mover(False, True))
 
 
 @kernel
 def scatter_combines(op: str, into: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
-        return _applier(far_row_combiner(op, into, element))
+        return applier(far_row_combiner(op, into, element))
     return _narrow_applier(fixed_row_combiner(op, into, element, lanes), lanes * itemsize_of(into))
 
 

@@ -6,20 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.combiners import ADD, COMBINERS
-from numba_tfops._core.dtypes import element_of, itemsize_of
+from numba_tfops._core.combiners import ADD, COMBINERS, NARROW_MEAN_UPDATES
+from numba_tfops._core.dtypes import FLOAT64, element_of, itemsize_of
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, dense_strides, extent, merged
 
 from .. import tuning
-from ..kernels import fold, near, scatter
+from ..kernels import fold, means, near, scatter
+from ..language.intrinsics import WORD
 from ..language.memory import width_class
 from ..runtime.compiler import Kernel
 from ..runtime.jobs import Job
 from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
 
 FIND_ZEROS = "find zeros"  # an op that writes nothing
+ADD_TO_SUMS = "add to sums"  # an op whose target is the runs of sums of `kernels.means`
 
 
 class ScatterPlan(NamedTuple):
@@ -93,6 +95,9 @@ def _applier(
     """The kernel, the bytes per column of target and updates, and whether its width is fixed."""
     if op == "update":
         return scatter.scatter_moves(width_class(width)), 1, 1, width_class(width)
+    if op == ADD_TO_SUMS:
+        element, lanes = ADD.element_for(updates), 1 if width == 2 * WORD else scatter.ANY_LANES
+        return means.scatter_means(element, lanes), WORD, itemsize_of(element), True
     combiner = ADD if op == FIND_ZEROS else COMBINERS[op]
     into, element = map(combiner.element_for, (dtype, updates))
     sizes = itemsize_of(into), itemsize_of(element)
@@ -158,6 +163,44 @@ def plan_settle(
     fields = fold.Settle(row_bytes // itemsize_of(element), stores, fills)
     cost = rows * (2 + stores * row_bytes / tuning.BYTES_PER_NS)
     return Job(fold.settle(element, COMBINERS[op].finish == "divide"), fields, rows, cost)
+
+
+def sums_words(dtype: np.dtype, row: Shape) -> int:
+    """The length of the run of sums for a row's means; 0 if they are not summed in float32."""
+    element = ADD.element_for(dtype)
+    columns = prod(row) * dtype.itemsize // itemsize_of(element)
+    return 1 + columns if means.can_widen("mean", element) else 0
+
+
+def most_long_rows(rows: int, count: int) -> int:
+    return min(rows, count // (NARROW_MEAN_UPDATES + 1))
+
+
+@tuning.cached_plan
+def plan_sum_long(
+    shape: Shape,
+    updates: np.dtype,
+    step: int,
+    index_shape: Shape,
+    index_dtype: np.dtype,
+    policy: Policy,
+) -> Job:
+    """`shape` is that of the sums, if every row had a run of them."""
+    strides, dims, count = dense_strides(shape, WORD), shape[:-1], prod(index_shape[:-1])
+    scan = plan_scatter(
+        ADD_TO_SUMS, shape, strides, FLOAT64, updates, step, index_shape, index_dtype, policy
+    ).scan
+    numbering = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
+    adding = scatter.Scatter._make(scan.fields)._replace(locator=numbering)
+    fields = means.SumLong(prod(dims), most_long_rows(prod(dims), count), adding)
+    return Job(means.sum_long(), fields, 1, scan.cost, written=3)
+
+
+@tuning.cached_plan
+def plan_settle_long(dtype: np.dtype, slots: int, words: int, listed: bool) -> Job:
+    kernel = means.settle_long(ADD.element_for(dtype))
+    cost = 0 if listed else slots * (2 + words / 2)  # a list is short, and is often empty
+    return Job(kernel, means.SettleLong(words - 1, listed), slots, cost)
 
 
 @tuning.cached_plan
