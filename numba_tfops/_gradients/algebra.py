@@ -7,10 +7,7 @@ import numpy as np
 
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.dtypes import (
-    kind_of,
-    widened,
-)
+from numba_tfops._core.dtypes import kind_of, widened
 from numba_tfops._core.floats import plain_floats
 from numba_tfops._core.indexing import STRICT, Policy, gather_layout
 from numba_tfops._core.types import Array, Shape

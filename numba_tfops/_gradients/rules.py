@@ -9,10 +9,7 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._core.dtypes import (
-    native,
-    widened,
-)
+from numba_tfops._core.dtypes import native, widened
 from numba_tfops._core.types import Array
 
 from .algebra import INT64

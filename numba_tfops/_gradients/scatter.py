@@ -4,9 +4,7 @@ from typing import Protocol
 
 from numba_tfops._core.arguments import shape_of
 from numba_tfops._core.combiners import COMBINERS, reduction_of
-from numba_tfops._core.dtypes import (
-    dtype_of,
-)
+from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import ArrayLike, DTypeLike, ShapeLike
 from numba_tfops._ops.scatter_arguments import read_scatter

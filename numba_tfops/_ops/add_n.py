@@ -5,9 +5,7 @@ from collections.abc import Iterable
 from numba_tfops._backends.dispatch import select
 from numba_tfops._core.arguments import show
 from numba_tfops._core.combiners import ADD
-from numba_tfops._core.dtypes import (
-    native,
-)
+from numba_tfops._core.dtypes import native
 from numba_tfops._core.types import ArrayLike
 
 from .recording import recorded

@@ -9,10 +9,7 @@ from numba_tfops._backends.dispatch import select
 from numba_tfops._core.arguments import shape_of
 from numba_tfops._core.casting import check_castable
 from numba_tfops._core.combiners import COMBINERS, reduction_of
-from numba_tfops._core.dtypes import (
-    STRING_KINDS,
-    dtype_of,
-)
+from numba_tfops._core.dtypes import STRING_KINDS, dtype_of
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import Array, ArrayLike, DTypeLike, Shape, ShapeLike
 

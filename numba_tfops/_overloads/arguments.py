@@ -12,12 +12,7 @@ from numba.np.numpy_support import as_dtype
 
 from numba_tfops._core.arguments import shape_of
 from numba_tfops._core.casting import check_castable, check_range, needs_range_check
-from numba_tfops._core.dtypes import (
-    HALVES,
-    dtype_of,
-    element_of,
-    integer_range,
-)
+from numba_tfops._core.dtypes import HALVES, dtype_of, element_of, integer_range
 from numba_tfops._core.types import Shape
 
 from . import elements

@@ -5,9 +5,7 @@ from numba import types
 
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
 from numba_tfops._core.combiners import ADD, COMBINERS, reduction_of
-from numba_tfops._core.dtypes import (
-    STRING_KINDS,
-)
+from numba_tfops._core.dtypes import STRING_KINDS
 
 from . import elements
 from .arguments import Argument

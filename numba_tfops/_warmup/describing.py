@@ -12,10 +12,7 @@ from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import is_instance, is_python_value
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.combiners import reduction_of
-from numba_tfops._core.dtypes import (
-    dtype_of,
-    kind_of,
-)
+from numba_tfops._core.dtypes import dtype_of, kind_of
 from numba_tfops._core.types import Array
 from numba_tfops._core.views import dense_strides, extent
 from numba_tfops._ops.index_plan import IndexPlan

@@ -12,11 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._core.arguments import show
-from numba_tfops._core.dtypes import (
-    NUMBERS,
-    dtype_of,
-    element_of,
-)
+from numba_tfops._core.dtypes import NUMBERS, dtype_of, element_of
 
 VERSION = 1
 DEVICES = ("cpu", "cuda")

@@ -11,11 +11,7 @@ import numba
 
 from numba_tfops._backends.cpu.runtime.threads import cpu_quota
 from numba_tfops._core.arguments import show
-from numba_tfops._core.dtypes import (
-    ELEMENTS,
-    NUMBERS,
-    dtype_of,
-)
+from numba_tfops._core.dtypes import ELEMENTS, NUMBERS, dtype_of
 
 from . import records
 

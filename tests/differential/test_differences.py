@@ -51,7 +51,7 @@ def after_a_failure(scatter, ref):
 # topic -> [(call, or a pair of functions of TensorFlow and of the package; theirs; ours)]
 DIFFERENCES = {
     "1-D scatter indices": [
-        (call("scatter_nd", np.array([1, 2]), f4(1, 2), [3]), REFUSED, f4(0, 1, 2)),
+        (call("scatter_nd", np.array([1, 2]), f4(1, 2), [3]), REFUSED, f4(0, 1, 2))
     ],
     "Repeated updates": [
         (call("tensor_scatter_nd_add", zeros(2), at(0, 1), np.float32(1)), REFUSED, f4(1, 1)),
@@ -64,7 +64,7 @@ DIFFERENCES = {
             ),
             f4(1, 3),
             f4(2, 1),
-        ),
+        )
     ],
     "Index dtypes": [(call("gather", f4(1, 2), np.array([1], "u1")), REFUSED, f4(2))],
     "Depth and rank": [
@@ -93,7 +93,7 @@ DIFFERENCES = {
             ),
             f4(1, 0),
             f4(0, 0),
-        ),
+        )
     ],
     "Index policies": [
         (call("gather_nd", f4(1, 2), at(3), bad_indices_policy="wrap"), REFUSED, f4(2)),
@@ -109,7 +109,7 @@ DIFFERENCES = {
     ],
     "Long sums": [(call("add_n", [f4(2**24)] + [f4(1)] * 9), f4(2**24 + 8), f4(2**24))],
     "NaN and zeros in `min` and `max`": [
-        (call("tensor_scatter_nd_max", f4(1, -0.0), at(0, 1), f4(nan, 0)), f4(1, -0.0), f4(nan, 0)),
+        (call("tensor_scatter_nd_max", f4(1, -0.0), at(0, 1), f4(nan, 0)), f4(1, -0.0), f4(nan, 0))
     ],
     "Subnormal floats": [(call("scatter_nd", at(0), f4(1e-40), [1]), f4(0), f4(1e-40))],
     "Casts that lose data": [
@@ -141,43 +141,41 @@ DIFFERENCES = {
             api(lambda lib: lib.reverse(f4([1, 2], [3, 4]), [True, False])),
             f4([4, 3], [2, 1]),
             f4([3, 4], [1, 2]),
-        ),
+        )
     ],
     "An integer as a shape or an axis": [
         (api(lambda lib: lib.reverse(f4(1, 2), 0)), REFUSED, f4(2, 1)),
         (api(lambda lib: lib.broadcast_to(f4(1), 2)), REFUSED, f4(1, 1)),
     ],
     "Assigning to an empty slice": [
-        (call("tensor_strided_slice_update", f4(1), [0], [0], [1], f4(1, 2)), f4(1), ValueError),
+        (call("tensor_strided_slice_update", f4(1), [0], [0], [1], f4(1, 2)), f4(1), ValueError)
     ],
     "Cleared slots": [(api(after_a_read), f4([0], [2]), ValueError)],
     "Negative slots": [(api(lambda lib: filled(lib).gather([-1])), f4([2]), IndexError)],
-    "Too few values": [
-        (api(lambda lib: filled(lib, 3).stack()), f4([1], [2]), f4([1], [2], [0])),
-    ],
+    "Too few values": [(api(lambda lib: filled(lib, 3).stack()), f4([1], [2]), f4([1], [2], [0]))],
     "Too many values": [
-        (api(lambda lib: filled(lib).scatter([0], f4([3], [4])).stack()), f4([3], [2]), ValueError),
+        (api(lambda lib: filled(lib).scatter([0], f4([3], [4])).stack()), f4([3], [2]), ValueError)
     ],
     "Uneven `split`": [
         (
             api(lambda lib: lib.TensorArray("float32", 2).split(f4(1, 2, 3), [1, 2]).concat()),
             f4(1, 2, 3),
             ValueError,
-        ),
+        )
     ],
     "Too few pieces": [
         (
             api(lambda lib: lib.TensorArray("float32", 3).split(f4(1, 2), [1, 1]).concat()),
             REFUSED,
             f4(1, 2, 0),
-        ),
+        )
     ],
     "An empty stack": [
         (
             api(lambda lib: lib.TensorArray("float32", 0, element_shape=(5, None)).stack()),
             zeros(0),
             zeros(0, 5, 0),
-        ),
+        )
     ],
     "Assigning another integer dtype": [
         (
@@ -189,7 +187,7 @@ DIFFERENCES = {
             ),
             REFUSED,
             np.int32([7, 2]),
-        ),
+        )
     ],
 }
 

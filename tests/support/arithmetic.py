@@ -32,9 +32,11 @@ def pack(values, dtype, shape):
 
 
 def beats(op, new, old):
-    """Whether `new` strictly wins a "min" or a "max": a NaN beats any number, and -0 < +0."""
+    """Whether `new` strictly wins a "min" or a "max": NaN and NaT beat the rest, and -0 < +0."""
     if old != old or new != new:
         return old == old
+    if isinstance(new, np.datetime64 | np.timedelta64):
+        return new < old if op == "min" else new > old
     new, old = ((value, math.copysign(1, value)) for value in (new, old))
     return new < old if op == "min" else new > old
 

@@ -80,3 +80,11 @@ def long_and_short_cells(dtype, row):
     indices = rng.permutation(np.repeat(range(7), [1023, 1024, 0, 1025, 1026, 3, 4200]))
     real, imaginary = rng.uniform(1, 300, (2, len(indices), *row))
     return indices, (real + 1j * imaginary if np.dtype(dtype).kind == "c" else real).astype(dtype)
+
+
+def times_with_nat(dtype, count, row):
+    """Positions below 10, and times with ties, both extremes, and a few NaTs."""
+    rng = np.random.default_rng(0)
+    ticks = rng.choice([-(2**63) + 1, *range(-9, 9), 2**63 - 1], (count, *row))
+    ticks[rng.random(ticks.shape) < 4 / count] = -(2**63)
+    return rng.integers(0, 10, count), ticks.astype(dtype)

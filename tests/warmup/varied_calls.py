@@ -58,13 +58,7 @@ CALLS = {
     "shifted alias": lambda: tfo.copyto(x[1:, ::2], x[:-1, ::2]),
     "same view": lambda: tfo.copyto(x[:, ::2], x[:, ::2]),
     "sum in place": lambda: tfo.add_n((each for each in (x, x[::-1])), out=x),
-    "tuple of arrays": lambda: tfo.gather_nd(
-        x,
-        (
-            at(800, 1, dtype="i4"),
-            [1, 2],
-        ),
-    ),
+    "tuple of arrays": lambda: tfo.gather_nd(x, (at(800, 1, dtype="i4"), [1, 2])),
     "plan alone": lambda: tfo.plan_indices(at(7, 3, dtype="u1"), (2, 2, 2), wrap_negative=True),
     "plan": lambda: tfo.scatter_nd_max(
         ones(9000, 64), tfo.plan_indices((at(5),), (9000, 64)), ones(5, 64)

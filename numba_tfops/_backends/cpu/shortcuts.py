@@ -9,11 +9,7 @@ from math import prod
 import numpy as np
 
 from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.dtypes import (
-    ELEMENTS,
-    HALVES,
-    element_of,
-)
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, element_of
 from numba_tfops._core.indexing import Policy, gather_layout, gather_nd_layout
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides, is_dense

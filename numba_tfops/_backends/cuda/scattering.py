@@ -7,10 +7,7 @@ import numpy as np
 from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import NO_FAULT
 from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import (
-    element_of,
-    native,
-)
+from numba_tfops._core.dtypes import element_of, native
 from numba_tfops._core.types import Shape
 
 from . import tuning

@@ -11,7 +11,7 @@ from tests.backends.dask.chunking import check_against_memory, computed, da
 from tests.support import calls
 from tests.support.compare import assert_same
 from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, pairs
-from tests.support.samples import long_and_short_cells
+from tests.support.samples import long_and_short_cells, times_with_nat
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
 # Each pair costs compilations, so other dtypes come only with the ops that treat them apart.
@@ -102,6 +102,17 @@ def test_duplicates_keep_c_order_when_chunks_interleave(reduce):
     by_column = da.from_array(indices, (2, 1, 1)), da.from_array(updates, (2, 1))
     expected = tfo.scatter_nd(indices, updates, [2], reduce=reduce)
     assert_same(computed(tfo.scatter_nd(*by_column, [2], reduce=reduce)), expected)
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", ">m8[ms]"])
+@pytest.mark.parametrize("reduce", ["min", "max", "argmin", "argmax"])
+def test_times_are_ordered_across_chunks(reduce, dtype):
+    indices, updates = times_with_nat(dtype, 30, (2,))
+    samples = [calls.call("scatter_nd", indices, updates, (12, 2), reduce=reduce)]
+    if reduce in COMBINERS:
+        samples.append(calls.call(f"tensor_scatter_nd_{reduce}", updates[-12:], indices, updates))
+    for seed, sample in enumerate(samples * 4):
+        check_against_memory(random.Random(seed), sample)
 
 
 def test_objects_are_moved():

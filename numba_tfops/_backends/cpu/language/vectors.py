@@ -11,12 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_tfops._codegen.arithmetic import Arithmetic, like
-from numba_tfops._core.dtypes import (
-    ELEMENTS,
-    HALVES,
-    accumulator_of,
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, accumulator_of, itemsize_of
 
 from ..runtime import machine
 from ..runtime.compiler import Function, helper

@@ -142,14 +142,7 @@ def plan_fold(
     width = width // itemsize * update_dtype.itemsize
     columns = width // itemsize_of(element)
     fields = fold.Fold(
-        count,
-        fresh,
-        update_step,
-        columns,
-        piece_count(pieces),
-        rows_ahead(width),
-        rows,
-        pieces,
+        count, fresh, update_step, columns, piece_count(pieces), rows_ahead(width), rows, pieces
     )
     cost = count * piece_count(pieces) * (6 + width / 12)
     return Job(fold.fold(op, element), fields, count, cost)

@@ -3,9 +3,7 @@
 import numpy as np
 
 from numba_tfops._core.combiners import ADD
-from numba_tfops._core.dtypes import (
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import itemsize_of
 
 from .. import tuning
 from ..kernels import add_n

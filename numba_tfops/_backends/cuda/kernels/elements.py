@@ -6,12 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._core.dtypes import (
-    ELEMENTS,
-    HALVES,
-    integer_range,
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, integer_range, itemsize_of
 
 from . import intrinsics
 from .intrinsics import (

@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 from numba_tfops._core.arguments import PLAN_CACHE_SIZE
 from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import (
-    ELEMENTS,
-    itemsize_of,
-)
+from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import Axis, broadcast_strides, merged
 
