@@ -43,8 +43,9 @@ def _select_foreign(values: tuple[Any, ...]) -> Device:
 def _is_on_gpu(value: Any) -> bool:
     if is_instance(value, "torch", "Tensor"):  # its interface raises if it requires grad
         return value.is_cuda
-    if is_instance(value, "jax", "Array"):  # it defines the interface on every platform
-        return False
+    if is_instance(value, "jax", "Array"):  # it lacks the interface for bfloat16, even on a GPU
+        devices = value.sharding.device_set if hasattr(value, "sharding") else ()
+        return any(device.platform == "gpu" for device in devices)
     return hasattr(value, "__cuda_array_interface__")
 
 

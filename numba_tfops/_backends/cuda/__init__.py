@@ -2,9 +2,9 @@
 
 import importlib.metadata
 import importlib.util
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from ctypes import c_int
 from functools import cache
 from typing import Any
 
@@ -15,16 +15,19 @@ from .runtime import compiler, driver
 from .runtime.compiler import Capability
 from .runtime.libraries import INTERFACE, library_of
 
+_NEWEST_PYTHON = 3, 14  # that numba-cuda has wheels for
 _REHEARSED_CAPABILITY = (9, 0)  # where there is no GPU to ask
 
 
 @cache
 def _require_extra() -> None:
-    if importlib.util.find_spec("numba_cuda") is None:
-        raise ImportError(
-            "GPU arrays need numba-cuda: install numba_tfops with its `cuda` extra, "
-            "as in pip install '.[cuda]'"
-        )
+    if importlib.util.find_spec("numba_cuda") is not None:
+        return
+    if sys.version_info[:2] > _NEWEST_PYTHON:
+        remedy = "it supports Python {}.{} at most".format(*_NEWEST_PYTHON)
+    else:
+        remedy = "install numba_tfops with its `cuda` extra, as in pip install '.[cuda]'"
+    raise ImportError(f"GPU arrays need numba-cuda: {remedy}")
 
 
 def select_gpu(arrays: Sequence[Any]) -> CudaDevice:
@@ -49,17 +52,17 @@ def describe() -> dict[str, Any]:
     """The extra's version, the driver's, and the GPUs. What is missing is None, with `error`."""
     facts: dict[str, Any] = {"extra": None, "driver": None, "gpus": [], "error": None}
     try:
-        try:
-            facts["extra"] = importlib.metadata.version("numba-cuda")
-        except importlib.metadata.PackageNotFoundError:
-            facts["error"] = "the `cuda` extra is not installed"
+        _require_extra()
+        facts["extra"] = importlib.metadata.version("numba-cuda")
         loaded = driver.load()
-        major, minor = divmod(loaded.ask(c_int, "cuDriverGetVersion"), 1000)
-        facts["driver"] = f"{major}.{minor // 10}"
-        for gpu in map(loaded.gpu, range(loaded.ask(c_int, "cuDeviceGetCount"))):
-            facts["gpus"].append({"name": gpu.name(), "capability": gpu.capability})
+        facts["driver"] = driver.show_version(loaded.version)
+        for ordinal in range(loaded.count()):
+            gpu = {"name": loaded.name(ordinal), "capability": loaded.capability(ordinal)}
+            facts["gpus"].append(gpu)
+        if facts["gpus"]:
+            loaded.check_supported(0)
     except Exception as error:  # a report on a broken installation must still come out
-        facts["error"] = facts["error"] or str(error)
+        facts["error"] = str(error)
     return facts
 
 
@@ -74,7 +77,7 @@ def rehearsal(
 
 def _capability(given: Capability | None) -> Capability:
     _require_extra()
-    return given or driver.load().gpu(0).capability
+    return given or driver.load().check_supported(0)
 
 
 def is_cached(spec: Spec, capability: Capability | None = None) -> bool:

@@ -41,18 +41,15 @@ class CudaDevice(Queue):
         super().__init__(library, gpu, stream)
         self._first, self._others = first, others
         self._converted: list[GpuArray] = []  # kept until their own stream follows ours
+        self._waits = False
         for other in others:
             gpu.order(other, stream)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """For `use_locking`. Kernels outlive their call, so the GPU must take them in turn too."""
-        with USE_LOCKING.lock:
-            self.gpu.await_turn(self.stream)
-            try:
-                yield
-            finally:
-                self.gpu.end_turn(self.stream)
+        with USE_LOCKING.lock, self.gpu.turn(self.stream):
+            yield
 
     def _resident(self, value: ArrayLike, name: str) -> GpuArray | None:
         """`value` if it is on a GPU, which must be this one."""
@@ -68,6 +65,7 @@ class CudaDevice(Queue):
             )
         array = library.describe(value, name)
         _check_dtype(array.dtype, name)
+        self._waits |= not library.has_streams
         if library is not self.library and array.owner is not value:  # it queued a conversion
             self.gpu.order(library.stream(value), self.stream)
             self._converted.append(array)
@@ -116,6 +114,8 @@ class CudaDevice(Queue):
     def deliver(self, result: GpuArray, written: ArrayLike | None) -> ArrayLike:
         for other in self._others:
             self.gpu.order(self.stream, other)
+        if self._waits:
+            self.gpu.wait_for(self.stream)
         if written is None:
             array = result.owner if result.whole else self.library.view(result)
             self.library.inherit_stream(array, self._first)

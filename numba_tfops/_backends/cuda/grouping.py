@@ -74,11 +74,16 @@ def runs_of(queue: Queue, scatter: Scatter, dims: Shape) -> Runs | int:
 
 
 def remembered(queue: Queue, memo: dict[Any, Any] | None, key: Any, make: Callable[[], Any]) -> Any:
-    """Each stream keeps its own, so that none reads what another has yet to write."""
+    """Each stream keeps its own, so that none reads what another has yet to write.
+
+    What is made under graph capture is written only when the graph runs, so it is not kept.
+    """
     if memo is None:
         return make()
-    key = queue.library, queue.gpu, queue.stream, key
-    return memo[key] if key in memo else memo.setdefault(key, make())
+    key = queue.library, queue.gpu, queue.gpu.identity_of(queue.stream), key
+    if key in memo:
+        return memo[key]
+    return make() if queue.gpu.is_capturing(queue.stream) else memo.setdefault(key, make())
 
 
 def _locate(queue: Queue, scatter: Scatter, dims: Shape, into: GpuArray, shift: int) -> int:

@@ -19,7 +19,7 @@ from .runtime.libraries import Library
 from .tuning import VECTOR, unroll
 
 INT32, INT64, _BYTE = map(np.dtype, (np.int32, np.int64, np.uint8))
-_FILL, _CLEAN = Spec("moving.fill"), np.array(NO_FAULT, INT64)
+_FILL = Spec("moving.fill")
 
 
 class Queue(StridedDevice):
@@ -32,24 +32,8 @@ class Queue(StridedDevice):
         self.gpu.launch(self.stream, spec, blocks, slots)
 
     def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
-        """What the kernels that `run` launches leave at the address it is given: NO_FAULT at first.
-
-        What `then` launches is not waited for, and keeps the GPU busy until the next call.
-        A cell that stays clean is kept, which saves the next call an allocation and a launch.
-        """
-        try:
-            cell = self.gpu.clean_cells.pop()
-        except IndexError:
-            cell = self.full((), INT64, _CLEAN, 0)
-        run(cell.address)
-        stream, found = self.stream, _CLEAN.copy()
-        if then:
-            stream = self.gpu.branch_from(stream)
-            then()
-        self.gpu.download(stream, found, cell.address)
-        if (fault := int(found)) == NO_FAULT:
-            self.gpu.clean_cells.append(cell)
-        return fault
+        """See `Gpu.find_fault`."""
+        return self.gpu.find_fault(self.stream, run, then)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> GpuArray:
         check_allocatable(shape, dtype.itemsize)

@@ -26,7 +26,6 @@ class _Stage:
     def __init__(self, collect: Callable[[Spec], None], capability: Capability) -> None:
         self.capability, self._collect = capability, collect
         self.addresses = count(_SPACING, _SPACING)
-        self.clean_cells: list[Any] = []
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         return np.broadcast_to(np.zeros((), dtype), shape), next(self.addresses)
@@ -36,6 +35,12 @@ class _Stage:
 
     def upload(self, stream: int, address: int, host: np.ndarray) -> None:
         pass
+
+    def identity_of(self, stream: int) -> int:
+        return stream
+
+    def is_capturing(self, stream: int) -> bool:
+        return False
 
 
 class Rehearsal(CudaDevice):
@@ -61,7 +66,7 @@ class Rehearsal(CudaDevice):
         return array
 
     def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
-        run(self.full((), np.dtype(np.int64), None, 0).address)
+        run(next(self.gpu.addresses))
         if then:
             then()
         return NO_FAULT

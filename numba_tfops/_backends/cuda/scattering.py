@@ -31,7 +31,7 @@ class Scattering:
     def into(self, target: GpuArray, fresh: bool = False, fill: np.ndarray | None = None) -> int:
         """Apply the updates, or with `fresh` reduce them over `fill`; or return a bad position."""
         queue, scatter = self.queue, self.scatter
-        grouping = self._group()
+        grouping = self._group(target)
         if isinstance(grouping, int) and grouping != NO_FAULT:
             return grouping
         if fresh:
@@ -60,12 +60,15 @@ class Scattering:
         nowhere = View(self.shape, (0,) * len(self.shape), updates.dtype)
         return queue.find_fault(lambda fault: self._spread("div", nowhere, 0, updates, keys, fault))
 
-    def _group(self) -> Keys | Runs | int:
+    def _group(self, target: GpuArray) -> Keys | Runs | int:
         """An int is a bad position, or NO_FAULT where there is nothing to apply."""
         queue, scatter = self.queue, self.scatter
         if not self.count or 0 in self.shape:
             return find_bad_index(queue, scatter.indices, self.dims, scatter.policy)
-        method = method_of(scatter.op, self.element, scatter.deterministic, self.count, self.rows)
+        low, high = (target.address + end for end in target.layout()[:2])
+        whole_words = queue.can_compute_on(target) and alignment(low, high) >= 4
+        sizes = self.count, self.rows
+        method = method_of(scatter.op, self.element, scatter.deterministic, *sizes, whole_words)
         if method == "sort":
             return runs_of(queue, scatter, self.dims)
         return keys_of(queue, scatter, self.dims, claimed=method == "claim")

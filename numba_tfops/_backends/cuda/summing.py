@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from numba_tfops._core.dtypes import element_of, native
 
 from . import tuning
 from .array import GpuArray
 from .plans.walks import Spec, alignment, blocks_for, sign_free
 from .queue import INT64, Queue
-from .tuning import MAX_FUSED, MAX_SUM_LANES
+from .tuning import MAX_FUSED, MAX_SUM_LANES, TABLE_PIECE
+
+_LIST = Spec("summing.list_inputs")
 
 
 def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
@@ -30,7 +30,7 @@ def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
     if end >= tuning.SMALL_BYTES:
         lanes = min(alignment(result.address, *addresses) // itemsize, MAX_SUM_LANES)
     fused = len(inputs) <= MAX_FUSED
-    table = None if fused else queue.upload(np.array(addresses, INT64))
+    table = None if fused else _listed(queue, addresses)
     slots = (table.address, len(inputs)) if table else addresses
     tail = end - end % (lanes * itemsize)
     for start, stop, each in (0, tail, lanes), (tail, end, 1):
@@ -38,3 +38,12 @@ def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
             few, many = (len(inputs), element, each), (element, each)
             spec = Spec("summing.sum_few", few) if fused else Spec("summing.sum_many", many)
             queue.launch(spec, blocks, result.address, start, stop, *slots)
+
+
+def _listed(queue: Queue, addresses: list[int]) -> GpuArray:
+    """The addresses travel as kernel arguments, which a CUDA graph keeps, unlike an upload."""
+    padded = addresses + [0] * (-len(addresses) % TABLE_PIECE)
+    table = queue.empty((len(padded),), INT64)
+    for at in range(0, len(padded), TABLE_PIECE):
+        queue.launch(_LIST, 1, table.address + at * INT64.itemsize, *padded[at : at + TABLE_PIECE])
+    return table

@@ -4,6 +4,8 @@ WARP = 32
 # Threads in every block. The sort gives each thread one digit, so this is also its radix.
 BLOCK = 256
 DIGIT_BITS = 8
+# The most blocks in a row of a grid: the hardware's limit.
+GRID_WIDTH = 2**31 - 1
 # The widest load or store, in bytes.
 VECTOR = 16
 # Bytes that a thread loads before its first store. With a full GPU, that hides the latency.
@@ -21,8 +23,9 @@ MIN_TRANSPOSE = WARP // 2
 # are checked by a kernel of their own, which at that ratio costs little.
 LONG_GATHER, WIDE_ROW = 1 << 24, 128
 
-# The most inputs of `add_n` whose addresses are kernel arguments; more are loaded in groups.
-MAX_FUSED, SUM_GROUP = 9, 8
+# The most inputs of `add_n` with a kernel of their own. More are listed in a table, which one
+# launch extends by TABLE_PIECE addresses, and are loaded in groups.
+MAX_FUSED, TABLE_PIECE, SUM_GROUP = 9, 64, 8
 # Elements per thread in arithmetic. More would lower the occupancy for bytes and halves.
 MAX_SUM_LANES, MAX_SCATTER_LANES = 8, 4
 

@@ -3,6 +3,7 @@ import pytest
 from numba_tfops._backends.cuda import tuning
 from numba_tfops._backends.cuda.plans import copy as copy_plan
 from numba_tfops._backends.cuda.plans import scatter as scatter_plan
+from tests.backends.cuda import fakes
 from tests.backends.cuda.mirror import Mirror, gpu
 from tests.support.backends import BACKENDS
 
@@ -15,10 +16,28 @@ def machine():
 
 
 @pytest.fixture(params=[name for name in BACKENDS if name.startswith("cuda")])
-def mirror(request):
-    """The ops on the emulator, and on a GPU if there is one, as functions of NumPy arrays."""
-    with gpu(real=request.param == "cuda-gpu"):
-        yield Mirror()
+def emulator(request):
+    """Runs a test on the emulator, which it gives, and with None on a GPU if there is one."""
+    with gpu(real=request.param == "cuda-gpu") as emulated:
+        yield emulated
+
+
+@pytest.fixture
+def mirror(emulator):
+    """The ops, as functions of NumPy arrays."""
+    return Mirror()
+
+
+@pytest.fixture(params=["cupy", "torch", "numba"])
+def library_name(request):
+    return request.param
+
+
+@pytest.fixture
+def library(emulator, library_name):
+    with pytest.MonkeyPatch.context() as patch:
+        fake = getattr(fakes, library_name)
+        yield fakes.Library(*(fake(emulator, patch) if emulator else fakes.real(library_name)))
 
 
 @pytest.fixture

@@ -1,11 +1,18 @@
-"""A stand-in for the CUDA driver's library, over host memory. All of the back end runs on it."""
+"""A stand-in for `cuda.bindings.driver`, over host memory. All of the back end runs on it.
+
+It is as strict as a GPU may be: allocations are not padded, grids have their limits, work runs only
+when something waits for it, and a reset frees everything.
+"""
 
 import ctypes
 import pickle
 import threading
 import weakref
+from collections import defaultdict
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, wraps
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,25 +21,25 @@ from numba_tfops._backends.cuda.runtime import compiler, driver, libraries
 from numba_tfops._backends.cuda.tuning import BLOCK
 from numba_tfops._core.views import dense_strides
 from tests.backends.cuda.host_code import HostKernel, threads
+from tests.backends.cuda.streams import Stream
 
 FAULTS = {1: "a misaligned access", 2: "an access out of bounds", 3: "a divergent barrier"}
 POISON = 0xA5
-CREATED_STREAM = 99
-_LAUNCH_FAILED = 719
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+MAX_GRID, MAX_ARGUMENT_BYTES = (2**31 - 1, 65_535), 4096
+_SUCCESS = 0
 _KERNELS = cache(HostKernel)
 
 
 class Memory:
-    """An allocation. Kernels may touch it for as long as this object lives."""
+    """An allocation. The kernels that are launched while this object lives may touch it."""
 
     def __init__(self, machine, size, ordinal):
-        # Whole words, since a compare-and-swap on a byte rewrites its neighbours unchanged.
-        padded = -(-size // 4) * 4
-        self._buffer = np.full(padded + 256, POISON, np.uint8)
-        self.address = -(-self._buffer.ctypes.data // 256) * 256 if size else 0
+        buffer = np.full(size + 256, POISON, np.uint8)
+        self.address = -(-buffer.ctypes.data // 256) * 256 if size else 0
         if size:
-            machine.allocations[self.address] = self.address + padded, ordinal
-            weakref.finalize(self, machine.allocations.pop, self.address)
+            machine.allocations[self.address] = self.address + size, ordinal, buffer
+            weakref.finalize(self, machine.allocations.pop, self.address, None)
 
 
 class DeviceArray:
@@ -54,32 +61,39 @@ class DeviceArray:
         }
 
 
-def _put(address, of, value):
-    of.from_address(address).value = value
+def _succeeds(function):
+    """Add the status that `cuda.bindings` returns first. A misuse fails an assertion instead."""
+
+    @wraps(function)
+    def call(*arguments):
+        result = function(*arguments)
+        return (_SUCCESS,) if result is None else (_SUCCESS, result)
+
+    return call
 
 
 class Machine:
     """Two GPUs. `log` lists what was asked of them, as (verb, stream, detail)."""
 
     def __init__(self):
-        self.allocations, self.log = {}, []
-        self.capability = 9, 0
-        self._modules, self._events, self._failure = [None], [None], b""
-        self._thread, self._lock = threading.local(), threading.Lock()
-        for name, parameters in driver.PROTOTYPES.items():
-            raw = [ctypes.c_void_p if of is ctypes.c_char_p else of for of in parameters]
-            setattr(self, name, ctypes.CFUNCTYPE(ctypes.c_int, *raw)(self._reporting(name)))
+        self.allocations, self.log, self.grids = {}, [], []
+        self.capability, self.version = (9, 0), 13010
+        self._streams, self._thread = defaultdict(Stream), threading.local()
+        self._numbers = count(1)
+        self._lives = {}  # by context, which is a GPU's ordinal plus 1
+        self._pinned, self._freed = [], []
+        signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint64)
+        self._pointer_attribute = signature(self._put_ordinal)
 
-    def _reporting(self, name):
-        def function(*arguments):
-            try:
-                getattr(self, f"_{name}")(*arguments)
-            except Exception as error:  # which cannot cross ctypes
-                self._failure = repr(error).encode()
-                return _LAUNCH_FAILED
-            return 0
+    def __getattr__(self, name):
+        """The constants and the types of handles are the real ones."""
+        if not name.startswith("CU"):
+            raise AttributeError(name)
+        from cuda.bindings import driver as api
 
-        return function
+        return getattr(api, name)
+
+    # For tests.
 
     @property
     def contexts(self):
@@ -90,104 +104,206 @@ class Machine:
         strides = dense_strides(shape, dtype.itemsize)
         return DeviceArray(memory.address, shape, strides, dtype, memory), memory.address
 
-    def _ordinal_of(self, address, size=1):
-        for start, (end, ordinal) in self.allocations.copy().items():
+    def stream(self, handle):
+        if int(handle) == PER_THREAD_STREAM:
+            return self._streams[vars(self._thread).setdefault("key", object())]
+        return self._streams[int(handle) or LEGACY_STREAM]
+
+    def finish(self):
+        try:
+            for stream in list(self._streams.values()):
+                stream.finish()
+        finally:
+            self._streams.clear()
+
+    def reset(self, ordinal):
+        """What `numba.cuda.close()` does to a GPU."""
+        self.finish()
+        del self._lives[ordinal + 1]
+        for start, (_, owner, buffer) in self.allocations.copy().items():
+            if owner == ordinal:
+                self._freed.append(buffer)  # so that no later array gets its address
+                del self.allocations[start]
+
+    # What the driver's functions share.
+
+    def _find(self, address, size=1):
+        for start, (end, ordinal, buffer) in self.allocations.copy().items():
             if start <= address <= end - size:
-                return ordinal
-        raise ValueError(f"{size} bytes at {address:#x} are not device memory")
+                return ordinal, buffer
+        raise AssertionError(f"{size} bytes at {address:#x} are not device memory")
+
+    def _put_ordinal(self, out, attribute, address):
+        try:
+            ctypes.c_int.from_address(out).value = self._find(address)[0]
+        except AssertionError:  # which cannot cross ctypes
+            return int(self.CUresult.CUDA_ERROR_INVALID_VALUE)
+        return _SUCCESS
+
+    def _life(self):
+        assert self.contexts, "no context is current"
+        return self._lives[self.contexts[-1]]
+
+    def _own(self, handle):
+        assert handle.life == self._life(), "the handle is of another context, or was freed"
+        return handle
 
     def _record(self, verb, stream, detail=None):
-        assert self.contexts, "no context is current"
-        self.log.append((verb, stream or 0, detail))
+        self._life()
+        self.log.append((verb, int(stream), detail))
+        return self.stream(stream)
 
-    def _cuInit(self, flags):
+    # The driver's functions.
+
+    @_succeeds
+    def cuInit(self, flags):
         pass
 
-    def _cuDriverGetVersion(self, out):
-        _put(out, ctypes.c_int, 13010)
+    @_succeeds
+    def cuDriverGetVersion(self):
+        return self.version
 
-    def _cuGetErrorName(self, status, out):
-        _put(out, ctypes.c_char_p, self._failure)
+    @_succeeds
+    def cuGetProcAddress(self, name, version, flags):
+        assert name == b"cuPointerGetAttribute"
+        return ctypes.cast(self._pointer_attribute, ctypes.c_void_p).value
 
-    def _cuDeviceGetCount(self, out):
-        _put(out, ctypes.c_int, 2)
+    @_succeeds
+    def cuDeviceGetCount(self):
+        return 2
 
-    def _cuDeviceGet(self, out, ordinal):
-        _put(out, ctypes.c_int, ordinal)
+    @_succeeds
+    def cuDeviceGet(self, ordinal):
+        return ordinal
 
-    def _cuDeviceGetName(self, out, size, device):
-        ctypes.memmove(out, b"Emulated\0", 9)
+    @_succeeds
+    def cuDeviceGetName(self, size, device):
+        return b"Emulated\0".ljust(size)
 
-    def _cuDeviceGetAttribute(self, out, attribute, device):
-        _put(out, ctypes.c_int, dict(zip((75, 76), self.capability, strict=True))[attribute])
+    @_succeeds
+    def cuDeviceGetAttribute(self, attribute, device):
+        return self.capability[attribute.name.endswith("MINOR")]
 
-    def _cuDevicePrimaryCtxRetain(self, out, device):
-        _put(out, ctypes.c_void_p, device + 1)
+    @_succeeds
+    def cuDevicePrimaryCtxRetain(self, device):
+        self._lives.setdefault(device + 1, next(self._numbers))
+        return device + 1
 
-    def _cuCtxGetCurrent(self, out):
-        _put(out, ctypes.c_void_p, self.contexts[-1] if self.contexts else None)
+    def cuCtxGetId(self, context):
+        life = self._lives.get(context or (self.contexts or [None])[-1])
+        return (_SUCCESS, life) if life else (self.CUresult.CUDA_ERROR_INVALID_CONTEXT, None)
 
-    def _cuCtxPushCurrent_v2(self, context):
+    @_succeeds
+    def cuCtxPushCurrent(self, context):
         self.contexts.append(context)
 
-    def _cuCtxPopCurrent_v2(self, out):
-        _put(out, ctypes.c_void_p, self.contexts.pop())
+    @_succeeds
+    def cuCtxPopCurrent(self):
+        return self.contexts.pop()
 
-    def _cuPointerGetAttribute(self, out, attribute, address):
-        _put(out, ctypes.c_int, self._ordinal_of(address))
+    @_succeeds
+    def cuMemHostAlloc(self, size, flags):
+        assert flags & self.CU_MEMHOSTALLOC_DEVICEMAP
+        self._pinned.append(Memory(self, size, self.contexts[-1] - 1))
+        return self._pinned[-1].address
 
-    def _cuModuleLoadData(self, out, image):
-        spec = pickle.loads(bytes.fromhex(ctypes.string_at(image).decode()))
-        self._modules.append((spec, _KERNELS(spec), self.contexts[-1]))
-        _put(out, ctypes.c_void_p, len(self._modules) - 1)
+    @_succeeds
+    def cuModuleLoadData(self, image):
+        spec = pickle.loads(image)
+        return SimpleNamespace(spec=spec, code=_KERNELS(spec), life=self._life())
 
-    def _cuModuleGetFunction(self, out, module, name):
-        _put(out, ctypes.c_void_p, module)
+    @_succeeds
+    def cuModuleGetFunction(self, module, name):
+        return self._own(module)
 
-    def _cuLaunchKernel(self, function, blocks, *rest):
-        *shape, stream, slots, extra = rest
-        spec, kernel, context = self._modules[function]
-        assert blocks and (shape, extra) == ([1, 1, BLOCK, 1, 1, 0], None)
-        assert context == self.contexts[-1], "the kernel belongs to another GPU"
-        self._record("launch", stream, spec)
-        here = self.allocations.copy().items()
-        ranges = [(start, end) for start, (end, ordinal) in here if ordinal + 1 == context]
-        ranges = [*ranges[::-1], *((at, at + size) for at, size in kernel.shared), (0, 0)]
-        table = np.array(ranges, np.uint64)
-        with self._lock:
-            for start, size in kernel.shared:
+    def cuLaunchKernel(self, function, width, rows, *rest):
+        *shape, stream, table, extra = rest
+        spec, code = self._own(function).spec, function.code
+        assert (shape, extra) == ([1, BLOCK, 1, 1, 0], 0) and 8 * code.slots <= MAX_ARGUMENT_BYTES
+        if not (0 < width <= MAX_GRID[0] and 0 < rows <= MAX_GRID[1]):
+            return (self.CUresult.CUDA_ERROR_INVALID_VALUE,)
+        pointers = (ctypes.POINTER(ctypes.c_uint64) * code.slots).from_address(table)
+        slots = np.array([pointer[0] for pointer in pointers], np.uint64)
+        live, here = self.allocations.copy(), self.contexts[-1] - 1
+
+        def run():
+            ranges = [(start, end) for start, (end, ordinal, _) in live.items() if ordinal == here]
+            ranges = [*ranges[::-1], *((at, at + size) for at, size in code.shared), (0, 0)]
+            allowed = np.array(ranges, np.uint64)
+            arguments = slots.ctypes.data + 8 * np.arange(len(slots))
+            for start, size in code.shared:
                 ctypes.memset(start, POISON, size)
-            fault = threads().launch(kernel.address, blocks, slots, table.ctypes.data)
-        assert not fault, f"{FAULTS[fault]} in {spec}"
+            tables = arguments.ctypes.data, allowed.ctypes.data
+            fault = threads().launch(code.address, width, rows, *tables)
+            assert not fault, f"{FAULTS[fault]} in {spec}"
 
-    def _cuMemcpyHtoDAsync_v2(self, target, source, size, stream):
-        self._record("upload", stream, size)
-        self._ordinal_of(target, size)
-        ctypes.memmove(target, source, size)
+        self.grids.append((width, rows))
+        self._record("launch", stream, spec).put(run)
+        return (_SUCCESS,)
 
-    def _cuMemcpyDtoHAsync_v2(self, target, source, size, stream):
-        self._record("download", stream, size)
-        self._ordinal_of(source, size)
-        ctypes.memmove(target, source, size)
+    @_succeeds
+    def cuMemcpyHtoDAsync(self, target, source, size, stream):
+        queue, (_, buffer) = self._record("upload", stream, size), self._find(target, size)
+        # A graph keeps the host's address, not its bytes, and by its launch they are gone.
+        data = ctypes.string_at(source, size) if queue.graph is None else bytes([POISON]) * size
+        start = target - buffer.ctypes.data
+        queue.put(lambda: np.copyto(buffer[start : start + size], np.frombuffer(data, np.uint8)))
 
-    def _cuStreamCreate(self, out, flags):
-        _put(out, ctypes.c_void_p, CREATED_STREAM)
+    @_succeeds
+    def cuMemcpyDtoHAsync(self, target, source, size, stream):
+        self._find(source, size)
+        self._record("download", stream, size).put(lambda: ctypes.memmove(target, source, size))
 
-    def _cuStreamSynchronize(self, stream):
-        self._record("wait", stream)
+    @_succeeds
+    def cuStreamSynchronize(self, stream):
+        self._record("wait", stream).finish()
 
-    def _cuEventCreate(self, out, flags):
-        self._events.append(None)
-        _put(out, ctypes.c_void_p, len(self._events) - 1)
+    @_succeeds
+    def cuStreamIsCapturing(self, stream):
+        return self.stream(stream).graph is not None
 
-    def _cuEventRecord(self, event, stream):
-        self._events[event] = stream or 0
+    @_succeeds
+    def cuEventCreate(self, flags):
+        return SimpleNamespace(life=self._life(), stream=None, reach=lambda: None, graph=None)
 
-    def _cuStreamWaitEvent(self, stream, event, flags):
-        self._record("follow", stream, self._events[event])
+    @_succeeds
+    def cuEventRecord(self, event, stream):
+        queue = self.stream(stream)
+        self._own(event).stream, event.reach, event.graph = int(stream), queue.mark(), queue.graph
 
-    def _cuEventDestroy_v2(self, event):
-        self._events[event] = None
+    @_succeeds
+    def cuEventSynchronize(self, event):
+        assert self._own(event).graph is None, "a captured event cannot be waited for"
+        self._record("wait", event.stream)
+        event.reach()
+
+    @_succeeds
+    def cuStreamWaitEvent(self, stream, event, flags):
+        queue = self._record("follow", stream, self._own(event).stream)
+        assert event.graph is queue.graph, "a graph cannot depend on work outside it"
+        queue.put(event.reach)
+
+    @_succeeds
+    def cuEventDestroy(self, event):
+        self._own(event).life = None
+
+    @_succeeds
+    def cuStreamBeginCapture(self, stream, mode):
+        self.stream(stream).graph = []
+
+    @_succeeds
+    def cuStreamEndCapture(self, stream):
+        graph, self.stream(stream).graph = self.stream(stream).graph, None
+        return graph
+
+    @_succeeds
+    def cuGraphInstantiate(self, graph, flags):
+        return graph
+
+    @_succeeds
+    def cuGraphLaunch(self, graph, stream):
+        for work in graph:
+            self.stream(stream).put(work)
 
 
 def _view(array):
@@ -206,9 +322,15 @@ def emulated():
     threads()
     machine, loaded = _installation()
     machine.log.clear()
+    machine.grids.clear()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(driver, "load", lambda: loaded)
-        patch.setattr(compiler, "cubin", lambda spec, _: pickle.dumps(spec).hex().encode())
-        patch.setattr(libraries.INTERFACE, "allocate", machine.allocate)
-        patch.setattr(libraries.INTERFACE, "view", _view)
-        yield machine
+        patch.setattr(compiler, "cubin", lambda spec, _: pickle.dumps(spec))
+        for library in libraries.INTERFACE, libraries.JAX:
+            patch.setitem(vars(library), "allocate", machine.allocate)
+            patch.setitem(vars(library), "view", _view)
+            patch.setitem(vars(library), "wrap_stream", int)
+        try:
+            yield machine
+        finally:
+            machine.finish()  # so that a fault in a kernel that nothing waited for still shows

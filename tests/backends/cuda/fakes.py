@@ -1,17 +1,34 @@
-"""CuPy, PyTorch and Numba, with their memory on the emulator. The last two are mostly real."""
+"""The array libraries, with their memory on the emulator. PyTorch and Numba are mostly real."""
 
 import ctypes
 import sys
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+import numba_tfops as tfo
 from numba_tfops._backends.cuda.runtime import libraries
-from tests.backends.cuda.emulator import DeviceArray, Memory
+from tests.backends.cuda.emulator import POISON, DeviceArray, Memory
+from tests.backends.cuda.mirror import to_host
+from tests.support.compare import assert_same
 
 SIDE_STREAM = 90
+
+
+class Library(NamedTuple):
+    kind: type
+    empty: object
+    side_stream: object
+
+    def put(self, host):
+        return tfo.copyto(self.empty(host.shape, host.dtype), host.tolist() if host.size else 0)
+
+    def check(self, result, expected):
+        assert isinstance(result, self.kind)
+        assert_same(to_host(result), expected)
 
 
 @contextmanager
@@ -88,7 +105,7 @@ def numba(machine, patch):
     patch.setattr(devices._runtime, "get_or_create_context", lambda ordinal: Context())
     patch.setattr(devices._runtime, "ensure_context", nullcontext)
     patch.setattr(cuda, "gpus", [nullcontext()])
-    for name in ("allocate", "view"):
+    for name in ("allocate", "view", "wrap_stream"):
         patch.delattr(libraries.INTERFACE, name)
     return _numba_arrays(cuda, lambda: cuda.external_stream(SIDE_STREAM))
 
@@ -100,6 +117,39 @@ def _numba_arrays(cuda, new_stream):
         yield int(array.stream)
 
     return cuda.devicearray.DeviceNDArray, cuda.device_array, side_stream
+
+
+def jax(machine, patch):
+    """Its `numpy.asarray`, whose upload is still to come, on a stream that it does not name."""
+
+    class Device:
+        platform, local_hardware_id = "gpu", 0
+
+    class Array:
+        def __init__(self, host):
+            self.shape, self.dtype, self._host = host.shape, host.dtype, host
+            self._memory = Memory(machine, host.nbytes, 0)
+            self.sharding = SimpleNamespace(device_set={Device()})
+            order = tuple(map(int, np.argsort(host.strides)[::-1]))
+            self.format = SimpleNamespace(layout=SimpleNamespace(major_to_minor=order))
+
+        def __del__(self):  # its allocator hands the memory on at once
+            ctypes.memset(self._memory.address, POISON, self._host.nbytes)
+
+        def __array__(self, dtype=None, copy=None):
+            return self._host
+
+        def block_until_ready(self):
+            ctypes.memmove(self._memory.address, self._host.ctypes.data, self._host.nbytes)
+
+        def is_deleted(self):
+            return False
+
+        def unsafe_buffer_pointer(self):
+            return self._memory.address
+
+    patch.setitem(sys.modules, "jax", SimpleNamespace(Array=Array))
+    return Array
 
 
 def real(name):

@@ -17,9 +17,8 @@ from numba_tfops._codegen.arithmetic import Arithmetic
 
 I32, I64, I128 = map(ir.IntType, (32, 64, 128))
 VOID = ir.VoidType()
-_THREAD_SYMBOLS = "thread_index block_index block_count check_access take_turns"
+_THREAD_SYMBOLS = "tid_x ctaid_x ctaid_y nctaid_x nctaid_y check_access take_turns"
 _THREAD_SYMBOLS += " sync_block sync_warp ballot shuffle_up"
-SPECIAL_REGISTERS = {"tid": "thread_index", "ctaid": "block_index", "nctaid": "block_count"}
 
 
 @cache
@@ -33,7 +32,7 @@ def threads():
         options = ["-O2", "-shared", "-fPIC", "-U_FORTIFY_SOURCE"]
         subprocess.run(["cc", *options, source, "-o", library], check=True)
         loaded = ctypes.CDLL(library)
-    loaded.launch.argtypes = ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p
+    loaded.launch.argtypes = ctypes.c_void_p, *[ctypes.c_int] * 2, *[ctypes.c_void_p] * 2
     for name in _THREAD_SYMBOLS.split():
         llvm.add_symbol(f"gpu_{name}", ctypes.cast(getattr(loaded, name), ctypes.c_void_p).value)
     return loaded
@@ -47,8 +46,8 @@ def _call(b, name, result, *values):
 def _primitive(b, name, result, values):
     """The body of the function `llvm.<name>`."""
     match name.split("."):
-        case ["nvvm", "read", "ptx", "sreg", register, "x"]:
-            return b.load(ir.GlobalVariable(b.module, I32, f"gpu_{SPECIAL_REGISTERS[register]}"))
+        case ["nvvm", "read", "ptx", "sreg", register, axis]:
+            return b.load(ir.GlobalVariable(b.module, I32, f"gpu_{register}_{axis}"))
         case ["nvvm", "barrier0"]:
             return _call(b, "gpu_sync_block", VOID)
         case ["nvvm", "bar", "warp", "sync"]:
@@ -136,14 +135,15 @@ def _add_entry(kernel):
 class HostKernel:
     def __init__(self, spec):
         threads()
-        function, signature, _ = compiler.build(spec)
+        jitted, signature = compiler.build(spec)
         from numba.cuda.compiler import _compile_pyfunc_with_fixup
 
         library, _ = _compile_pyfunc_with_fixup(
-            function, signature, device=False, abi="numba", cc=(9, 0)
+            jitted.py_func, signature, device=False, abi="numba", cc=(9, 0)
         )
         (module,) = library.modules
         kernel = module.get_global(library._entry_name)
+        self.slots = len(kernel.args)
         _instrument(kernel)
         _add_entry(kernel)
         for declared in list(module.functions):

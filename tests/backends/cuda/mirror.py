@@ -42,7 +42,10 @@ def to_host(array):
 
 
 def to_gpu(array):
-    return _Buffers().mirror(np.asarray(array))
+    """A copy that is complete, and so may be read on any stream."""
+    mirrored = _Buffers().mirror(np.asarray(array))
+    _device().gpu.wait_for(0)
+    return mirrored
 
 
 class _Buffers:

@@ -1,6 +1,5 @@
 """Every kernel family compiles for an H100, to the instructions that it was tuned for."""
 
-import ctypes
 import re
 import subprocess
 import tempfile
@@ -13,7 +12,7 @@ import pytest
 import numba_tfops as tfo
 from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.plans.walks import Spec
-from numba_tfops._backends.cuda.runtime import compiler, driver
+from numba_tfops._backends.cuda.runtime import compiler
 from numba_tfops._codegen import store
 from tests.backends.cuda.rehearsed import blank, kernels_of
 from tests.support.dtypes import BFLOAT16, supports
@@ -133,16 +132,7 @@ def test_a_compiled_kernel_is_kept_on_disk_for_its_gpu_alone(monkeypatch, tmp_pa
     assert store.Counts(compiles=1, disk_loads=1) == store.COUNTS
 
 
-def test_the_driver_is_called_as_its_header_declares():
-    header = installed("nvidia-cuda-runtime", "cuda.h").read_text()
-    sizes = {"int": 4, "unsigned int": 4, "CUdevice": 4, "CUresult": 4}
-    sizes |= {"CUdevice_attribute": 4, "CUpointer_attribute": 4}
-    for name, parameters in driver.PROTOTYPES.items():
-        plain = name.removesuffix("_v2")
-        renamed = re.search(rf"#define {plain}\s+(?:__CUDA_API_\w+\()?{plain}_v2", header)
-        assert bool(renamed) == (name != plain), name
-        declared = re.search(rf"CUresult CUDAAPI {plain}\((.*?)\);", header, re.S)[1].split(",")
-        types = [re.sub(r"\s*\w+$", "", each.strip()) for each in declared]
-        assert [ctypes.sizeof(of) for of in parameters] == [sizes.get(t, 8) for t in types], name
-    for name in [name for name in vars(driver) if name.startswith("CU_")]:
-        assert int(re.search(rf"{name}\s*=\s*(\w+)", header)[1], 0) == getattr(driver, name)
+def test_ptx_from_a_newer_nvvm_than_the_linker_is_assembled():
+    ptx, changes = re.subn(r"\.version 9\.\d+", ".version 9.99", ptx_of(Spec("moving.fill")))
+    assert changes == 1
+    assert compiler.assemble(ptx, H100).startswith(b"\x7fELF")

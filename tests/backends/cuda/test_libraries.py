@@ -1,45 +1,18 @@
 """Each library gets its own kind of array back, from work on its own stream."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._backends.cuda.runtime import driver
+from numba_tfops._backends.cuda.runtime.gpu import Gpu
 from tests.backends.cuda import fakes
-from tests.backends.cuda.mirror import gpu, to_host
-from tests.support.backends import BACKENDS
+from tests.backends.cuda.emulator import LEGACY_STREAM
+from tests.backends.cuda.mirror import to_host
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
-only_torch = pytest.mark.parametrize("name", ["torch"])
-
-
-class Library(NamedTuple):
-    kind: type
-    empty: object
-    side_stream: object
-
-    def put(self, host):
-        return tfo.copyto(self.empty(host.shape, host.dtype), host.tolist() if host.size else 0)
-
-    def check(self, result, expected):
-        assert isinstance(result, self.kind)
-        assert_same(to_host(result), expected)
-
-
-@pytest.fixture(params=["cupy", "torch", "numba"])
-def name(request):
-    return request.param
-
-
-@pytest.fixture(params=[name for name in BACKENDS if name.startswith("cuda")])
-def library(request, name):
-    real = request.param == "cuda-gpu"
-    with gpu(real) as machine, pytest.MonkeyPatch.context() as patch:
-        yield Library(*(fakes.real(name) if real else getattr(fakes, name)(machine, patch)))
+only_torch = pytest.mark.parametrize("library_name", ["torch"])
 
 
 @pytest.mark.parametrize("dtype", ["f4", BFLOAT16, "?", "u2", "c8"], ids=str)
@@ -63,9 +36,9 @@ def test_a_view_shares_its_arrays_memory(library):
     library.check(array, expected)
 
 
-def test_a_reversed_view_is_given_where_the_library_has_them(library, name):
+def test_a_reversed_view_is_given_where_the_library_has_them(library, library_name):
     arguments = library.put(GRID), [2], [0], [-1]
-    if name == "torch":
+    if library_name == "torch":
         with pytest.raises(ValueError, match="no negative strides"):
             tfo.strided_slice(*arguments, copy=False)
     else:
@@ -73,14 +46,14 @@ def test_a_reversed_view_is_given_where_the_library_has_them(library, name):
 
 
 def test_work_goes_on_the_current_stream(library, monkeypatch):
-    streams, launch, array = set(), driver.Gpu.launch, library.put(GRID)
+    streams, launch, array = set(), Gpu.launch, library.put(GRID)
     to_host(array)  # waits, since another stream is about to read it
 
     def noting(gpu, stream, *rest):
         streams.add(stream)
         launch(gpu, stream, *rest)
 
-    monkeypatch.setattr(driver.Gpu, "launch", noting)
+    monkeypatch.setattr(Gpu, "launch", noting)
     with library.side_stream(array) as stream:
         result = tfo.reverse(tfo.scatter_nd([1, 1, 0], array, (2, 4)), 0)
         library.check(result, [GRID[0] + GRID[1], GRID[2]])
@@ -101,3 +74,37 @@ def test_autograd_sees_writes_and_is_never_cut(library):
 def test_a_lazily_conjugated_tensor_is_not_written(library):
     with pytest.raises(ValueError, match="destination is a lazily conjugated"):
         tfo.copyto(library.put(GRID.astype("c8")).conj(), 0)
+
+
+@pytest.mark.parametrize("library_name", ["numba"])
+def test_results_on_the_default_stream_name_it(library):
+    array = library.put(GRID)
+    for result in tfo.copy(array), tfo.strided_slice(array, [1], [2], copy=False):
+        assert result.__cuda_array_interface__["stream"] == LEGACY_STREAM
+
+
+@pytest.fixture
+def to_jax(emulator, monkeypatch):
+    if emulator:
+        return fakes.jax(emulator, monkeypatch)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs a CUDA build of JAX")
+    return jax.numpy.asarray
+
+
+@pytest.mark.parametrize(
+    "host",
+    [GRID, GRID.astype(BFLOAT16), np.asfortranarray(GRID)],
+    ids=["f4", "bfloat16", "columns"],
+)
+def test_a_jax_array_is_read_on_the_gpu_before_it_is_dropped(to_jax, host):
+    result = tfo.reverse(to_jax(host), 1)
+    assert hasattr(result, "__cuda_array_interface__")
+    assert_same(to_host(result), host[:, ::-1])
+
+
+def test_a_jax_array_is_not_written(to_jax):
+    with pytest.raises(TypeError, match="destination must be an array that can be written"):
+        tfo.copyto(to_jax(GRID), 0)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from numba_tfops._backends.cuda.tuning import LONG_RUN, SORT_GROUP, STAGE
+from numba_tfops import tensor_scatter_nd_max
+from numba_tfops._backends.cuda.tuning import LONG_RUN, SORT_GROUP, STAGE, TABLE_PIECE
+from tests.backends.cuda.rehearsed import kernels_of, names
 from tests.contract.test_large import near_one, random_rows, serial
 from tests.support.calls import call
 from tests.support.checks import check_call
@@ -134,8 +136,41 @@ def test_unordered_sums_lose_no_update(mirror, dtype, width):
 
 @pytest.mark.parametrize("dtype", ["i1", "f2", "f8"])
 def test_threads_that_race_for_a_cell_or_its_word_all_count(mirror, dtype):
-    indices, updates = random_rows(7, 900), noise(900, dtype)
-    check_call(mirror, call("scatter_nd_max", np.zeros(7, dtype), indices, updates))
+    indices, updates = random_rows(8, 900), noise(900, dtype)
+    sample = call("tensor_scatter_nd_max", np.zeros(8, dtype), indices, updates)
+    assert names(kernels_of(tensor_scatter_nd_max, *sample.args))[-1] == "spread"
+    assert_same(sample.run(mirror), sample.expected())
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("max", "i1"), ("min", "f2"), ("add", "?")])
+def test_the_last_narrow_cell_is_changed_without_touching_what_follows(mirror, op, dtype):
+    sample = call(
+        f"scatter_nd_{op}", np.array([5, 5, 0], dtype), [[2], [2]], np.array([-1, 1], dtype)
+    )
+    expected = sample.expected()
+    assert_same(sample.run(mirror), expected)
+
+
+def test_many_inputs_are_listed_in_pieces(mirror):
+    inputs = [row.copy() for row in near_one((2 * TABLE_PIECE + 1, 5))]
+    assert_same(mirror.add_n(inputs), call("add_n", inputs).expected())
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        call("copy", noise((7, 32, 32), "f4").swapaxes(1, 2)),
+        call("reverse", noise(7 * 2048, "f4"), [0]),
+        call("gather", noise(9, "f4"), random_rows(9, 7 * 1024)),
+        call("add_n", [noise(7 * 1024, "f4")] * 2),
+        call("scatter_nd", random_rows(900, 1700, hot=0.2), near_one((1700, 4)), (1700, 4)),
+        call("tensor_scatter_nd_update", near_one(9), random_rows(9, 1700), near_one(1700)),
+    ],
+    ids=lambda sample: sample.name,
+)
+def test_grids_of_several_rows_give_the_same_results(mirror, tune, sample):
+    tune(GRID_WIDTH=4)  # 7 blocks then take 2 rows of 4
+    assert_same(sample.run(mirror), sample.expected())
 
 
 CAST_SOURCES = [np.dtype(x) for x in ("?", "i1", "i4", "i8", "u8", "f2", BFLOAT16, "f8", "c16")]

@@ -20,11 +20,11 @@ static uint32_t posted[2][BLOCK];
 static void (*kernel)(void **);
 static void **arguments;
 static uint64_t *ranges, *range_hit;  // (start, end) pairs, then a zero
-int thread_index, block_index, block_count;
+int tid_x, ctaid_x, ctaid_y, nctaid_x, nctaid_y;  // PTX's special registers
 
 static void suspend(int state) {
-    states[thread_index] = state;
-    if (!_setjmp(fibres[thread_index])) _longjmp(scheduler, 1);
+    states[tid_x] = state;
+    if (!_setjmp(fibres[tid_x])) _longjmp(scheduler, 1);
 }
 
 static void fail(int why) {
@@ -40,17 +40,17 @@ static void fibre(void) {
 }
 
 static void start_fibres(void) {
-    for (thread_index = 0; thread_index < BLOCK; thread_index++) {
+    for (tid_x = 0; tid_x < BLOCK; tid_x++) {
         static ucontext_t context;
         getcontext(&context);
-        context.uc_stack = (stack_t){.ss_sp = stacks[thread_index], .ss_size = STACK};
+        context.uc_stack = (stack_t){.ss_sp = stacks[tid_x], .ss_size = STACK};
         makecontext(&context, fibre, 0);
         if (!_setjmp(scheduler)) setcontext(&context);
     }
 }
 
 static void resume(int thread) {
-    thread_index = thread;
+    tid_x = thread;
     if (!_setjmp(scheduler)) _longjmp(fibres[thread], 1);
 }
 
@@ -77,11 +77,13 @@ static void run_block(void) {
 }
 
 // Blocks run last to first, since nothing may depend on their order.
-int launch(void (*function)(void **), int blocks, void **slots, uint64_t *allowed) {
+int launch(void (*function)(void **), int width, int rows, void **slots, uint64_t *allowed) {
     if (!started || error) start_fibres();
     started = 1, error = FINE;
-    kernel = function, arguments = slots, block_count = blocks, ranges = range_hit = allowed;
-    for (block_index = blocks - 1; block_index >= 0 && !error; block_index--) run_block();
+    kernel = function, arguments = slots, ranges = range_hit = allowed;
+    nctaid_x = width, nctaid_y = rows;
+    for (ctaid_y = rows - 1; ctaid_y >= 0; ctaid_y--)
+        for (ctaid_x = width - 1; ctaid_x >= 0 && !error; ctaid_x--) run_block();
     return error;
 }
 
@@ -100,10 +102,10 @@ void sync_block(void) { suspend(AT_BARRIER); }
 
 // What every lane of the warp has posted. Two buffers, since the first lane is a turn ahead.
 static uint32_t *exchange(uint32_t value) {
-    uint32_t *buffer = posted[exchanges[thread_index]++ % 2];
-    buffer[thread_index] = value;
+    uint32_t *buffer = posted[exchanges[tid_x]++ % 2];
+    buffer[tid_x] = value;
     suspend(READY);
-    return buffer + thread_index / WARP * WARP;
+    return buffer + tid_x / WARP * WARP;
 }
 
 void sync_warp(void) { exchange(0); }
@@ -116,6 +118,6 @@ uint32_t ballot(uint32_t vote) {
 
 uint32_t shuffle_up(uint32_t value, int distance) {
     uint32_t *values = exchange(value);
-    int lane = thread_index % WARP;
+    int lane = tid_x % WARP;
     return values[lane < distance ? lane : lane - distance];
 }

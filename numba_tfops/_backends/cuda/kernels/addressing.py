@@ -1,7 +1,7 @@
 """From an item's number to its addresses, without dividing. `walks` prepares the arguments."""
 
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
@@ -22,6 +22,7 @@ from .intrinsics import (
 )
 
 DIVISOR = ints(3)
+Divisor: TypeAlias = Annotated[Any, DIVISOR]
 
 
 def _quotient(b: Builder, number: Value, multiplier: Value, shift: Value) -> Value:

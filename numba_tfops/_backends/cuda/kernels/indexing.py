@@ -1,24 +1,25 @@
 """Kernels that read indices. They are the only ones compiled per depth and index dtype."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from numba import cuda
 
 from ..tuning import BLOCK, unroll
 from .addressing import bounds_type, resolver, steps_type, walker
 from .intrinsics import (
     INT,
-    INT32S,
-    INTS,
+    Int32s,
+    Ints,
     Kernel,
     atomic,
     first_item,
-    kernel,
     least,
     loader,
     registers,
     storer,
     words,
 )
-from .moving import PATTERN, pattern_reader
+from .moving import Pattern, pattern_reader
 
 lower = atomic("min", INT)
 
@@ -29,17 +30,17 @@ def gather(rank: int, depth: int, index: str, wraps: bool, unit: int) -> Kernel:
     read, write, fill_at = loader(unit), storer(unit), pattern_reader(unit)
     new_data, new_ints = registers(words(unit), turns), registers(INT, turns)
 
-    @kernel(steps=steps_type(rank), bounds=bounds_type(depth), fill=PATTERN, fault=INTS)
+    @cuda.jit(launch_bounds=BLOCK)
     def run(
         result: int,
         params: int,
         indices: int,
         count: int,
-        steps: Any,
-        bounds: Any,
-        fill: Any,
+        steps: Annotated[Any, steps_type(rank)],
+        bounds: Annotated[Any, bounds_type(depth)],
+        fill: Pattern,
         checks: int,
-        fault: Any,
+        fault: Ints,
     ) -> None:
         first, data, valid = first_item(turns), new_data(), new_ints()
         for turn in range(turns):
@@ -64,21 +65,19 @@ def locate(rank: int, depth: int, index: str, wraps: bool) -> Kernel:
     """
     walk, resolve = walker(rank), resolver(depth, index, wraps)
 
-    @kernel(
-        keys=INT32S, entries=INTS, steps=steps_type(rank), bounds=bounds_type(depth), fault=INTS
-    )
+    @cuda.jit(launch_bounds=BLOCK)
     def run(
-        keys: Any,
-        entries: Any,
+        keys: Int32s,
+        entries: Ints,
         form: int,
         shift: int,
         indices: int,
         count: int,
         rows: int,
-        steps: Any,
-        bounds: Any,
+        steps: Annotated[Any, steps_type(rank)],
+        bounds: Annotated[Any, bounds_type(depth)],
         checks: int,
-        fault: Any,
+        fault: Ints,
     ) -> None:
         position = first_item(1)
         if position >= count:

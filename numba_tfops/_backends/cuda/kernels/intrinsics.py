@@ -7,7 +7,7 @@ an int64. Kernels call nothing but intrinsics, since a device function compiles 
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from llvmlite import ir
 from numba.cuda import cgutils, types
@@ -18,11 +18,14 @@ from numba_tfops._codegen.arithmetic import Value
 from ..tuning import BLOCK, DIGIT_BITS, WARP
 
 Builder: TypeAlias = Any  # llvmlite's IRBuilder
+Kernel: TypeAlias = Any  # a `@cuda.jit` function, whose arguments are all 8-byte slots
 Function = Callable[..., Any]
 
 INT, FLAG, VOID = types.int64, types.boolean, types.void
 INT32 = types.int32
-INTS, INT32S = types.CPointer(INT), types.CPointer(INT32)
+INTS = types.CPointer(INT)
+Ints: TypeAlias = Annotated[Any, INTS]
+Int32s: TypeAlias = Annotated[Any, types.CPointer(INT32)]
 I1, I8, I16, I32, I64 = map(ir.IntType, (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
@@ -31,24 +34,11 @@ _ALL_LANES = I32(-1)
 _SHUFFLE_UP, _BALLOT = I32(1), I32(3)
 
 
-class Kernel(NamedTuple):
-    function: Function
-    signature: Any
-    launch_bounds: tuple[int, ...]
-
-
-def kernel(resident: int = 0, **typed: Any) -> Callable[[Function], Kernel]:
-    """Declare a kernel. Its parameters are int64 unless named here, and all are 8-byte slots.
-
-    With `resident`, it must use few enough registers for that many blocks to share a processor.
-    """
-    bounds = (BLOCK, resident) if resident else (BLOCK,)
-
-    def declare(function: Function) -> Kernel:
-        names = inspect.signature(function).parameters
-        return Kernel(function, VOID(*(typed.get(name, INT) for name in names)), bounds)
-
-    return declare
+def signature_of(kernel: Kernel) -> Any:
+    """A kernel's annotations are its signature: `int` is an int64, and the rest are `Annotated`."""
+    parameters = inspect.signature(kernel.py_func).parameters.values()
+    hints = (parameter.annotation for parameter in parameters)
+    return VOID(*(INT if hint is int else hint.__metadata__[0] for hint in hints))
 
 
 def emitted(result: Any, *parameters: Any) -> Callable[[Function], Function]:
@@ -216,13 +206,18 @@ def shared(item: Any, count: int) -> Function:
 # Threads.
 
 
-def _special(b: Builder, name: str) -> Value:
-    return b.zext(call(b, f"nvvm.read.ptx.sreg.{name}.x", I32), I64)
+def _special(b: Builder, name: str, axis: str = "x") -> Value:
+    return b.zext(call(b, f"nvvm.read.ptx.sreg.{name}.{axis}", I32), I64)
+
+
+def _block(b: Builder) -> Value:
+    """A grid has several rows if one cannot hold its blocks, and may then have a few too many."""
+    return b.add(b.mul(_special(b, "ctaid", "y"), _special(b, "nctaid")), _special(b, "ctaid"))
 
 
 thread_index = emitted(INT)(lambda b: _special(b, "tid"))
-block_index = emitted(INT)(lambda b: _special(b, "ctaid"))
-block_count = emitted(INT)(lambda b: _special(b, "nctaid"))
+block_index = emitted(INT)(_block)
+block_count = emitted(INT)(lambda b: b.mul(_special(b, "nctaid"), _special(b, "nctaid", "y")))
 sync_block = emitted(VOID)(lambda b: call(b, "nvvm.barrier0", ir.VoidType()))
 sync_warp = emitted(VOID)(lambda b: call(b, "nvvm.bar.warp.sync", ir.VoidType(), _ALL_LANES))
 
@@ -231,7 +226,7 @@ sync_warp = emitted(VOID)(lambda b: call(b, "nvvm.bar.warp.sync", ir.VoidType(),
 def first_item(b: Builder, per_thread: Value) -> Value:
     """A thread takes this item and those at multiples of BLOCK after it, so accesses coalesce."""
     per_block = b.mul(per_thread, I64(BLOCK))
-    return b.add(b.mul(_special(b, "ctaid"), per_block), _special(b, "tid"))
+    return b.add(b.mul(_block(b), per_block), _special(b, "tid"))
 
 
 @emitted(ints(2), INT)

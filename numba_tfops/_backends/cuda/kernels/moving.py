@@ -1,28 +1,29 @@
 """Kernels that copy, fill and cast."""
 
 from functools import cache
-from typing import Any
+from typing import Annotated, Any, TypeAlias
+
+from numba import cuda
 
 from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
 
 from ..plans.copy import Tile
 from ..tuning import BLOCK, VECTOR, WARP, unroll
-from .addressing import DIVISOR, divide, steps_type, walker
+from .addressing import Divisor, divide, steps_type, walker
 from .elements import caster, join, split
 from .intrinsics import (
     I64,
     INT,
-    INTS,
     VOID,
     Builder,
     Function,
+    Ints,
     Kernel,
     block_index,
     emitted,
     first_item,
     ints,
-    kernel,
     least,
     load,
     loader,
@@ -36,6 +37,7 @@ from .intrinsics import (
 )
 
 PATTERN = ints(2)  # a value, repeated to 16 bytes
+Pattern: TypeAlias = Annotated[Any, PATTERN]
 
 
 @cache
@@ -77,8 +79,8 @@ def copy(rank: int, tile: Tile) -> Kernel:
     walk, (read, write), turns = walker(rank), _tile_access(tile), unroll(tile.width)
     new_data, new_places = registers(words(tile.width), turns), registers(INT, turns)
 
-    @kernel(steps=steps_type(rank))
-    def run(target: int, source: int, count: int, steps: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(target: int, source: int, count: int, steps: Annotated[Any, steps_type(rank)]) -> None:
         first, data, places = first_item(turns), new_data(), new_places()
         for turn in range(turns):  # items past the end repeat the last, so no load is in a branch
             places[turn], offset = walk(least(first + turn * BLOCK, count - 1), steps)
@@ -96,11 +98,19 @@ def transpose(rank: int, unit: int) -> Kernel:
     pitch, turns = WARP + 1, WARP * WARP // BLOCK  # the padding avoids bank conflicts
     new_square, new_data = shared(words(unit), WARP * pitch), registers(words(unit), turns)
 
-    @kernel(sizes=ints(2), strides=ints(3), across=DIVISOR, down=DIVISOR, steps=steps_type(rank))
+    @cuda.jit(launch_bounds=BLOCK)
     def run(
-        target: int, source: int, sizes: Any, strides: Any, across: Any, down: Any, steps: Any
+        target: int,
+        source: int,
+        sizes: Annotated[Any, ints(3)],
+        strides: Annotated[Any, ints(3)],
+        across: Divisor,
+        down: Divisor,
+        steps: Annotated[Any, steps_type(rank)],
     ) -> None:
-        (height, width), (target_row, source_row, source_column) = sizes, strides
+        (blocks, height, width), (target_row, source_row, source_column) = sizes, strides
+        if block_index() >= blocks:
+            return
         rest, left = divide(block_index(), across)
         batch, top = divide(rest, down)
         target_start, source_start = walk(batch, steps)
@@ -127,8 +137,8 @@ def fill() -> Kernel:
     vector_of, byte_of = pattern_reader(VECTOR), pattern_reader(1)
     write_vector, write_byte = storer(VECTOR), storer(1)
 
-    @kernel(pattern=PATTERN)
-    def run(start: int, end: int, pattern: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(start: int, end: int, pattern: Pattern) -> None:
         address = (start & -VECTOR) + first_item(1) * VECTOR
         if start <= address and address + VECTOR <= end:
             write_vector(address, vector_of(pattern, 0))
@@ -146,8 +156,8 @@ def cast(source_element: str, target_element: str, rounds_once: bool) -> Kernel:
     convert = caster(source_element, target_element, rounds_once)
     new_data = registers(words(given), turns)
 
-    @kernel(fault=INTS)
-    def run(target: int, source: int, count: int, fault: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(target: int, source: int, count: int, fault: Ints) -> None:
         first, data = first_item(turns), new_data()
         for turn in range(turns):
             data[turn] = read(source + least(first + turn * BLOCK, count - 1) * given)

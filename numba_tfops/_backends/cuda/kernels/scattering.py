@@ -4,26 +4,28 @@ Three walks of one rank give addresses: `by_row` in the target, `by_position` in
 `by_column` in both.
 """
 
-from typing import Any
+from typing import Annotated, Any, TypeAlias
+
+from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
 
 from ..tuning import BATCH, BLOCK, STAGE
-from .addressing import DIVISOR, divide, steps_type, walker
+from .addressing import Divisor, divide, steps_type, walker
 from .combiners import applier, long_reducer, reducer
 from .indexing import lower
 from .intrinsics import (
     INT,
     INT32,
-    INT32S,
     INTS,
+    Int32s,
+    Ints,
     Kernel,
     atomic,
     block_count,
     block_index,
     first_item,
     ints,
-    kernel,
     least,
     loader,
     record,
@@ -41,15 +43,15 @@ def _layout_type(rank: int) -> Any:
 
 
 # entries, shift, totals, runs, and whether the target's old values are left out
-_RUNS = record(INTS, INT, INTS, INTS, INT)
+Grouping: TypeAlias = Annotated[Any, record(INTS, INT, INTS, INTS, INT)]
 
 
 def claim() -> Kernel:
     """Leave in the zeroed `claims` the last position that names each row."""
     raise_to = atomic("max", INT32)
 
-    @kernel(keys=INT32S, claims=INT32S)
-    def run(keys: Any, count: int, rows: int, claims: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(keys: Int32s, count: int, rows: int, claims: Int32s) -> None:
         position = count - 1 - first_item(1)  # last first, so that most see they have lost
         if position >= 0 and keys[position] < rows and claims[keys[position]] < position:
             raise_to(claims, keys[position], position)
@@ -62,16 +64,16 @@ def spread(op: str, element: str, lanes: int, rank: int) -> Kernel:
     walk, apply = walker(rank), applier(op, element, lanes)
     read = loader(itemsize_of(element) * lanes)
 
-    @kernel(layout=_layout_type(rank), columns=DIVISOR, keys=INT32S, claims=INT32S, fault=INTS)
+    @cuda.jit(launch_bounds=BLOCK)
     def run(
-        layout: Any,
-        columns: Any,
-        keys: Any,
+        layout: Annotated[Any, _layout_type(rank)],
+        columns: Divisor,
+        keys: Int32s,
         count: int,
         rows: int,
         claimed: int,
-        claims: Any,
-        fault: Any,
+        claims: Int32s,
+        fault: Ints,
     ) -> None:
         target, updates, by_row, by_position, by_column = layout
         position, column = divide(first_item(1), columns)
@@ -93,8 +95,10 @@ def fold(op: str, element: str, lanes: int, rank: int) -> Kernel:
     walk, read, new_data = walker(rank), loader(width), registers(words(width), BATCH)
     empty, begin, step, _, finish = reducer(op, element, lanes)
 
-    @kernel(layout=_layout_type(rank), columns=DIVISOR, grouping=_RUNS)
-    def run(layout: Any, columns: Any, grouping: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(
+        layout: Annotated[Any, _layout_type(rank)], columns: Divisor, grouping: Grouping
+    ) -> None:
         target, updates, by_row, by_position, by_column = layout
         entries, shift, totals, runs, fresh = grouping
         number, column = divide(first_item(1), columns)
@@ -126,8 +130,13 @@ def fold_long(op: str, element: str, rank: int) -> Kernel:
     new_data, new_stage = registers(words(width), BATCH), shared(words(width), STAGE)
     empty, begin, step, _, finish = long_reducer(op, element)
 
-    @kernel(layout=_layout_type(rank), bands=DIVISOR, band=ints(2), grouping=_RUNS)
-    def run(layout: Any, bands: Any, band: Any, grouping: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(
+        layout: Annotated[Any, _layout_type(rank)],
+        bands: Divisor,
+        band: Annotated[Any, ints(2)],
+        grouping: Grouping,
+    ) -> None:
         target, updates, by_row, by_position, by_column = layout
         (entries, shift, totals, runs, fresh), (bits, columns) = grouping, band
         thread, data, stage, mask = thread_index(), new_data(), new_stage(), (1 << shift) - 1

@@ -3,19 +3,18 @@
 In both kernels of a pass a block takes `chunk` entries, and a thread speaks for one digit.
 """
 
-from typing import Any
+from numba import cuda
 
 from ..tuning import BATCH, BLOCK, LONG_RUN, SORT_GROUP, SORT_RESIDENT, STAGE, WARP
 from .intrinsics import (
     INT,
     INT32,
-    INTS,
+    Ints,
     Kernel,
     atomic,
     block_count,
     block_index,
     first_item,
-    kernel,
     least,
     rank_in_warp,
     registers,
@@ -37,8 +36,8 @@ def count_digits() -> Kernel:
     """Fill a block's row of `counts`, and add it to its group's row of the zeroed `groups`."""
     new_tally = shared(INT32, BLOCK)
 
-    @kernel(entries=INTS, counts=INTS, groups=INTS)
-    def run(entries: Any, count: int, shift: int, chunk: int, counts: Any, groups: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(entries: Ints, count: int, shift: int, chunk: int, counts: Ints, groups: Ints) -> None:
         thread, block, tally, held = thread_index(), block_index(), new_tally(), new_batch()
         end = least((block + 1) * chunk, count)
         tally[thread] = 0
@@ -65,9 +64,9 @@ def distribute() -> Kernel:
         registers(INT32, BATCH),
     )
 
-    @kernel(resident=SORT_RESIDENT, entries=INTS, counts=INTS, groups=INTS, target=INTS)
+    @cuda.jit(launch_bounds=(BLOCK, SORT_RESIDENT))
     def run(
-        entries: Any, count: int, shift: int, chunk: int, counts: Any, groups: Any, target: Any
+        entries: Ints, count: int, shift: int, chunk: int, counts: Ints, groups: Ints, target: Ints
     ) -> None:
         thread, block = thread_index(), block_index()
         warp, lane = thread // WARP, thread & WARP - 1
@@ -142,9 +141,9 @@ def find_runs() -> Kernel:
     """
     new_found, new_base = shared(INT32, 1), shared(INT, 1)
 
-    @kernel(entries=INTS, totals=INTS, short=INTS, long=INTS)
+    @cuda.jit(launch_bounds=BLOCK)
     def run(
-        entries: Any, count: int, shift: int, rows: int, totals: Any, short: Any, long: Any
+        entries: Ints, count: int, shift: int, rows: int, totals: Ints, short: Ints, long: Ints
     ) -> None:
         start, found, base = first_item(1), new_found(), new_base()
         if thread_index() == 0:

@@ -1,21 +1,23 @@
 """Kernels that add dense arrays, `lanes` elements a thread, from byte `start` up to byte `end`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
 
-from ..tuning import SUM_GROUP
+from ..tuning import BLOCK, SUM_GROUP, TABLE_PIECE
 from .combiners import reducer
 from .intrinsics import (
-    INTS,
+    Ints,
     Kernel,
     first_item,
     ints,
-    kernel,
     least,
     loader,
     registers,
     storer,
+    thread_index,
     words,
 )
 
@@ -25,8 +27,10 @@ def sum_few(count: int, element: str, lanes: int) -> Kernel:
     read, write = loader(width), storer(width)
     _, begin, step, total, _ = reducer("add", element, lanes)
 
-    @kernel(others=ints(count - 1))
-    def run(result: int, start: int, end: int, first: int, others: Any) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(
+        result: int, start: int, end: int, first: int, others: Annotated[Any, ints(count - 1)]
+    ) -> None:
         at = start + first_item(1) * width
         if at < end:
             state = begin(read(first + at))
@@ -37,14 +41,26 @@ def sum_few(count: int, element: str, lanes: int) -> Kernel:
     return run
 
 
+def list_inputs() -> Kernel:
+    """Store a piece of the table that `sum_many` reads."""
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(table: Ints, addresses: Annotated[Any, ints(TABLE_PIECE)]) -> None:
+        if thread_index() == 0:
+            for at, address in enumerate(addresses):
+                table[at] = address
+
+    return run
+
+
 def sum_many(element: str, lanes: int) -> Kernel:
     """The running sum stays in registers, so any number of inputs is still one pass."""
     width = itemsize_of(element) * lanes
     read, write, new_data = loader(width), storer(width), registers(words(width), SUM_GROUP)
     _, begin, step, total, _ = reducer("add", element, lanes)
 
-    @kernel(inputs=INTS)
-    def run(result: int, start: int, end: int, inputs: Any, count: int) -> None:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(result: int, start: int, end: int, inputs: Ints, count: int) -> None:
         at, data = start + first_item(1) * width, new_data()
         if at < end:
             state = begin(read(inputs[0] + at))

@@ -76,9 +76,9 @@ def _transposed(axes: list[Axis], unit: int, target: int, source: int) -> tuple[
     batch.remove(down)
     rank = max(len(batch), 1)
     wide, high = -(-across.size // WARP), -(-down.size // WARP)
-    square = down.size, across.size, down.target, down.source, across.source
-    slots = (*square, *divisor(wide), *divisor(high), *steps(batch, rank))
     blocks = wide * high * prod(axis.size for axis in batch)
+    square = down.size, across.size, down.target, down.source, across.source
+    slots = (blocks, *square, *divisor(wide), *divisor(high), *steps(batch, rank))
     return (Launch(Spec("moving.transpose", (rank, unit)), blocks, target, source, slots),)
 
 

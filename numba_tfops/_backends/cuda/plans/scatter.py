@@ -21,11 +21,15 @@ _VECTOR_ATOMICS = (9, 0)
 _RANK_STEP = 4  # ranks above 1 are rare, so they share kernels
 
 
-def method_of(op: str, element: str, deterministic: bool, count: int, rows: int) -> str:
+def method_of(
+    op: str, element: str, deterministic: bool, count: int, rows: int, whole_words: bool
+) -> str:
     """ "claim" for the last update alone, "atomic" for any order, or "sort" for index order.
 
     Integer products and 8- and 16-bit sums commute too. But the GPU has no atomic for them, and
     compare-and-swap takes quadratic time on a hot row, so they are sorted.
+
+    It swaps a whole word to change a narrower cell, so the target must start and end on words.
     """
     combiner, kind = COMBINERS[op], ELEMENTS[element].kind
     if max(count, rows) >= _INT32_MAX or combiner.state:
@@ -34,7 +38,7 @@ def method_of(op: str, element: str, deterministic: bool, count: int, rows: int)
         few_rows = rows <= max(tuning.CLAIM_ROWS, tuning.CLAIM_ROWS_PER_UPDATE * count)
         return "claim" if few_rows else "sort"
     if op in ("min", "max") or (kind == "b" and op in ("add", "mul")):
-        return "atomic"
+        return "atomic" if whole_words or itemsize_of(element) >= 4 else "sort"
     if op not in ("add", "sub") or itemsize_of(element) < 4:
         return "sort"
     return "atomic" if kind in combiner.commutes or not deterministic else "sort"

@@ -21,21 +21,41 @@ def entry_name(spec: Spec) -> str:
     return f"tfo_{spec.factory.partition('.')[2]}"
 
 
-def build(spec: Spec) -> Any:
+def build(spec: Spec) -> tuple[Any, Any]:
+    """The spec's `@cuda.jit` function, and its signature."""
+    from ..kernels.intrinsics import signature_of
+
     module, _, name = spec.factory.partition(".")
     factories = importlib.import_module(f"..kernels.{module}", __package__)
-    return getattr(factories, name)(*spec.constants)
+    kernel = getattr(factories, name)(*spec.constants)
+    return kernel, signature_of(kernel)
 
 
 def compile_ptx(spec: Spec, capability: Capability) -> str:
-    function, signature, bounds = build(spec)
+    """What the kernel's dispatcher would compile, but for any GPU, present or not."""
+    kernel, signature = build(spec)
     from numba import cuda
 
+    bounds = kernel.targetoptions["launch_bounds"]
     ptx, _ = cuda.compile_ptx(
-        function, signature, cc=capability, debug=False, opt=True, launch_bounds=bounds
+        kernel.py_func, signature, cc=capability, debug=False, opt=True, launch_bounds=bounds
     )
     (mangled,) = re.findall(r"\.entry\s+([\w$]+)", ptx)
     return ptx.replace(mangled, entry_name(spec))
+
+
+def _accepted(ptx: str, toolkit: tuple[int, int]) -> str:
+    """`ptx`, claiming no later a version than the linker knows, which for CUDA 13.x is 9.x.
+
+    pip may pair a new NVVM with the old linker that PyTorch pins. NVVM always claims its newest
+    version, though these kernels use nothing new.
+    """
+    major, minor = toolkit
+
+    def capped(found: re.Match[str]) -> str:
+        return f".version 9.{min(int(found[1]), minor)}"
+
+    return re.sub(r"\.version 9\.(\d+)", capped, ptx, count=1) if major == 13 else ptx
 
 
 def assemble(ptx: str, capability: Capability) -> bytes:
@@ -43,7 +63,7 @@ def assemble(ptx: str, capability: Capability) -> bytes:
 
     linker = nvjitlink.create(1, ["-arch=sm_{}{}".format(*capability)])
     try:
-        source = ptx.encode() + b"\0"
+        source = _accepted(ptx, nvjitlink.version()).encode() + b"\0"
         nvjitlink.add_data(linker, nvjitlink.InputType.PTX, source, len(source), "kernel.ptx")
         nvjitlink.complete(linker)
         image = bytearray(nvjitlink.get_linked_cubin_size(linker))

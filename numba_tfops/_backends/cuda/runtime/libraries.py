@@ -10,7 +10,7 @@ import numpy as np
 
 from numba_tfops._core import tensors
 from numba_tfops._core.arguments import PLAN_CACHE_SIZE
-from numba_tfops._core.arrays import is_instance
+from numba_tfops._core.arrays import is_instance, not_writable
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import dense_strides
@@ -22,6 +22,9 @@ _LEGACY_STREAM = 1  # the array interface's name for stream 0
 
 
 class Library(ABC):
+    # If not, it may reuse an array's memory at any time after a call, which must therefore wait.
+    has_streams = True
+
     @abstractmethod
     def ordinal(self, value: Any) -> int | None:
         """The GPU that holds `value`, or None if it has no memory to tell by."""
@@ -155,13 +158,19 @@ class Interface(Library):
             return cuda.from_cuda_array_interface(facts, array.owner, sync=False)
 
     def inherit_stream(self, result: Any, argument: Any) -> None:
-        if not (handle := self.stream(argument)):
-            return
-        if getattr(argument, "__cuda_ndarray__", False):
+        """Even the default stream is named: an array that names none claims to be complete."""
+        handle = self.stream(argument)
+        if handle and getattr(argument, "__cuda_ndarray__", False):
             result.stream = argument.stream
         else:
-            result.stream = _numba_cuda().external_stream(handle)
-            result.stream.owner = argument  # a stream need only live as long as its array
+            result.stream = self.wrap_stream(handle or _LEGACY_STREAM)
+            if handle:
+                result.stream.owner = argument  # a stream need only live as long as its array
+
+    def wrap_stream(self, handle: int) -> Any:
+        # Not `cuda.external_stream`, which would create a context on the thread's current GPU.
+        stream = _numba_cuda().cudadrv.driver.Stream
+        return stream(driver.load().api.CUstream(handle), external=True)
 
     def check_writable(self, value: Any, name: str) -> None:
         facts = value.__cuda_array_interface__
@@ -170,17 +179,44 @@ class Interface(Library):
             raise ValueError(f"{name} must be writable, got a read-only array of shape {shape}")
 
 
+class Jax(Interface):
+    """JAX names no stream, and has no array interface for bfloat16. Results are Numba's."""
+
+    has_streams = False
+
+    def ordinal(self, value: Any) -> int | None:
+        return min(device.local_hardware_id for device in value.sharding.device_set)
+
+    def stream(self, value: Any) -> int:
+        return 0
+
+    def describe(self, value: Any, name: str) -> GpuArray:
+        if len(value.sharding.device_set) > 1:
+            raise ValueError(f"{name} is a JAX array on several GPUs, but a call runs on one")
+        if value.is_deleted():
+            raise TypeError(f"{name} is a JAX array that has been deleted or donated")
+        value.block_until_ready()
+        dtype, order = dtype_of(value.dtype), value.format.layout.major_to_minor
+        steps = dense_strides(tuple(value.shape[axis] for axis in order), dtype.itemsize)
+        strides = tuple(steps[order.index(axis)] for axis in range(len(order)))
+        return GpuArray(value.unsafe_buffer_pointer(), value.shape, strides, dtype, value)
+
+    def check_writable(self, value: Any, name: str) -> None:
+        raise not_writable(value, name)
+
+
 def _numba_cuda() -> Any:
     importlib.import_module("..kernels", __package__)  # which makes numba-cuda importable
     return importlib.import_module("numba.cuda")
 
 
-CUPY, TORCH, INTERFACE = CuPy(), Torch(), Interface()
+CUPY, TORCH, JAX, INTERFACE = CuPy(), Torch(), Jax(), Interface()
+_CLASSES = ("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)
 
 
 @lru_cache(PLAN_CACHE_SIZE)
 def _library_by_type(kind: type) -> Library | None:
-    for module, name, library in (("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)):
+    for module, name, library in _CLASSES:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return library
     return None
@@ -191,5 +227,7 @@ def library_of(value: Any) -> Library | None:
     kind: type = type(value)
     if library := _library_by_type(kind):
         return library if library is CUPY or value.is_cuda else None
-    on_gpu = not is_instance(value, "jax", "Array") and hasattr(value, "__cuda_array_interface__")
-    return INTERFACE if on_gpu else None
+    if is_instance(value, "jax", "Array"):  # a tracer has no sharding
+        devices = value.sharding.device_set if hasattr(value, "sharding") else ()
+        return JAX if any(device.platform == "gpu" for device in devices) else None
+    return INTERFACE if hasattr(value, "__cuda_array_interface__") else None

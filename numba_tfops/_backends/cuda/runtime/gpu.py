@@ -1,0 +1,206 @@
+"""Work on one GPU's streams: launches, transfers, waits, and the order between streams.
+
+Launches go straight to the driver. So a process whose kernels are on disk never imports the
+compiler, and a launch needs no wrapper objects and can go on any library's stream.
+"""
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._codegen import store
+
+from .. import tuning
+from ..plans.walks import Slots, Spec
+from ..tuning import BLOCK
+from . import compiler
+from .compiler import Capability
+
+_PER_THREAD_STREAM = 2  # one number, but another stream in each thread
+_MAX_SLOTS = 512  # a kernel's arguments fit in 4 KB
+_STREAMS_KEPT = 64
+
+_UPLOADS = (
+    "uploads a list or a host array. Put it on the GPU first, or for an index plan, use that once "
+    "on this stream before the capture"
+)
+_WAITS = (
+    'waits for the GPU. To avoid a check, pass bad_indices_policy="ignore" or "wrap", and data of '
+    "the target's dtype"
+)
+
+
+def checked(api: Any, name: str, *arguments: Any) -> Any:
+    """Call a function of `cuda.bindings.driver`, and give its first result, if it has any."""
+    status, *results = getattr(api, name)(*arguments)
+    if status:
+        raise RuntimeError(f"the CUDA driver's {name} failed with {status.name}")
+    return results[0] if results else None
+
+
+class _Thread(threading.local):
+    """Slots, and the table of pointers to them. The driver copies both during a launch."""
+
+    def __init__(self) -> None:
+        slots = (ctypes.c_uint64 * _MAX_SLOTS)()
+        start = ctypes.addressof(slots)
+        self._table = (ctypes.c_void_p * _MAX_SLOTS)(*range(start, start + 8 * _MAX_SLOTS, 8))
+        self.arguments = slots, ctypes.addressof(self._table)
+        self.token = object()  # unlike a thread's number, never reused while anything holds it
+
+
+_THREAD = _Thread()
+
+
+@cache
+def _packer(count: int) -> Callable[..., None]:
+    return struct.Struct(f"{count}q").pack_into
+
+
+class Gpu:
+    """One life of a GPU's primary context, which CuPy, PyTorch, JAX and Numba all use.
+
+    A reset frees every kernel, event and buffer, so whatever keeps one is keyed by this object.
+    """
+
+    def __init__(self, api: Any, ordinal: int, capability: Capability, context: Any) -> None:
+        self._api, self.ordinal, self.capability, self._context = api, ordinal, capability, context
+        self._life = int(checked(api, "cuCtxGetId", context))
+        self._kernels: dict[Spec, Any] = {}
+        self._stream = lru_cache(_STREAMS_KEPT)(api.CUstream)  # an int is wrapped at every call
+        self._cells: list[tuple[ctypes.c_int64, Any]] = []  # for `find_fault`, each with an event
+        self._turn: Any = None  # an event, at the end of the last locked call
+
+    def is_alive(self) -> bool:
+        status, life = self._api.cuCtxGetId(self._context)
+        return not status and int(life) == self._life
+
+    def _is_current(self) -> bool:
+        status, life = self._api.cuCtxGetId(None)
+        return not status and int(life) == self._life
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        """Call the driver in this GPU's context, and leave the thread's own as it was."""
+        api = self._api
+        if self._is_current():
+            return checked(api, name, *arguments)
+        if not self.is_alive():
+            raise RuntimeError(f"GPU {self.ordinal} was reset, which freed the arrays in this call")
+        checked(api, "cuCtxPushCurrent", self._context)
+        try:
+            return checked(api, name, *arguments)
+        finally:
+            checked(api, "cuCtxPopCurrent")
+
+    def _load(self, spec: Spec) -> Any:
+        with compiler.COMPILING.lock:
+            if spec not in self._kernels:
+                module = self._call("cuModuleLoadData", compiler.cubin(spec, self.capability))
+                name = compiler.entry_name(spec).encode()
+                self._kernels[spec] = self._call("cuModuleGetFunction", module, name)
+            return self._kernels[spec]
+
+    def launch(self, stream: int, spec: Spec, blocks: int, slots: Slots) -> None:
+        """More blocks than a grid's row holds go in several, which may add a few idle ones."""
+        function = self._kernels.get(spec)
+        if function is None:
+            function = self._load(spec)
+        else:
+            store.COUNTS.hits += 1
+        rows = 1
+        if blocks > tuning.GRID_WIDTH:
+            rows = -(-blocks // tuning.GRID_WIDTH)
+            blocks = -(-blocks // rows)
+        buffer, table = _THREAD.arguments
+        _packer(len(slots))(buffer, 0, *slots)
+        arguments = function, blocks, rows, 1, BLOCK, 1, 1, 0, self._stream(stream), table, 0
+        # `_call` is for a thread with another context, and to report a launch that is refused.
+        if not self._is_current() or self._api.cuLaunchKernel(*arguments)[0]:
+            self._call("cuLaunchKernel", *arguments)
+
+    def identity_of(self, stream: int) -> Hashable:
+        """Equal for two calls only if their work is in order."""
+        return _THREAD.token if stream == _PER_THREAD_STREAM else stream
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether work on `stream` goes into a CUDA graph, to run later or never."""
+        return bool(stream and self._call("cuStreamIsCapturing", self._stream(stream)))
+
+    def _refuse_capture(self, stream: int, deed: str) -> None:
+        if self.is_capturing(stream):
+            raise _not_capturable(deed)
+
+    def upload(self, stream: int, address: int, host: np.ndarray) -> None:
+        """`host` must be contiguous and pageable: the driver then reads it before it returns."""
+        self._refuse_capture(stream, _UPLOADS)
+        self._call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, stream)
+
+    def download(self, stream: int, host: np.ndarray, address: int) -> None:
+        self._refuse_capture(stream, "downloads an array. Pass a number, not an array on the GPU")
+        self._call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, stream)
+        self._call("cuStreamSynchronize", stream)
+
+    def wait_for(self, stream: int) -> None:
+        self._refuse_capture(stream, "waits for the GPU")
+        self._call("cuStreamSynchronize", stream)
+
+    def find_fault(
+        self, stream: int, run: Callable[[int], None], then: Callable[[], None] | None = None
+    ) -> int:
+        """What the kernels that `run` launches leave at the address it is given: NO_FAULT at first.
+
+        What `then` launches is not waited for, and keeps the GPU busy until the next call.
+        The cell is host memory that kernels can reach, so nothing is copied either way.
+        """
+        self._refuse_capture(stream, _WAITS)
+        try:
+            cell, event = self._cells.pop()
+        except IndexError:
+            address = self._call("cuMemHostAlloc", 8, self._api.CU_MEMHOSTALLOC_DEVICEMAP)
+            cell, event = ctypes.c_int64.from_address(int(address)), self._new_event()
+        cell.value = NO_FAULT
+        run(ctypes.addressof(cell))
+        self._call("cuEventRecord", event, self._stream(stream))
+        if then:
+            then()
+        self._call("cuEventSynchronize", event)
+        fault = cell.value
+        self._cells.append((cell, event))  # not after an exception: a kernel may yet write it
+        return fault
+
+    def _new_event(self) -> Any:
+        return self._call("cuEventCreate", int(self._api.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+    def order(self, earlier: int, later: int) -> None:
+        """Make one stream wait for what is now queued on another. The host does not wait."""
+        if self.is_capturing(earlier) != self.is_capturing(later):
+            raise _not_capturable("has an array on a stream that is not being captured")
+        event = self._new_event()
+        try:
+            self._call("cuEventRecord", event, earlier)
+            self._call("cuStreamWaitEvent", later, event, 0)
+        finally:
+            self._call("cuEventDestroy", event)
+
+    @contextmanager
+    def turn(self, stream: int) -> Iterator[None]:
+        """Order the block's work after that of the last turn. The caller holds a lock."""
+        self._refuse_capture(stream, "has use_locking=True, and so waits for other streams")
+        if self._turn is None:
+            self._turn = self._new_event()
+        self._call("cuStreamWaitEvent", stream, self._turn, 0)
+        try:
+            yield
+        finally:
+            self._call("cuEventRecord", self._turn, stream)
+
+
+def _not_capturable(deed: str) -> RuntimeError:
+    return RuntimeError(f"this call cannot be captured in a CUDA graph, because it {deed}")
