@@ -1,1 +1,1 @@
-"""The contract tests and the benchmark, on a real GPU: `python -m bench.gpu`."""
+"""The tests and the benchmark, on a real GPU: `python -m bench.gpu`."""

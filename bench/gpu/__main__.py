@@ -1,75 +1,91 @@
-"""Run the contract tests on the first GPU, then the benchmark beside CuPy and PyTorch."""
+"""Test the package on the first GPU, and time it beside CuPy and PyTorch.
+
+The most telling parts come first, each line is saved as it appears, and a part that reaches its
+share of the time limit stops there.
+"""
 
 import argparse
 import importlib
-import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
+from bench.gpu import overhead, profiling
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.tables import Benchmark
-from bench.measuring import ROOT, core_count, machine
-from numba_tfops._backends import cuda as _cuda
+from bench.gpu.testing import run_tests
+from bench.measuring import machine
+from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.runtime import driver
 
-_NO_TESTS = 5  # pytest's exit status
+# In order, each with the share of the time limit by which it must have ended.
+PARTS = {"backend": 0.25, "overhead": 0.3, "benchmark": 0.6, "kernels": 0.7, "contract": 0.97}
+FOLDERS = {"backend": "tests/backends/cuda", "contract": "tests/contract"}
 
 
-def run_tests(backend="cuda-gpu", pattern="test_*.py"):
-    """Whether they pass. Each file has a process, since compiling takes most of the time."""
-    files = [
-        path
-        for folder in ("contract", "backends/cuda")
-        for path in (ROOT / "tests" / folder).glob(pattern)
-    ]
-    options = "-q", "--tb=short", "--maxfail=5", "--backend", backend, "-k", backend
-
-    def run(path):
-        command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *options, path]
-        done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-        passed, output = done.returncode in (0, _NO_TESTS), (done.stdout + done.stderr).strip()
-        if done.returncode != _NO_TESTS:
-            print(f"{path.name}: {done.stdout.splitlines()[-1] if passed else output}", flush=True)
-        return done.returncode
-
-    with ThreadPoolExecutor(core_count()) as pool:
-        return set(pool.map(run, files)) - {_NO_TESTS} == {0}
-
-
-def _peer(kind, name):
+def _peer(kind, name, say):
     try:
         module = importlib.import_module(name)
         if module.cuda.is_available():
-            print(f"{kind.title} {module.__version__}")
+            say(f"{kind.title} {module.__version__}")
             return kind(module)
     except ImportError:
         pass
-    print(f"{kind.title} is not installed with CUDA, so its columns are empty")
+    say(f"{kind.title} is not installed with CUDA, so its columns are empty")
     return None
 
 
-def main(arguments=None):
+def _parser():
     parser = argparse.ArgumentParser(prog="python -m bench.gpu", description=__doc__)
-    parser.add_argument("--only", choices=("tests", "benchmark"), help="run one half")
-    parser.add_argument("--scale", type=float, default=1.0, help="multiplies each workload's size")
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add("--minutes", type=float, default=8, help="the time limit (default: 8)")
+    add("--output", type=Path, default=Path("gpu-results.md"), help="(default: gpu-results.md)")
+    add("--scale", type=float, default=1.0, help="multiplies each workload's size")
+    return parser
+
+
+def _run(part, benchmark, deadline, say):
+    """Whether the part's results were right."""
+    if part in FOLDERS:
+        return run_tests(FOLDERS[part], deadline, say)
+    if benchmark.home is None:
+        say("This part needs CuPy or PyTorch")
+        return False
+    report = {"overhead": overhead.report, "kernels": profiling.report}.get(part, Benchmark.report)
+    for line in report(benchmark):
+        say(line)
+        if time.monotonic() > deadline:
+            say("\nStopped at the time limit")
+            break
+    failures, benchmark.failures = benchmark.failures, []
+    for line in failures:
+        say(f"\n{line}")
+    return not any(line.startswith("numba_tfops") for line in failures)
+
+
+def main(arguments=None):
+    parser = _parser()
     options = parser.parse_args(arguments)
-    facts, start, passed = _cuda.describe(), time.monotonic(), True
+    facts, start, passed = cuda.describe(), time.monotonic(), True
     if facts["error"] or not facts["gpus"]:
         parser.exit(2, f"This needs a GPU: {facts['error'] or 'the driver lists none'}\n")
-    print(f"{facts['gpus'][0]['name']}, driver for CUDA {facts['driver']}; {machine()}")
+    with options.output.open("w", encoding="utf-8") as file:
 
-    if options.only != "benchmark":
-        passed = run_tests()
-    if options.only != "tests":
-        cupy, torch = _peer(CuPy, "cupy"), _peer(Torch, "torch")
-        if not (cupy or torch):
-            parser.exit(2, "The benchmark needs CuPy or PyTorch\n")
-        gpu = driver.load().gpu(0)
-        benchmark = Benchmark(cupy or torch, cupy, torch, lambda: gpu.wait_for(0), options.scale)
-        print(f"\n{benchmark.report()}\n")
-        passed &= not any(line.startswith("numba_tfops") for line in benchmark.failures)
-    print(f"{'Passed' if passed else 'FAILED'} in {time.monotonic() - start:.0f} s")
+        def say(line):
+            for stream in sys.stdout, file:
+                print(line, file=stream, flush=True)
+
+        say(f"{facts['gpus'][0]['name']}, driver for CUDA {facts['driver']}; {machine()}")
+        peers = _peer(CuPy, "cupy", say), _peer(Torch, "torch", say)
+        benchmark = Benchmark(*peers, partial(driver.load().gpu(0).wait_for, 0), options.scale)
+        parts = [part for part in PARTS if part in options.only]
+        for part in parts:
+            say(f"\n## {part.capitalize()}, from {time.monotonic() - start:.0f} s\n")
+            share = PARTS[part] / PARTS[parts[-1]] * max(PARTS.values())
+            passed &= _run(part, benchmark, start + 60 * options.minutes * share, say)
+        say(f"\n{'Passed' if passed else 'FAILED'} in {time.monotonic() - start:.0f} s")
     return 0 if passed else 1
 
 

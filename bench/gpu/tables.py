@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import sys
 import time
 from functools import partial
 
@@ -12,8 +11,9 @@ import numba_tfops as tfo
 from bench.checking import check, expected
 from bench.contenders import with_tfo
 from bench.data import generate
-from bench.measuring import ABSENT, markdown, ratio, show_ratio, show_size, show_time
-from bench.workloads import GROUPS
+from bench.gpu.markdown import streamed
+from bench.measuring import ABSENT, ratio, show_ratio, show_size, show_time
+from bench.workloads import GROUPS, IN_PLACE
 
 # Bytes read and written by a job that is held to a copy's bandwidth: 256 MB each way.
 TRAFFIC = 2 * 256 * 2**20
@@ -37,7 +37,7 @@ def is_streaming(work):
     return moves or (work.op == "gather_nd" and bool(work.row))
 
 
-def _ours(work, data, **options):
+def ours(work, data, **options):
     if not options:
         return with_tfo.idioms.suiting(work)[0](work, data)
     arguments = {
@@ -55,14 +55,14 @@ def _verdict(*conditions):
 
 
 class Benchmark:
-    """The package runs on the arrays of `home`, one of the peers. `wait` drains the GPU."""
+    """The package runs on the arrays of `home`, the first peer. `wait` drains the GPU."""
 
-    def __init__(self, home, cupy, torch, wait, scale=1.0, budget=0.2):
-        self.home, self.cupy, self.torch = home, cupy, torch
+    def __init__(self, cupy, torch, wait, scale=1.0, budget=0.1):
+        self.home, self.cupy, self.torch = cupy or torch, cupy, torch
         self.wait, self.scale, self.budget = wait, scale, budget
         self.failures = []
 
-    def _seconds(self, call):
+    def seconds(self, call):
         """The median over five bursts of calls queued back to back, host time included."""
 
         def burst(calls):
@@ -77,19 +77,20 @@ class Benchmark:
         return statistics.median(burst(calls) for _ in range(5))
 
     def _timer(self, work):
-        print(work.name, file=sys.stderr)
         data = generate(work)
-        wanted = expected(work, data)
+        wanted, sent = expected(work, data), {}
 
         def measure(peer, prepare=None, exact=False):
             if peer is None:
                 return None
             try:
-                call = (prepare or peer.prepare)(work, peer.send_all(data))
+                if peer not in sent or work.op in IN_PLACE:
+                    sent[peer] = peer.send_all(data)
+                call = (prepare or peer.prepare)(work, sent[peer])
                 check(work, peer.fetch(call()), wanted, ordered_sums=exact)
-                return self._seconds(call)
+                return self.seconds(call)
             except Exception as error:  # one failure must not cost the rest of a rare run
-                is_ours = getattr(prepare, "func", prepare) is _ours
+                is_ours = getattr(prepare, "func", prepare) is ours
                 who = "numba_tfops" if is_ours else peer.title
                 self.failures.append(f"{who} failed on {work.name}: {error!r}")
                 return None
@@ -99,20 +100,20 @@ class Benchmark:
     def _streaming_row(self, work):
         work = enlarged(work).scaled(self.scale)
         measure = self._timer(work)
-        ours, peers = measure(self.home, _ours, True), [measure(self.cupy), measure(self.torch)]
+        mine, peers = measure(self.home, ours, True), [measure(self.cupy), measure(self.torch)]
         source = self.home.send(np.zeros(traffic(work) // 2, np.uint8))
-        share = ratio(self._seconds(partial(self.home.clone, source)), ours)
-        verdict = _verdict((share, BANDWIDTH_TARGET), *((ratio(x, ours), 1) for x in peers))
-        unchecked = partial(_ours, bad_indices_policy="ignore")
-        times = ours, measure(self.home, unchecked, True) if work.count else None, *peers
+        share = ratio(self.seconds(partial(self.home.clone, source)), mine)
+        verdict = _verdict((share, BANDWIDTH_TARGET), *((ratio(x, mine), 1) for x in peers))
+        unchecked = partial(ours, bad_indices_policy="ignore")
+        times = mine, measure(self.home, unchecked, True) if work.count else None, *peers
         percent = ABSENT if share is None else f"{share:.0%}"
         return work.name, show_size(traffic(work)), *map(show_time, times), percent, verdict
 
     def _scatter_row(self, work):
         measure = self._timer(work.scaled(self.scale))
-        ordered = measure(self.home, _ours, True)
+        ordered = measure(self.home, ours, True)
         theirs = measure(self.torch, self.torch and self.torch.prepare_ordered)
-        unordered = measure(self.home, partial(_ours, deterministic=False))
+        unordered = measure(self.home, partial(ours, deterministic=False))
         atomics, lead = measure(self.torch), ratio(theirs, ordered)
         first = show_time(ordered), show_time(theirs), show_ratio(lead)
         second = map(show_time, (unordered, atomics, measure(self.cupy)))
@@ -121,24 +122,20 @@ class Benchmark:
 
     def _other_row(self, work):
         measure = self._timer(work.scaled(self.scale))
-        times = measure(self.home, _ours, True), measure(self.cupy), measure(self.torch)
+        times = measure(self.home, ours, True), measure(self.cupy), measure(self.torch)
         return work.name, *map(show_time, times)
 
     def report(self, workloads=GROUPS["large"]):
+        """The lines of three tables, each measured when it is asked for."""
         streaming = [work for work in workloads if is_streaming(work)]
         scatters = [work for work in workloads if work.op.startswith("scatter")]
         others = [work for work in workloads if work not in streaming + scatters]
         peers = "CuPy", "PyTorch"
         ordered = "ordered", "PyTorch, deterministic", "lead", "target"
-        tables = [
-            markdown(
-                ("Workload", "traffic", "ours", '"ignore"', *peers, "of a copy", "target"),
-                map(self._streaming_row, streaming),
-            ),
-            markdown(
-                ("Workload", *ordered, "unordered", *peers[::-1], "target"),
-                map(self._scatter_row, scatters),
-            ),
-            markdown(("Workload", "ours", *peers), map(self._other_row, others)),
-        ]
-        return "\n\n".join(tables + self.failures)
+        header = "Workload", "traffic", "ours", '"ignore"', *peers, "of a copy", "target"
+        yield from streamed(header, map(self._streaming_row, streaming))
+        yield ""
+        header = "Workload", *ordered, "unordered", *peers[::-1], "target"
+        yield from streamed(header, map(self._scatter_row, scatters))
+        yield ""
+        yield from streamed(("Workload", "ours", *peers), map(self._other_row, others))

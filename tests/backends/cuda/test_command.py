@@ -1,13 +1,17 @@
 """`python -m bench.gpu`, with NumPy and CPU PyTorch standing in for the libraries on a GPU."""
 
+import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from bench.gpu import tables
+from bench.gpu import __main__ as command
+from bench.gpu import overhead, tables
 from bench.gpu.__main__ import main
 from bench.gpu.peers import CuPy, Torch
+from bench.gpu.testing import run_tests
 from bench.workloads import GROUPS, WORKLOADS
 from numba_tfops._backends import cuda
 
@@ -29,19 +33,55 @@ def small(name):
 def benchmark_on_host(monkeypatch):
     monkeypatch.setattr(tables, "TRAFFIC", 1)
     cupy, torch = CuPy(np), Torch(pytest.importorskip("torch"), "cpu")
-    return tables.Benchmark(cupy, cupy, torch, lambda: None, budget=0)
+    return tables.Benchmark(cupy, torch, lambda: None, budget=0)
 
 
 def test_every_idiom_gives_the_right_result_and_gets_a_row(benchmark_on_host):
-    report = benchmark_on_host.report([small(name) for name in NAMES.split()])
+    report = "\n".join(benchmark_on_host.report([small(name) for name in NAMES.split()]))
     assert benchmark_on_host.failures == []
     assert all(f"| {name} " in report for name in NAMES.split())
 
 
 def test_a_wrong_result_is_reported_and_not_timed(benchmark_on_host, monkeypatch):
     monkeypatch.setattr(tables.tfo, "reverse", lambda array, axis: array.copy())
-    report = benchmark_on_host.report([small("time_reverse")])
-    assert "numba_tfops failed on time_reverse" in report and "met" not in report
+    report = "\n".join(benchmark_on_host.report([small("time_reverse")]))
+    assert benchmark_on_host.failures[0].startswith("numba_tfops failed on time_reverse")
+    assert "| met |" not in report
+
+
+def test_every_call_gets_its_overhead_on_each_peers_arrays(benchmark_on_host):
+    header, _, *rows = overhead.report(benchmark_on_host)
+    assert "on CuPy's arrays" in header and "on PyTorch's arrays" in header
+    assert [row.split(" | ")[0] for row in rows] == [f"| {name}" for name in overhead.TARGETS]
+
+
+def test_results_are_saved_as_they_come_and_stop_at_the_time_limit(machine, monkeypatch, tmp_path):
+    saved = tmp_path / "results.md"
+
+    def endless(benchmark):
+        yield "first"
+        assert saved.read_text().endswith("first\n")
+        monkeypatch.setattr(command, "time", SimpleNamespace(monotonic=lambda: 1e18))
+        yield "second"
+        yield "third"
+
+    monkeypatch.setattr(command, "_peer", lambda *_: CuPy(np))
+    monkeypatch.setattr(overhead, "report", endless)
+    assert main(["--only", "overhead", "--output", str(saved)]) == 0
+    assert "first\nsecond\n\nStopped at the time limit" in saved.read_text()
+
+
+@pytest.mark.parametrize("passes", [True, False])
+def test_a_folders_tests_decide_the_verdict(tmp_path, passes):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_addoption(parser): parser.addoption('--backend')"
+    )
+    (tmp_path / "test_it.py").write_text(
+        f"def test_chosen(): assert {passes}\ndef test_other(): 1 / 0"
+    )
+    lines = []
+    assert run_tests(tmp_path, time.monotonic() + 600, lines.append, "chosen") == passes
+    assert ("1 passed" if passes else "1 failed") in lines[-1]
 
 
 def test_streaming_jobs_are_scaled_to_256_mb_each_way():
