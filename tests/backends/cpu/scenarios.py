@@ -234,6 +234,26 @@ def stray_write():
         raise SystemExit("the stray write went unnoticed")
 
 
+def stray_subscripts():
+    """A table of words, and one of records, that are each one item too short."""
+    from numba_tfops._backends.cpu.plans import indices, scatter
+    from numba_tfops._backends.cpu.runtime import jobs
+    from numba_tfops._core.indexing import STRICT
+
+    rows, entries = np.ones(3, np.int64), np.zeros((3, 2), np.int64)
+    for job, *operands in (
+        (indices.plan_check(3, (9,), rows.dtype, STRICT), rows[:2]),
+        (scatter.plan_sort(3, (9,), rows.dtype, STRICT), entries[:2], entries.copy(), rows),
+    ):
+        try:
+            jobs.run(job, *operands)
+        except AssertionError as error:
+            assert "outside its arrays" in str(error)
+        else:
+            raise SystemExit(f"the stray access of {job.kernel.name} went unnoticed")
+    assert not entries[2].any()
+
+
 def racing_indices():
     """Run under NUMBA_TFOPS_CHECKED, which raises at any access outside the arrays."""
     import numba

@@ -95,5 +95,9 @@ def test_checked_mode_catches_a_stray_write():
     passes("stray_write", NUMBA_TFOPS_CHECKED="1")
 
 
+def test_checked_mode_notices_a_subscript_past_a_table():
+    passes("stray_subscripts", NUMBA_TFOPS_CHECKED="1")
+
+
 def test_indices_that_change_during_a_call_cause_no_stray_access():
     passes("racing_indices", NUMBA_TFOPS_CHECKED="1")
