@@ -167,7 +167,7 @@ def fold(op: str, element: str) -> Function:
         stop: int,
     ) -> int:
         totals, step, ahead, last = new_totals(), plan.update_step, plan.ahead, plan.tuples - 1
-        row_axes, piece_axes, columns = plan.row_axes, plan.piece_axes, plan.columns
+        columns, row_step = plan.columns, plan.row_axes[0].source if len(plan.row_axes) == 1 else 0
         reach = min(columns * target_size, 4 * LINE)
         before = entries[start - 1].row if start else DROPPED
         while start < stop and entries[start].row == before:
@@ -176,14 +176,15 @@ def fold(op: str, element: str) -> Function:
             row, after = entries[start].row, start + 1
             while after <= last and entries[after].row == row:
                 after += 1
-            destination = target + offset_of(row_axes, row)
-            if len(row_axes) == 1:
-                soon = entries[min(after + ahead, last)].row
-                prefetch_row(target + soon * row_axes[0].source, reach)
+            if row_step:
+                destination = target + row * row_step
+                prefetch_row(target + entries[min(after + ahead, last)].row * row_step, reach)
+            else:
+                destination = target + offset_of(plan.row_axes, row)
             for piece in range(plan.pieces):
+                place = destination + (offset_of(plan.piece_axes, piece) if piece else 0)
                 for column in range(0, columns, stretch):
-                    count = min(stretch, columns - column)
-                    to = destination + offset_of(piece_axes, piece) + column * target_size
+                    to, count = place + column * target_size, min(stretch, columns - column)
                     source = updates + (piece * columns + column) * size
                     if widens and after - start > NARROW_MEAN_UPDATES:
                         fold_long(plan, to, source, entries[start:], after - start, count)
