@@ -87,7 +87,7 @@ def _parser():
     add("--only", nargs="+", choices=WORKLOADS, default=NAMES, metavar="NAME", help="workloads")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="(default: all)")
     add("--minutes", type=float, default=8, help="the time limit (default: 8)")
-    add("--output", type=Path, default=Path("scaling-results.md"), help="(default: %(default)s)")
+    add("--output", type=Path, default=Path("build/scaling.md"), help="(default: %(default)s)")
     add("--budget", type=float, default=0.15, help="seconds per timing (default: 0.15)")
     add("--scale", type=float, default=1.0, help="multiplies each workload's size")
     return parser
@@ -101,6 +101,7 @@ def main(arguments=None):
     turns = [("tfo", count) for count in counts]
     turns += [("numpy", 1)] * ("numpy" in peers)
     turns += [(peer, count) for count in counts[::-1] for peer in peers if peer != "numpy"]
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     times, checksums = defaultdict(dict), defaultdict(set)
     for contender, count in turns:
         if time.time() > deadline:

@@ -41,7 +41,7 @@ def _parser():
     add = parser.add_argument
     add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
     add("--minutes", type=float, default=8, help="the time limit (default: 8)")
-    add("--output", type=Path, default=Path("gpu-results.md"), help="(default: gpu-results.md)")
+    add("--output", type=Path, default=Path("build/gpu.md"), help="(default: %(default)s)")
     add("--scale", type=float, default=1.0, help="multiplies each workload's size")
     return parser
 
@@ -71,6 +71,7 @@ def main(arguments=None):
     facts, start, passed = cuda.describe(), time.monotonic(), True
     if facts["error"] or not facts["gpus"]:
         parser.exit(2, f"This needs a GPU: {facts['error'] or 'the driver lists none'}\n")
+    options.output.parent.mkdir(parents=True, exist_ok=True)
     with options.output.open("w", encoding="utf-8") as file:
 
         def say(line):

@@ -150,6 +150,7 @@ class Machine:
 
     def _record(self, verb, stream, detail=None):
         self._life()
+        assert int(stream), "the bindings' stream 0 depends on the environment"
         self.log.append((verb, int(stream), detail))
         return self.stream(stream)
 

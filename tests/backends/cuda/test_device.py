@@ -9,6 +9,7 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops._backends.cuda.runtime import driver
+from tests.backends.cuda.emulator import LEGACY_STREAM
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.backends.cuda.rehearsed import kernels_of, names
 from tests.support.checks import map_arrays
@@ -51,7 +52,7 @@ def test_checking_indices_waits_once_and_downloads_nothing(machine, name):
     sample = on_gpu(name)
     machine.log.clear()
     sample.run(tfo)
-    assert (logged(machine, "wait"), logged(machine, "download")) == ([(0, None)], [])
+    assert (logged(machine, "wait"), logged(machine, "download")) == ([(LEGACY_STREAM, None)], [])
 
 
 @pytest.mark.parametrize("name", ALL)

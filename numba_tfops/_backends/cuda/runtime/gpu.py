@@ -23,6 +23,7 @@ from ..tuning import BLOCK
 from . import compiler
 from .compiler import Capability
 
+LEGACY_STREAM = 1  # the unambiguous name of stream 0
 _PER_THREAD_STREAM = 2  # one number, but another stream in each thread
 _MAX_SLOTS = 512  # a kernel's arguments fit in 4 KB
 _STREAMS_KEPT = 64
@@ -74,7 +75,10 @@ class Gpu:
         self._api, self.ordinal, self.capability, self._context = api, ordinal, capability, context
         self._life = int(checked(api, "cuCtxGetId", context))
         self._kernels: dict[Spec, Any] = {}
-        self._stream = lru_cache(_STREAMS_KEPT)(api.CUstream)  # an int is wrapped at every call
+        # The bindings would wrap an int at each call, and can be set to read 0 as another stream.
+        self._stream = lru_cache(_STREAMS_KEPT)(
+            lambda stream: api.CUstream(stream or LEGACY_STREAM)
+        )
         self._cells: list[tuple[ctypes.c_int64, Any]] = []  # for `find_fault`, each with an event
         self._turn: Any = None  # an event, at the end of the last locked call
 
@@ -140,16 +144,20 @@ class Gpu:
     def upload(self, stream: int, address: int, host: np.ndarray) -> None:
         """`host` must be contiguous and pageable: the driver then reads it before it returns."""
         self._refuse_capture(stream, _UPLOADS)
-        self._call("cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, stream)
+        self._call(
+            "cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._stream(stream)
+        )
 
     def download(self, stream: int, host: np.ndarray, address: int) -> None:
         self._refuse_capture(stream, "downloads an array. Pass a number, not an array on the GPU")
-        self._call("cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, stream)
-        self._call("cuStreamSynchronize", stream)
+        self._call(
+            "cuMemcpyDtoHAsync", host.ctypes.data, address, host.nbytes, self._stream(stream)
+        )
+        self.wait_for(stream)
 
     def wait_for(self, stream: int) -> None:
         self._refuse_capture(stream, "waits for the GPU")
-        self._call("cuStreamSynchronize", stream)
+        self._call("cuStreamSynchronize", self._stream(stream))
 
     def find_fault(
         self, stream: int, run: Callable[[int], None], then: Callable[[], None] | None = None
@@ -184,8 +192,8 @@ class Gpu:
             raise _not_capturable("has an array on a stream that is not being captured")
         event = self._new_event()
         try:
-            self._call("cuEventRecord", event, earlier)
-            self._call("cuStreamWaitEvent", later, event, 0)
+            self._call("cuEventRecord", event, self._stream(earlier))
+            self._call("cuStreamWaitEvent", self._stream(later), event, 0)
         finally:
             self._call("cuEventDestroy", event)
 
@@ -195,11 +203,11 @@ class Gpu:
         self._refuse_capture(stream, "has use_locking=True, and so waits for other streams")
         if self._turn is None:
             self._turn = self._new_event()
-        self._call("cuStreamWaitEvent", stream, self._turn, 0)
+        self._call("cuStreamWaitEvent", self._stream(stream), self._turn, 0)
         try:
             yield
         finally:
-            self._call("cuEventRecord", self._turn, stream)
+            self._call("cuEventRecord", self._turn, self._stream(stream))
 
 
 def _not_capturable(deed: str) -> RuntimeError:

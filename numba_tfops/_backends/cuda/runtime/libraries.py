@@ -17,8 +17,7 @@ from numba_tfops._core.views import dense_strides
 
 from ..array import GpuArray
 from . import driver
-
-_LEGACY_STREAM = 1  # the array interface's name for stream 0
+from .gpu import LEGACY_STREAM
 
 
 class Library(ABC):
@@ -126,7 +125,7 @@ class Interface(Library):
 
     def stream(self, value: Any) -> int:
         stream = value.__cuda_array_interface__.get("stream") or 0
-        return 0 if stream == _LEGACY_STREAM else stream
+        return 0 if stream == LEGACY_STREAM else stream
 
     def describe(self, value: Any, name: str) -> GpuArray:
         facts = value.__cuda_array_interface__
@@ -163,7 +162,7 @@ class Interface(Library):
         if handle and getattr(argument, "__cuda_ndarray__", False):
             result.stream = argument.stream
         else:
-            result.stream = self.wrap_stream(handle or _LEGACY_STREAM)
+            result.stream = self.wrap_stream(handle or LEGACY_STREAM)
             if handle:
                 result.stream.owner = argument  # a stream need only live as long as its array
 
