@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _overloads  # noqa: F401  (lets users' @njit code call the ops)
+from . import _overloads, _stored  # noqa: F401  (for users' @njit code, and their caches of it)
 from ._backends.cpu.runtime.pool import release_memory
 from ._ops.add_n import add_n
 from ._ops.gather import gather, gather_nd

@@ -4,20 +4,26 @@ Numba runs the loop's body as a function of its own, on several threads. When th
 thread skips the rest of its iterations and the caller carries on: the error is dropped, or on the
 calling thread turns into a SystemError later. So the caller lends the body a mailbox on its
 stack, the first error is posted there, and the caller raises it as soon as the loop ends.
+
+This is the one file that needs Numba's private API, and the package works without it.
 """
 
 from collections import defaultdict
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from llvmlite import ir as llvm
 from numba import prange, types
 from numba.core import callconv, cgutils, ir
 from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.dispatcher import Dispatcher
 from numba.core.errors import ConstantInferenceError
 from numba.core.ir_utils import get_definition, guard
+from numba.core.rewrites import Rewrite, register_rewrite
 from numba.extending import intrinsic
 
-from .errors import propagate
+from . import OPS
 
 _ADDRESS = cgutils.intp_t
 
@@ -62,13 +68,16 @@ def _raise_posted(typing: Any, mailbox: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         slot = builder.inttoptr(values[0], _ADDRESS.as_pointer())
         error = builder.atomic_rmw("xchg", slot, _ADDRESS(0), "seq_cst")
-        propagate(context, builder, builder.inttoptr(error, callconv.excinfo_ptr_t))
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
+            convention, record = context.call_conv, builder.inttoptr(error, callconv.excinfo_ptr_t)
+            status = convention._get_return_status(builder, callconv.RETCODE_USEREXC, record)
+            convention.return_status_propagate(builder, status)
         return context.get_dummy_value()
 
     return types.none(types.intp), emit
 
 
-def additions(function: ir.FunctionIR) -> dict[int, list[ir.Stmt]]:
+def _additions(function: ir.FunctionIR) -> dict[int, list[ir.Stmt]]:
     """The statements to put at the start of blocks of `function`, by each block's `id`."""
     blocks = function.blocks
     loops = compute_cfg_from_blocks(blocks).loops().values()
@@ -109,3 +118,60 @@ def _is_prange(function: ir.FunctionIR, header: ir.Block) -> bool:
         )
     except ConstantInferenceError:
         return False
+
+
+@register_rewrite("before-inference")
+class _KeepParallelErrors(Rewrite):
+    """Has `prange` loops raise their errors, in parallel functions that use the ops."""
+
+    def __init__(self, state: Any) -> None:
+        self._additions: dict[Any, list[Any]] = {}
+        # Every compilation in the process comes through here, some with hardly any state.
+        try:
+            parallel = state.flags.auto_parallel.enabled
+            passed = [x.dispatcher for x in state.args or () if isinstance(x, types.Dispatcher)]
+            function = state.func_ir.func_id.func
+        except (AttributeError, KeyError):
+            return
+        if parallel and _reaches_an_op([function, *passed]):
+            self._additions = _additions(state.func_ir)
+
+    def match(self, func_ir: Any, block: Any, *_: Any) -> bool:
+        self._block = block
+        return id(block) in self._additions
+
+    def apply(self) -> Any:
+        self._block.body[:0] = self._additions.pop(id(self._block))
+        return self._block
+
+
+def _reaches_an_op(pending: list[Any]) -> bool:
+    """Whether these functions name an op, themselves or through other functions."""
+    seen = set()
+    while pending:
+        function = pending.pop()
+        function = function.py_func if isinstance(function, Dispatcher) else function
+        if isinstance(function, FunctionType) and function not in seen:
+            if function in OPS:
+                return True
+            seen.add(function)
+            pending += _named_by(function)
+    return False
+
+
+def _named_by(function: FunctionType) -> list[Any]:
+    names: set[str] = set()
+    bodies = [function.__code__]
+    for body in bodies:
+        names.update(body.co_names)
+        bodies += [inner for inner in body.co_consts if isinstance(inner, CodeType)]
+    found = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not assigned yet
+            found.append(cell.cell_contents)
+    modules = set()
+    for value in found:
+        if isinstance(value, ModuleType) and value not in modules:
+            modules.add(value)
+            found += [vars(value).get(name) for name in names]
+    return found

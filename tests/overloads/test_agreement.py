@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
 from tests.overloads.compiled import agree, by_reference, compiled, plain
 from tests.support import calls, dtypes, values
 from tests.support.compare import assert_fresh, assert_same
@@ -152,6 +153,74 @@ def test_update_moves_strings_and_records(dtype):
     rnd = random.Random(4)
     ref, updates = values.array(rnd, (3,), dtype), values.array(rnd, (3,), dtype)
     agree("scatter_nd_update", ref, np.array([2, 0, 2]), updates)
+    agree("scatter_nd", np.array([2, 0, 2]), updates, 4, reduce="update")
+
+
+@pytest.mark.parametrize(("dtype", "row"), [("f4", ()), ("c8", (3,))])
+def test_a_long_mean_continues_in_double_precision(dtype, row):
+    rng, limit = np.random.default_rng(5), NARROW_MEAN_UPDATES
+    indices = rng.permutation(np.repeat(range(4), [3, limit, limit + 1, 3 * limit]))
+    updates = rng.uniform(280, 290, (len(indices), *row)) * (1 + 3j if dtype == "c8" else 1)
+    options = {"reduce": "mean", "dtype": np.dtype(dtype), "fill_value": 7, "fastmath": True}
+    result = agree("scatter_nd", indices, updates, (5, *row), oracle=by_reference, **options)
+    narrow = np.cumsum(updates[indices == 3].real, axis=0, dtype="f4")[-1] / np.float32(3 * limit)
+    assert (result[3].real != narrow).any()
+
+
+@pytest.mark.parametrize(("op", "unit"), [("min", "M8[s]"), ("max", "m8[ms]")])
+def test_times_are_ordered_and_nat_wins(op, unit):
+    indices, updates = np.array([0, 0, 1, 1, 1]), np.array([5, -2, 4, "NaT", 9], unit)
+    best = {"min": -2, "max": 5}[op]
+    ref = np.array([3, 3, 3], unit)
+    assert_same(agree(f"scatter_nd_{op}", ref, indices, updates), [best, "NaT", 3], unit)
+    assert_same(agree("scatter_nd", indices, updates, 3, reduce=op), [best, "NaT", 0], unit)
+    winners = agree("scatter_nd", indices, updates, 3, reduce=f"arg{op}")
+    assert winners.tolist() == [int(op == "min"), 3, -1]
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda view, new: compiled("scatter_nd_update", view, np.array([0]), new[0]),
+        lambda view, new: compiled("scatter_nd", np.array([0]), new, 2, reduce="update", out=view),
+        lambda view, new: compiled(
+            "gather_nd", new, np.array([[0], [9]]), out=view, bad_indices_policy="ignore"
+        ),
+    ],
+)
+def test_a_view_of_some_fields_leaves_the_others_alone(write):
+    records, new = (np.zeros(n, [("x", "f4"), ("mass", "u2"), ("z", "u1", 3)]) for n in (2, 1))
+    records["mass"], new[0] = 5, (1, 9, (2, 3, 4))
+    write(records[["x", "z"]], new[["x", "z"]])
+    assert records["x"].tolist() == [1, 0]
+    assert records["mass"].tolist() == [5, 5]
+    assert records["z"].tolist() == [[2, 3, 4], [0, 0, 0]]
+
+
+def test_a_name_is_accepted_and_ignored():
+    @numba.njit
+    def named(indices, name):
+        counts = tfo.scatter_nd(indices, 1, 2, name=name)
+        tfo.scatter_nd_add(counts, indices, 1, name="again")
+        return tfo.gather_nd(counts, (indices,), name=None)
+
+    assert named(np.array([1, 1]), "counts").tolist() == [4, 4]
+
+
+def test_an_empty_array_takes_no_time_however_long_its_other_axes():
+    indices, ref = np.zeros((2**40, 0, 1), int), np.zeros((2, 2**40, 0))
+    assert compiled("gather_nd", np.ones(2), indices, depth=1).shape == (2**40, 0)
+    assert compiled("scatter_nd_add", ref, np.array([0]), np.ones((1, 1, 1))) is ref
+
+
+def test_a_field_of_one_record_is_an_array():
+    @numba.njit
+    def bump(records):
+        return tfo.scatter_nd_add(records[0].bins, records[1].bins, 1).sum()
+
+    records = np.array([([0, 0],), ([1, 1],)], [("bins", "i4", 2)])
+    assert bump(records) == 2
+    assert records["bins"].tolist() == [[0, 2], [1, 1]]
 
 
 def test_inputs_may_be_read_only_and_results_are_fresh():

@@ -20,6 +20,8 @@ BAD_VALUES = {
     "too shallow": call("scatter_nd_add", GRID, ROWS, ONES),
     "count": call("scatter_nd_add", GRID, np.zeros((3, 2), int), ONES),
     "rank": call("scatter_nd_add", ONES, PAIR, GRID),
+    "count of positions": call("scatter_nd_add", ONES, np.arange(3), ONES),
+    "positions of rank 2": call("scatter_nd_add", ONES, GRID.astype(int), GRID),
     "position": call("scatter_nd_add", ONES, np.array([0, 2]), ONES),
     "ambiguous": call("scatter_nd_add", GRID, PAIR, 1.0),
     "per axis": call("scatter_nd_add", GRID, (PAIR, np.array([0, 9])), ONES),
@@ -32,6 +34,8 @@ BAD_VALUES = {
     "not a bool": call("scatter_nd_add", PAIR > 0, PAIR, 2),
     "zero divisor": call("scatter_nd_div", GRID.astype(int), ROWS, np.array([[2], [0]])),
     "negative size": call("scatter_nd", ROWS, 1.0, (3, -1)),
+    "negative count": call("scatter_nd", PAIR, 1.0, -1),
+    "size beyond int64": call("scatter_nd", PAIR, 1.0, np.uint64(2**63)),
     "huge shape": call("scatter_nd", ROWS, 1.0, (3, 2**62)),
     "scatter out": call("scatter_nd", ROWS, 1.0, (3, 5), out=GRID),
     "index with out": call("scatter_nd", ROWS + 1, 1.0, (3, 4), out=GRID),
@@ -72,7 +76,7 @@ def test_a_depth_that_contradicts_out_is_reported():
 
 
 def test_failed_allocation_is_a_memory_error():
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match="not enough memory"):
         compiled("scatter_nd", ROWS, 1.0, (3, 2**57))
 
 

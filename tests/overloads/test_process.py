@@ -1,14 +1,14 @@
 """What a fresh process loads, caches and allocates."""
 
-import os
-import subprocess
+import re
 import sys
 
 import numba
 import numpy as np
+import pytest
 
 import numba_tfops as tfo
-from tests.conftest import ROOT
+from tests.support.processes import ROOT, finish, start
 
 PROGRAM = """
 import sys
@@ -60,32 +60,102 @@ arrays = np.zeros(2), np.arange(2), np.ones(2), np.zeros(2)
 assert allocations(repeat, 100, *arrays) == allocations(repeat, 0, *arrays)
 assert allocations(with_temporaries, np.arange(2)) > 1
 print(sum(len(f.stats.cache_hits) for f in (histograms, repeat, with_temporaries)), "hits")
-print("numba_tfops._overloads.calls" in sys.modules)
+print("numba_tfops._overloads.compiling" in sys.modules)
 """
 
 
+def output_of(folder, program, *arguments):
+    path = folder / "program.py"
+    if not path.exists():
+        path.write_text(program)
+    variables = {"PYTHONPATH": ROOT, "NUMBA_CACHE_DIR": folder, "NUMBA_NRT_STATS": 1}
+    return finish(start(folder / "kernels", path, *arguments, **variables)).stdout.splitlines()
+
+
 def test_a_second_process_runs_cached_code_without_loading_the_compiler(tmp_path):
-    (tmp_path / "program.py").write_text(PROGRAM)
-    environment = os.environ | {
-        "PYTHONPATH": str(ROOT),
-        "NUMBA_CACHE_DIR": str(tmp_path),
-        "NUMBA_NRT_STATS": "1",
-    }
     error = "indices[1] = 2 does not index into shape (2,)"
-    for expected in ([error, "0 hits", "True"], [error, "3 hits", "False"]):
-        command = [sys.executable, tmp_path / "program.py"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.stdout.splitlines() == expected, done.stderr
+    assert output_of(tmp_path, PROGRAM) == [error, "0 hits", "True"]
+    assert output_of(tmp_path, PROGRAM) == [error, "3 hits", "False"]
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("*/*.nbc"))
+    assert set(re.findall(rb"numba_tfops(?:\.\w+)+", stored)) == {b"numba_tfops._stored"}
 
 
-def test_a_loop_of_scatters_counts_no_references():
+TWINS = """
+import sys
+
+import numba
+import numpy as np
+
+import numba_tfops as tfo
+
+
+@numba.njit(cache=True)
+def add(ref, indices):
+    return tfo.scatter_nd_add(ref, indices, 3.0)
+
+
+@numba.njit(cache=True)
+def mul(ref, indices):
+    return tfo.scatter_nd_mul(ref, indices, 3.0)
+
+
+for name in sys.argv[1:]:
+    print(globals()[name](np.full(1, 2.0), np.array([0]))[0])
+"""
+
+
+def test_functions_cached_by_different_processes_keep_their_own_code(tmp_path):
+    assert output_of(tmp_path, TWINS, "add") + output_of(tmp_path, TWINS, "mul") == ["5.0", "6.0"]
+    assert output_of(tmp_path, TWINS, "add", "mul") == ["5.0", "6.0"]
+
+
+MOVED = """
+import sys
+from unittest import mock
+
+import numba
+import numpy as np
+from numba.core import rewrites
+
+moves = {
+    "module": mock.patch.dict(sys.modules, {"numba.core.rewrites": None}),
+    "function": mock.patch.object(rewrites, "register_rewrite", side_effect=KeyError),
+}
+import numba.extending
+
+with moves[sys.argv[1]]:
+    import numba_tfops as tfo
+
+    loaded = dict(sys.modules)
+sys.modules.update(loaded, **{"numba.core.rewrites": rewrites})
+
+print("numba_tfops._overloads.parallel" in sys.modules)
+print(tfo.scatter_nd([0, 0], [1, 2], 2))
+print(numba.njit(lambda x: tfo.gather_nd(x, (1,)))(np.arange(2)))
+"""
+
+
+@pytest.mark.parametrize("moved", ["module", "function"])
+def test_the_package_works_if_numba_moves_its_private_api(tmp_path, moved):
+    assert output_of(tmp_path, MOVED, moved) == ["False", "[3 0]", "1"]
+
+
+def test_a_loop_of_calls_keeps_no_references_even_to_what_fails():
     @numba.njit
-    def loop(ref, indices, updates):
-        for step in range(len(indices)):
-            tfo.scatter_nd_add(ref, indices[step], updates[step])
+    def failures(ref, indices, updates):
+        count = 0
+        for step in range(2 * len(indices)):
+            try:
+                if step % 2:
+                    tfo.scatter_nd_add(ref, indices[step // 2], updates)
+                else:
+                    tfo.gather_nd(ref, (indices[step // 2],))
+            except Exception:
+                count += 1
+        return count
 
-    loop(np.zeros((2, 2)), np.zeros((3, 1, 1), int), np.ones((3, 1, 2)))
-    (module,) = loop.inspect_llvm().values()
-    body = module.split("\ndefine ")[1]
-    assert "@numba_tfops_" in body
-    assert "@NRT_incref" not in body.split("\n}\n")[0]
+    arrays = np.zeros(2), np.array([[0], [2], [1]]), np.ones(1)
+    failures.compile(tuple(map(numba.typeof, arrays)))
+    before = [sys.getrefcount(array) for array in arrays]
+    assert failures(*arrays) == 2
+    assert [sys.getrefcount(array) for array in arrays] == before
