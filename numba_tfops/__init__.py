@@ -1,13 +1,14 @@
 """TensorFlow's data-movement kernels, generated with Numba."""
 
 import importlib as _importlib
+import os as _os
 import typing as _typing
 
 from . import _overloads, _stored  # noqa: F401  (for users' @njit code, and their caches of it)
 from ._backends.cpu.runtime.pool import release_memory
 from ._ops.add_n import add_n
 from ._ops.gather import gather, gather_nd
-from ._ops.index_plan import IndexPlan, plan_indices
+from ._ops.indices import IndexPlan, plan_indices
 from ._ops.scatter import (
     scatter_nd_add,
     scatter_nd_div,
@@ -39,6 +40,11 @@ if _typing.TYPE_CHECKING:
     from ._warmup import cache_info, warmup
 
 __version__ = "0.1.0"
+
+if _record_file := _os.environ.get("NUMBA_TFOPS_RECORD"):
+    from ._warmup import recorder as _recorder
+
+    _recorder.install(_record_file)
 
 __all__ = [
     "IndexPlan",

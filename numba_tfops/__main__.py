@@ -78,7 +78,7 @@ def _warmup(options: argparse.Namespace) -> None:
 
 
 def _info(options: argparse.Namespace) -> None:
-    facts = info.facts()
+    facts = info.facts(__version__)
     print(json.dumps(facts, indent=2) if options.json else info.as_text(facts))
 
 

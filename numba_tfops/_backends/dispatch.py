@@ -7,25 +7,36 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._core.arrays import is_instance
+from numba_tfops._core.types import Array, Strided
 
 from .cpu.device import HOST
 from .device import Device
+from .strided import StridedDevice
 from .torch import select_torch
 
 _HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
-# The device for arrays of no known library. A warm-up sets it, for its stand-in arrays.
-FALLBACK: ContextVar[Device] = ContextVar("fallback", default=HOST)
+# The device for NumPy's arrays, and those of no known library. Whatever watches a call sets it.
+PLAIN: ContextVar[Device[Any]] = ContextVar("plain", default=HOST)
 
 
-def select(*values: Any) -> Device:
+def select(*values: Any) -> Device[Array]:
     """The device for a call's array arguments, given with the main data argument first."""
     for value in values:
         if type(value) not in _HOST_TYPES:
             return _select_foreign(values)
-    return HOST
+    return PLAIN.get()
 
 
-def _select_foreign(values: tuple[Any, ...]) -> Device:
+def select_in_memory(complaint: str, *values: Any) -> StridedDevice[Strided]:
+    """The device for arguments that must not be lazy."""
+    device: Any = select(*values)
+    if not isinstance(device, StridedDevice):
+        kinds = ", ".join(type(value).__name__ for value in values if value is not None)
+        raise TypeError(f"{complaint}, got {kinds}; compute a lazy array first")
+    return device
+
+
+def _select_foreign(values: tuple[Any, ...]) -> Device[Any]:
     # Indices may come as a tuple of arrays.
     arrays = [x for value in values for x in (value if type(value) is tuple else (value,))]
     if any(is_instance(x, "dask.array", "Array") for x in arrays):
@@ -37,7 +48,7 @@ def _select_foreign(values: tuple[Any, ...]) -> Device:
         return select_gpu(on_gpu)
     if any(is_instance(x, "torch", "Tensor") for x in arrays):
         return select_torch(arrays)
-    return FALLBACK.get()
+    return PLAIN.get()
 
 
 def _is_on_gpu(value: Any) -> bool:
@@ -50,7 +61,7 @@ def _is_on_gpu(value: Any) -> bool:
 
 
 @lru_cache(1)
-def _dask() -> Device:
+def _dask() -> Device[Any]:
     from .dask import DaskDevice
 
     return DaskDevice()

@@ -1,15 +1,16 @@
 """CPU PyTorch tensors: the host's kernels, on the tensors' own memory."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
 from numba_tfops._core.arrays import is_instance, is_python_value
-from numba_tfops._core.dtypes import element_of, native
-from numba_tfops._core.tensors import Export
-from numba_tfops._core.types import Array, ArrayLike
+from numba_tfops._core.caches import lasting_cache
+from numba_tfops._core.dtypes import NUMBERS, element_of, native
+from numba_tfops._core.tensors import Export, array_at, memory_of
+from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
 
@@ -17,7 +18,7 @@ from .cpu.device import Host
 class TensorWriter(Host):
     """Gives NumPy results, and tells autograd when it has written to a tensor."""
 
-    def deliver(self, result: Array, written: ArrayLike | None) -> ArrayLike:
+    def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
         if is_instance(written, "torch", "Tensor"):
             sys.modules["torch"].autograd.graph.increment_version(written)
         return super().deliver(result, written)
@@ -26,19 +27,19 @@ class TensorWriter(Host):
 class TensorMaker(TensorWriter):
     """Gives tensors for results."""
 
-    def share(self, view: Array, only_dense: bool) -> Array | None:
+    def share(self, view: np.ndarray, only_dense: bool) -> np.ndarray | None:
         if only_dense or min(view.strides, default=0) >= 0:
             return super().share(view, only_dense)
         raise ValueError("copy=False cannot reverse a PyTorch tensor: it has no negative strides")
 
-    def deliver(self, result: Array, written: ArrayLike | None) -> ArrayLike:
+    def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
         element = element_of(result.dtype)
         if written is not None or element is None:  # no tensor holds strings or dates
             return super().deliver(result, written)
         torch = sys.modules["torch"]
         if element == "bfloat16":
             return _as_tensor(result.view(np.int16)).view(torch.bfloat16)
-        return _as_tensor(result.astype(native(result.dtype), copy=False))
+        return _as_tensor(result if result.dtype.isnative else result.astype(native(result.dtype)))
 
 
 def _as_tensor(array: np.ndarray) -> Any:
@@ -53,6 +54,7 @@ def _as_tensor(array: np.ndarray) -> Any:
     return whole.as_strided(array.shape, [step // array.itemsize for step in array.strides], start)
 
 
+_SHARED = {np.dtype(name) for name in NUMBERS if name != "bfloat16"}  # with NumPy, as they are
 _WRITER, _MAKER = TensorWriter(), TensorMaker()
 
 
@@ -60,3 +62,66 @@ def select_torch(values: Sequence[Any]) -> Host:
     """The device for arguments that include a tensor. The first array decides the result's kind."""
     first = next(x for x in values if not is_python_value(x) and not isinstance(x, np.generic))
     return _MAKER if is_instance(first, "torch", "Tensor") else _WRITER
+
+
+def through_arrays(
+    op: Callable[..., Any], args: Any, kwargs: Any, positions: Sequence[int], names: Set[str]
+) -> Any:
+    """Call `op` with arrays that stand for its tensors, so that it can repeat; or else give None.
+
+    The arguments at `positions`, and `out`, must all be plain tensors or numbers. `names` are the
+    other parameters that take arrays. Anything else is left to the general route.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0:
+        return None
+    plain = list(args)
+    tensors: dict[int, Any] = {}  # by the identity of their stand-ins
+    try:
+        for at in positions:
+            value = args[at]
+            if type(value) is tuple or type(value) is list:
+                plain[at] = type(value)([_stand_in(torch, item, tensors) for item in value])
+            elif type(value) is not float and type(value) is not int:
+                plain[at] = _stand_in(torch, value, tensors)
+        if kwargs.get("out") is not None:
+            kwargs = {**kwargs, "out": _stand_in(torch, kwargs["out"], tensors)}
+    except (TypeError, RuntimeError, IndexError):
+        return None
+    if not tensors or not names.isdisjoint(kwargs):
+        return None
+    result = op(*plain, **kwargs)
+    if (written := tensors.get(id(result))) is not None:
+        torch.autograd.graph.increment_version(written)
+        return written
+    if type(result) is not np.ndarray:
+        return result
+    if type(result.base) is np.ndarray:  # a view, which needs its tensor
+        return None
+    return torch.from_numpy(result) if result.dtype in _SHARED else _MAKER.deliver(result)
+
+
+# Making an array takes longer than finding one. These own nothing, and one is only ever used for a
+# tensor that is at that very place.
+_stand_ins = lasting_cache()
+
+
+def _stand_in(torch: Any, tensor: Any, tensors: dict[int, Any]) -> np.ndarray:
+    if (
+        (type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter)
+        or not tensor.is_cpu
+        or (tensor.requires_grad and torch.is_grad_enabled())
+        or (tensor.is_inference() and not torch.is_inference_mode_enabled())
+        or tensor.is_conj()
+        or tensor.is_neg()
+    ):
+        raise TypeError
+    storage = tensor.untyped_storage()
+    place = storage.data_ptr(), storage.nbytes(), tensor.storage_offset()
+    key = place, tensor.shape, tensor.stride(), tensor.dtype
+    array = _stand_ins.get(key)
+    if array is None:
+        array = _stand_ins.keep(key, array_at(*memory_of(tensor, "a tensor")))
+    if tensors.setdefault(id(array), tensor) is not tensor:
+        raise TypeError
+    return array

@@ -11,8 +11,6 @@ import numpy as np
 
 from .types import Shape
 
-# Plans kept per planning function: enough for a program's working set, at about 1 KB each.
-PLAN_CACHE_SIZE = 1024
 MAX_RANK = 64  # NumPy's
 MAX_BYTES = 2**63 - 1
 

@@ -20,7 +20,6 @@ _SOURCES = {
     "m": "m",
 }
 _PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
-_LEAST = {"i": -127, "u": 0, "f": -127}
 
 
 def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
@@ -51,11 +50,8 @@ def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:
 
 def as_array_of(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     """`value` as a host array of exactly `dtype`."""
-    kinds = type(value), dtype.kind
-    if (
-        kinds in _PLAIN_SCALARS
-        and _LEAST[dtype.kind] <= value <= 127
-        and not 0 < abs(value) < 1e-30
+    if (type(value), dtype.kind) in _PLAIN_SCALARS and (
+        1e-30 < value <= 127 or not value or (-127 <= value < -1e-30 and dtype.kind != "u")
     ):
         return np.array(value, dtype)  # it fits any of them, and no float mode can flush it
     if is_python_value(value):

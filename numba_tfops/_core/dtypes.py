@@ -1,12 +1,12 @@
 """Which dtypes an op takes, and how its kernels see them."""
 
 import sys
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arguments import PLAN_CACHE_SIZE, show
+from .arguments import show
+from .caches import cached_plan
 
 
 class Element(NamedTuple):
@@ -44,7 +44,7 @@ STRING_KINDS = "SUT"
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def element_of(dtype: np.dtype) -> str | None:
     """The element of a dtype of bools or numbers, in either byte order; None for any other."""
     return dtype.name if dtype.name in NUMBERS else None
@@ -72,6 +72,28 @@ def widened(dtype: np.dtype) -> np.dtype:
     """The dtype that sums and products of `dtype` are carried in."""
     element = element_of(dtype)
     return np.dtype(accumulator_of(element)) if element else native(dtype)
+
+
+@cached_plan
+def field_runs(dtype: np.dtype) -> tuple[tuple[int, int], ...]:
+    """The (offset, size) of each run of an element's own bytes.
+
+    A record's padding is not its own: in a view of some fields, the others lie there.
+    """
+    if dtype.subdtype and dtype.base.names:
+        starts = range(0, dtype.itemsize, dtype.base.itemsize or 1)
+        parts = [(dtype.base, start) for start in starts]
+    elif dtype.fields is not None:
+        parts = [field[:2] for field in dtype.fields.values()]
+    else:
+        return ((0, dtype.itemsize),) if dtype.itemsize else ()
+    runs: list[tuple[int, int]] = []
+    for start, size in sorted((at + x, n) for part, at in parts for x, n in field_runs(part)):
+        if runs and start <= sum(runs[-1]):
+            first, length = runs.pop()
+            start, size = first, max(length, start + size - first)
+        runs.append((start, size))
+    return tuple(runs)
 
 
 def integer_range(dtype: np.dtype) -> tuple[int, int]:

@@ -1,10 +1,12 @@
 """Shape rules and index policies of scatter and gather."""
 
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .arguments import PLAN_CACHE_SIZE, axis_of, integer, show
+import numpy as np
+
+from .arguments import axis_of, integer, show
+from .caches import cached_plan
 from .types import Shape
 
 
@@ -14,8 +16,20 @@ class Policy(NamedTuple):
     mode: str  # "error", "ignore" or "wrap"
     wrap_negative: bool
 
+    def can_refuse(self, dims: Shape) -> bool:
+        return (self.mode == "error" and bool(dims)) or (self.mode == "wrap" and 0 in dims)
 
-STRICT = Policy("error", False)
+    def cells(self, component: np.ndarray, size: int) -> np.ndarray:
+        """Indices along an axis of `size` as int64, wrapped if need be. Bad ones stay outside."""
+        wide = component.astype(np.uint64 if component.dtype.kind == "u" else np.int64)
+        if self.mode == "wrap" and size:
+            wide %= size
+        cells = np.minimum(wide, size).astype(np.int64, copy=False)
+        return np.where(cells < 0, cells + size, cells) if self.wrap_negative else cells
+
+
+STRICT, IGNORE = Policy("error", False), Policy("ignore", False)
+PolicyName = Literal["error", "ignore", "wrap", "ERROR", "IGNORE", "WRAP", "default", "DEFAULT", ""]
 
 _MODES = {"error": "error", "ignore": "ignore", "wrap": "wrap", "default": "error", "": "error"}
 _POLICIES = {
@@ -92,7 +106,7 @@ def check_stated_depth(indices: Shape, depth: int) -> None:
         )
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def check_scatter(
     target: Shape, indices: Shape, updates: Shape, name: str, positions: bool = False
 ) -> None:
@@ -121,11 +135,10 @@ class GatherLayout(NamedTuple):
     batch_dims: int
     axis: int  # the first indexed axis; the same indices serve all of axes batch_dims to axis
     depth: int  # the number of indexed axes
-    tuples: bool  # whether the last axis of the indices holds the components (gather_nd)
     shape: Shape  # the result's
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def gather_nd_layout(params: Shape, indices: Shape, batch_dims: int) -> GatherLayout:
     if indices and not 0 <= batch_dims < min(len(indices), max(len(params), 1)):
         raise ValueError(
@@ -136,15 +149,19 @@ def gather_nd_layout(params: Shape, indices: Shape, batch_dims: int) -> GatherLa
     _check_batch(params, indices, batch_dims)
     depth = indices[-1]
     shape = indices[:-1] + params[batch_dims + depth :]
-    return GatherLayout(batch_dims, batch_dims, depth, True, shape)
+    return GatherLayout(batch_dims, batch_dims, depth, shape)
+
+
+def read_batch_dims(batch_dims: Any) -> int:
+    return 0 if batch_dims is None else integer(batch_dims, "batch_dims")
 
 
 def gather_layout(params: Shape, indices: Shape, axis: Any, batch_dims: Any) -> GatherLayout:
     axis = None if axis is None else integer(axis, "axis")
-    return _gather_layout(params, indices, axis, integer(batch_dims, "batch_dims"))
+    return _gather_layout(params, indices, axis, read_batch_dims(batch_dims))
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def _gather_layout(params: Shape, indices: Shape, axis: int | None, batch: int) -> GatherLayout:
     if not params:
         raise ValueError("params must have rank 1 or more, got shape ()")
@@ -159,7 +176,7 @@ def _gather_layout(params: Shape, indices: Shape, axis: int | None, batch: int) 
         raise ValueError(f"axis = {axis} must not be among the batch_dims = {batch} batch axes")
     _check_batch(params, indices, batch_dims)
     shape = params[:first] + indices[batch_dims:] + params[first + 1 :]
-    return GatherLayout(batch_dims, first, 1, False, shape)
+    return GatherLayout(batch_dims, first, 1, shape)
 
 
 def _check_batch(params: Shape, indices: Shape, batch_dims: int) -> None:

@@ -3,7 +3,8 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from .arguments import MAX_RANK, PLAN_CACHE_SIZE, integer, integers, show
+from .arguments import MAX_RANK, axes_of, integer, integers, show
+from .caches import CACHE_SIZE, cached_plan
 from .types import Shape, Subscript
 
 _PLAIN = (list, tuple)
@@ -40,7 +41,7 @@ def plan_slice(shape: Shape, begin: Any, end: Any, strides: Any, masks: tuple[An
     return _plan(shape, integers(begin, "begin"), integers(end, "end"), strides, masks)
 
 
-@lru_cache(PLAN_CACHE_SIZE, typed=True)
+@lru_cache(CACHE_SIZE, typed=True)
 def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Any) -> Slice | None:
     """The plan if all are Python integers. A cache hit then stands for checking each of them."""
     if any(type(number) is not int for number in numbers):
@@ -51,7 +52,7 @@ def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Any) -> Slice | No
     return _plan(shape, entries[:count], entries[count : 2 * count], strides, masks)
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def _plan(
     shape: Shape, begin: Shape, end: Shape, strides: Shape | None, masks: tuple[int, ...]
 ) -> Slice:
@@ -127,3 +128,9 @@ def _clamped(taken: range) -> slice:
     step = taken.step if len(taken) > 1 else 1
     stop = taken[-1] + (1 if step > 0 else -1)
     return slice(taken[0], stop if stop >= 0 else None, step)
+
+
+def reversal(axis: Any, rank: int) -> Subscript:
+    """The subscript that reverses the axes that the argument `axis` names."""
+    axes = axes_of(axis, rank)
+    return *[slice(None, None, -1 if at in axes else None) for at in range(rank)], ...

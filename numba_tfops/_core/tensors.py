@@ -85,7 +85,13 @@ def as_numpy(tensor: Any, name: str) -> np.ndarray:
         )
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
-    address, shape, strides, dtype = memory_of(tensor, name)
+    return array_at(*memory_of(tensor, name), tensor.detach())
+
+
+def array_at(
+    address: int, shape: Shape, strides: Strides, dtype: np.dtype, tensor: Any = None
+) -> np.ndarray:
+    """An array over memory that `tensor`, or else the caller, keeps alive."""
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.asarray(Export(tensor.detach(), address, shape, strides, dtype.itemsize)).view(dtype)
+    return np.asarray(Export(tensor, address, shape, strides, dtype.itemsize)).view(dtype)

@@ -1,10 +1,9 @@
 """Facts about strided views, and the simplest loop nest that walks them."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
-from .arguments import PLAN_CACHE_SIZE
+from .caches import cached_plan
 from .types import Shape, Strides
 
 
@@ -48,7 +47,7 @@ def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
     return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + itemsize
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def may_self_overlap(shape: Shape, strides: Strides, itemsize: int) -> bool:
     """False if each axis steps clear over all the finer ones, as in any slice or transpose."""
     if 0 in shape:
@@ -112,3 +111,12 @@ def copy_loops(shape: Shape, target: Strides, source: Strides, itemsize: int) ->
         axes.append(axis)
     axes.sort(key=lambda axis: -axis.target)
     return Loops(*folded(axes, itemsize), target_start, source_start)
+
+
+def unravel(position: int, shape: Shape) -> list[int]:
+    """The coordinates of a position in C order."""
+    coordinates = []
+    for size in reversed(shape):
+        position, coordinate = divmod(position, size)
+        coordinates.append(coordinate)
+    return coordinates[::-1]

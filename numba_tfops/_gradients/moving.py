@@ -3,18 +3,20 @@
 from collections.abc import Iterable
 
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.arguments import axes_of, shape_of, show
-from numba_tfops._core.slices import plan_slice
-from numba_tfops._core.types import ArrayLike, Integers, ShapeLike
-from numba_tfops._core.views import broadcasts
+from numba_tfops._backends.requests import Copy, Region
+from numba_tfops._core.slices import plan_slice, reversal
+from numba_tfops._core.types import A, ArrayLike, Integers, ShapeLike
+from numba_tfops._ops.add_n import listed, read_sum
+from numba_tfops._ops.shaping import read_broadcast
+from numba_tfops._ops.slicing import may_share
 from numba_tfops._ops.values import read_value
 
 from .algebra import Algebra
-from .upstream import read_dy, select_in_memory
+from .upstream import read_dy, select_eager
 
 
 def strided_slice_vjp(
-    dy: ArrayLike,
+    dy: A,
     input_: ArrayLike,
     begin: Integers,
     end: Integers,
@@ -26,7 +28,8 @@ def strided_slice_vjp(
     shrink_axis_mask: int = 0,
     *,
     copy: bool | None = True,
-) -> ArrayLike:
+    name: str | None = None,
+) -> A:
     """The gradient of `strided_slice` by `input_`. It is a new array, whatever `copy` is.
 
     >>> strided_slice_vjp([7.0, 8.0], [0.0, 0.0, 0.0], [0], [3], [2])
@@ -36,12 +39,14 @@ def strided_slice_vjp(
     source = device.read(input_, "input_")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     where = plan_slice(source.shape, begin, end, strides, masks)
+    may_share(copy, None)
     upstream = read_dy(device, dy, where.shape, source.dtype)
-    return device.deliver(device.embed(source.shape, where.subscript, upstream, None), None)
+    regions = (Region(upstream, where=where.subscript),)
+    return device.result(Copy(source.shape, upstream.dtype, regions, zeros=True), None)
 
 
 def tensor_strided_slice_update_vjp(
-    dy: ArrayLike,
+    dy: A,
     input: ArrayLike,
     begin: Integers,
     end: Integers,
@@ -52,40 +57,39 @@ def tensor_strided_slice_update_vjp(
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
-) -> tuple[ArrayLike, ArrayLike]:
+    *,
+    name: str | None = None,
+) -> tuple[A, A]:
     """The gradients of `tensor_strided_slice_update` by `input` and by `value`.
 
     >>> tensor_strided_slice_update_vjp([1.0, 2.0, 3.0], [0.0, 0.0, 0.0], [1], [3], None, 9.0)
     (array([1., 0., 0.]), array(5.))
     """
-    device = select_in_memory(dy, input, value)
+    device = select_eager(dy, input, value)
     source = device.read(input, "input")
     upstream = read_dy(device, dy, source.shape, source.dtype)
-    given = device.read_as(value, source.dtype, "value")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
-    subscript, shape = plan_slice(source.shape, begin, end, strides, masks)
-    read_value(device, given, shape, source.dtype)
-    algebra = Algebra(device)
-    d_input = device.replace(upstream, subscript, algebra.constant(0, upstream.dtype), None)
-    d_value = algebra.sum_to(upstream[subscript], given.shape)
-    return device.deliver(d_input, None), device.deliver(d_value, None)
+    where = plan_slice(source.shape, begin, end, strides, masks)
+    given, algebra = read_value(device, value, where, source.dtype).source, Algebra(device)
+    zeros = Region(algebra.constant(0, upstream.dtype), where=where.subscript)
+    d_input = device.run(Copy(source.shape, upstream.dtype, (Region(upstream), zeros)))
+    d_value = algebra.sum_to(upstream[where.subscript], given.shape)
+    return device.deliver(d_input), device.deliver(d_value)
 
 
-def broadcast_to_vjp(dy: ArrayLike, input: ArrayLike, shape: ShapeLike) -> ArrayLike:
+def broadcast_to_vjp(dy: A, input: ArrayLike, shape: ShapeLike, *, name: str | None = None) -> A:
     """The gradient of `broadcast_to` by `input`: `dy`, summed along the repeated axes.
 
     >>> broadcast_to_vjp([[1.0, 2.0], [10.0, 20.0]], [0.0, 0.0], [2, 2])
     array([11., 22.])
     """
-    device = select_in_memory(dy, input)
-    source, shape = device.read(input, "input"), shape_of(shape)
-    if not broadcasts(source.shape, shape):
-        raise ValueError(f"input of shape {source.shape} does not broadcast to shape {shape}")
-    upstream = read_dy(device, dy, shape, source.dtype)
-    return device.deliver(Algebra(device).sum_to(upstream, source.shape), None)
+    device = select_eager(dy, input)
+    request = read_broadcast(device, input, shape)
+    upstream = read_dy(device, dy, request.shape, request.dtype)
+    return device.deliver(Algebra(device).sum_to(upstream, request.arrays[0].shape))
 
 
-def reverse_vjp(dy: ArrayLike, tensor: ArrayLike, axis: ShapeLike) -> ArrayLike:
+def reverse_vjp(dy: A, tensor: ArrayLike, axis: ShapeLike, *, name: str | None = None) -> A:
     """The gradient of `reverse` by `tensor`: `dy`, reversed along the same axes.
 
     >>> reverse_vjp([1.0, 2.0, 3.0], [0.0, 0.0, 0.0], 0)
@@ -93,27 +97,18 @@ def reverse_vjp(dy: ArrayLike, tensor: ArrayLike, axis: ShapeLike) -> ArrayLike:
     """
     device = select(dy, tensor)
     source = device.read(tensor, "tensor")
-    axes = axes_of(axis, source.ndim)
-    upstream = read_dy(device, dy, source.shape, source.dtype)
-    steps = (slice(None, None, -1 if k in axes else 1) for k in range(source.ndim))
-    return device.deliver(device.materialise(upstream[(*steps, ...)], source.shape, None), None)
+    flips = reversal(axis, source.ndim)
+    return device.result(Copy.of(read_dy(device, dy, source.shape, source.dtype), flips), None)
 
 
-def add_n_vjp(dy: ArrayLike, inputs: Iterable[ArrayLike]) -> tuple[ArrayLike, ...]:
+def add_n_vjp(dy: A, inputs: Iterable[ArrayLike], *, name: str | None = None) -> tuple[A, ...]:
     """The gradient of `add_n` by each of `inputs`: a tuple of separate copies of `dy`.
 
     >>> add_n_vjp([1.0, 2.0], [[0.0, 0.0], [5.0, 5.0]])
     (array([1., 2.]), array([1., 2.]))
     """
-    if not isinstance(inputs, Iterable):
-        raise TypeError(f"inputs must be a sequence of arrays, got {show(inputs)}")
-    inputs = list(inputs)
-    if not inputs:
-        raise ValueError("inputs must hold at least one array, got []")
-    device = select(dy, *inputs)
-    gradients = []
-    for at, value in enumerate(inputs):
-        term = device.read(value, f"inputs[{at}]")
-        upstream = read_dy(device, dy, term.shape, term.dtype)
-        gradients.append(device.deliver(device.materialise(upstream, term.shape, None), None))
-    return tuple(gradients)
+    terms = listed(inputs)
+    device = select(dy, *terms)
+    request = read_sum(device, terms)
+    upstream = read_dy(device, dy, request.shape, request.dtype)
+    return tuple(device.result(Copy.of(upstream), None) for _ in terms)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from numba_tfops._backends.device import Scatter
-from numba_tfops._core.types import Array
+from numba_tfops._backends.requests import Indices, Scatter
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.indexing import IGNORE
+from numba_tfops._core.types import Strided
 
-from .algebra import IGNORE, INT64
 from .routes import Routes
 
 
-def other_factors(routes: Routes, factors: Array) -> Array:
+def other_factors(routes: Routes, factors: Strided) -> Strided:
     """For each of `factors`, the product of the rest that reach its cell. Dropped ones hold 1."""
     products = routes.reduced("mul", factors, fill=1)
     # Dividing a factor out is several times faster than `_by_halving`, but is right only if no
@@ -20,7 +22,7 @@ def other_factors(routes: Routes, factors: Array) -> Array:
     return _by_halving(routes, factors)
 
 
-def _by_halving(routes: Routes, factors: Array) -> Array:
+def _by_halving(routes: Routes, factors: Strided) -> Strided:
     """The same without dividing.
 
     The factors of a cell start as one group, named by the position of a member. Each round splits
@@ -32,9 +34,9 @@ def _by_halving(routes: Routes, factors: Array) -> Array:
     others = routes.filled(factors.shape, 1, factors.dtype)
     for bit in range((order.size - 1).bit_length()):
         sides = routes.constant(np.bitwise_and(order >> bit, 1), INT64)
-        indices = routes.device.stack_indices([groups, sides], routes.outer, INT64)
-        scatter = Scatter("mul", indices, factors, IGNORE, False)
-        halves = Routes(routes.device, (order.size, 2, *routes.row), scatter)
+        shape = (order.size, 2, *routes.row)
+        indices = Indices((groups, sides), "axes", routes.outer, 2, IGNORE, shape)
+        halves = Routes(routes.device, Scatter(COMBINERS["mul"], shape, indices, factors))
         opposite = halves.reduced("mul", factors, fill=1)[:, ::-1]
         routes.apply("mul", others, halves.back(opposite, 1))
         groups = halves.last(positions)

@@ -5,31 +5,30 @@ arrays: the tensor's gradient, or None, and that of the updates as if none were 
 """
 
 from collections.abc import Callable
-from math import prod
+from typing import Any
 
 import numpy as np
 
-from numba_tfops._core.dtypes import native, widened
-from numba_tfops._core.types import Array
+from numba_tfops._core.dtypes import INT64, native, widened
+from numba_tfops._core.types import Strided
 
-from .algebra import INT64
 from .products import other_factors
 from .routes import Routes
 from .upstream import fractional
 
-Gradients = tuple[Array | None, Array]
+Gradients = tuple[Any, Strided]
 
 
-def _add(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def _add(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     return None if tensor is None else routes.spread(dy, dy.shape), routes.back(dy)
 
 
-def _sub(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def _sub(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     d_tensor, d_updates = _add(routes, dy, tensor)
     return d_tensor, routes.negated(d_updates)
 
 
-def _update(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def _update(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     rows = routes.back(dy)
     positions = routes.constant(routes.positions(), INT64)
     d_updates = routes.keep(rows, routes.ties("max", positions, routes.last(positions)))
@@ -38,19 +37,17 @@ def _update(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
     return routes.onto("update", dy, routes.constant(0, dy.dtype)), d_updates
 
 
-def _mean(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
-    # The count below would find a bad index too, but would quote its own shape.
-    routes.device._check_indices(routes.shape, routes.scatter)
+def _mean(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     shares = routes.spread(dy, dy.shape)
     counts = routes.reduced("add", routes.constant(1, INT64), (1,) * len(routes.row) or None)
     return None, routes.back(routes.apply("div", shares, routes.cast(counts, dy.dtype)))
 
 
-def _extreme(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
-    op = routes.scatter.op
+def _extreme(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
+    op = routes.scatter.combiner.name
     updates = routes.updates(native(routes.scatter.updates.dtype))
     # Counted in integers, since a float32 stops counting at 2**24.
-    counter = np.dtype(np.int32) if prod(routes.outer) < np.iinfo(np.int32).max else INT64
+    counter = np.dtype(np.int32) if routes.indices.count < np.iinfo(np.int32).max else INT64
     if tensor is None:
         best = routes.reduced(op, updates)
         tensor_wins, counts = None, routes.filled(dy.shape, 0, counter)
@@ -65,7 +62,7 @@ def _extreme(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
     return d_tensor, routes.keep(routes.back(shares), update_wins)
 
 
-def _mul(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def _mul(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     d_updates = routes.back(dy)
     factors = routes.without_dropped(routes.updates(dy.dtype), 1)
     others = other_factors(routes, factors)
@@ -75,7 +72,7 @@ def _mul(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
     return routes.onto("mul", dy, factors), routes.apply("mul", d_updates, others)
 
 
-def _div(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def _div(routes: Routes, dy: Strided, tensor: Any) -> Gradients:
     rows = routes.back(dy)
     divisors = routes.without_dropped(routes.updates(dy.dtype), 1)
     quotients = routes.back(routes.onto("div", routes.cast(tensor, dy.dtype), divisors))
@@ -84,15 +81,17 @@ def _div(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
 
 
 _LINEAR = {"add": _add, "sub": _sub, "update": _update}
-_RULES: dict[str, Callable[[Routes, Array, Array | None], Gradients]] = {
+_RULES: dict[str, Callable[[Routes, Strided, Strided | None], Gradients]] = {
     **_LINEAR,
     **{"mean": _mean, "min": _extreme, "max": _extreme, "mul": _mul, "div": _div},
 }
 
 
-def differentiate(routes: Routes, dy: Array, tensor: Array | None) -> Gradients:
+def differentiate(routes: Routes, dy: Strided) -> Gradients:
     """The gradients of the tensor and of the updates, each in the shape that it was given."""
-    op, updates = routes.scatter.op, routes.scatter.updates
+    op, updates, tensor = routes.scatter.combiner.name, routes.scatter.updates, routes.scatter.base
+    if op not in _RULES:
+        raise ValueError(f"reduce={op!r} has no gradient")
     dtype = dy.dtype
     if op not in _LINEAR:
         dtype = fractional(dtype)

@@ -2,16 +2,15 @@
 
 from typing import Protocol
 
-from numba_tfops._core.arguments import shape_of
-from numba_tfops._core.combiners import COMBINERS, reduction_of
-from numba_tfops._core.dtypes import dtype_of
-from numba_tfops._core.indexing import policy_of
-from numba_tfops._core.types import ArrayLike, DTypeLike, ShapeLike
-from numba_tfops._ops.scatter_arguments import read_scatter
+from numba_tfops._core.combiners import COMBINERS, Reduction, reduction_of
+from numba_tfops._core.indexing import PolicyName, policy_of
+from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, ShapeLike
+from numba_tfops._ops.scatter import read_scatter_onto
+from numba_tfops._ops.scatter_nd import read_reduction
 
 from .routes import Routes
 from .rules import differentiate
-from .upstream import read_dy, select_in_memory
+from .upstream import read_dy, select_eager
 
 # For the docstrings: what is worth knowing of each op, and its two gradients in the example.
 _DESCRIPTIONS = {
@@ -33,76 +32,69 @@ _DOCSTRING = """The gradients of `tensor_scatter_nd_{op}` by `tensor` and by `up
 
 
 def scatter_nd_vjp(
-    dy: ArrayLike,
+    dy: A,
     indices: ArrayLike,
     updates: ArrayLike,
     shape: ShapeLike,
     *,
-    reduce: str = "add",
-    fill_value: ArrayLike | None = None,
+    reduce: Reduction = "add",
+    fill_value: Scalar | None = None,
     dtype: DTypeLike | None = None,
-    bad_indices_policy: str = "error",
+    bad_indices_policy: PolicyName = "error",
     wrap_negative: bool = False,
     deterministic: bool = True,
-) -> ArrayLike:
+    name: str | None = None,
+) -> A:
     """The gradient of `scatter_nd` by `updates`, for any `reduce` but the arg forms.
 
     >>> scatter_nd_vjp([6.0, 1.0], [0, 1, 0], [5.0, 7.0, 9.0], [2], reduce="mean")
     array([3., 1., 3.])
     """
-    combiner = reduction_of(reduce)
-    if combiner.finish == "position":
+    if reduction_of(reduce).finish == "position":
         raise ValueError(f"reduce={reduce!r} gives positions, which have no gradient")
-    op = combiner.name
-    device = select_in_memory(dy, updates, indices)
+    device = select_eager(dy, updates, indices)
     policy = policy_of(bad_indices_policy, wrap_negative)
-    shape = shape_of(shape)
-    if dtype is None:
-        values = device.read(updates, "updates")
-    else:
-        values = device.read_as(updates, dtype_of(dtype), "updates")
-    COMBINERS[op].check_defined(values.dtype, "updates")
-    scatter = read_scatter(device, op, shape, "shape", indices, values, policy, deterministic)
-    upstream = read_dy(device, dy, shape, values.dtype)
-    _, d_updates = differentiate(Routes(device, shape, scatter), upstream, None)
-    return device.deliver(d_updates, None)
+    given = indices, updates, shape, reduce, fill_value, dtype, None, policy, deterministic
+    request = read_reduction(device, *given)
+    request.combiner.check_defined(request.dtype, "updates")  # the op also joins strings
+    upstream = read_dy(device, dy, request.shape, request.dtype)
+    return device.deliver(differentiate(Routes(device, request), upstream)[1])
 
 
 class ScatterGradient(Protocol):
     def __call__(
         self,
-        dy: ArrayLike,
+        dy: A,
         tensor: ArrayLike,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
-        bad_indices_policy: str = "error",
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> tuple[ArrayLike, ArrayLike]: ...
+        name: str | None = None,
+    ) -> tuple[A, A]: ...
 
 
 def _gradient_of(op: str) -> ScatterGradient:
     def vjp(
-        dy: ArrayLike,
+        dy: A,
         tensor: ArrayLike,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
-        bad_indices_policy: str = "error",
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> tuple[ArrayLike, ArrayLike]:
-        device = select_in_memory(dy, tensor, updates, indices)
-        base = device.read(tensor, "tensor")
-        shape, dtype = base.shape, base.dtype
-        COMBINERS[op].check_defined(dtype, "tensor")
-        upstream = read_dy(device, dy, shape, dtype)
-        policy = policy_of(bad_indices_policy, wrap_negative)
-        values = device.read_as(updates, dtype, "updates")
-        scatter = read_scatter(device, op, shape, "tensor", indices, values, policy, deterministic)
-        d_tensor, d_updates = differentiate(Routes(device, shape, scatter), upstream, base)
-        return device.deliver(d_tensor, None), device.deliver(d_updates, None)
+        name: str | None = None,
+    ) -> tuple[A, A]:
+        device = select_eager(dy, tensor, updates, indices)
+        base, policy = device.read(tensor, "tensor"), policy_of(bad_indices_policy, wrap_negative)
+        given = indices, updates, policy, deterministic
+        request = read_scatter_onto(device, COMBINERS[op], base, "tensor", *given)
+        upstream = read_dy(device, dy, base.shape, base.dtype)
+        d_tensor, d_updates = differentiate(Routes(device, request), upstream)
+        return device.deliver(d_tensor), device.deliver(d_updates)
 
     remark, d_tensor, d_updates = _DESCRIPTIONS[op]
     vjp.__name__ = vjp.__qualname__ = f"tensor_scatter_nd_{op}_vjp"

@@ -3,22 +3,18 @@
 import numpy as np
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.dispatch import select_in_memory
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.dtypes import element_of, kind_of, native
-from numba_tfops._core.types import Array, ArrayLike, Shape
+from numba_tfops._core.types import ArrayLike, Shape, Strided, T
 
 
-def select_in_memory(*values: ArrayLike) -> StridedDevice:
-    device = select(*values)
-    if not isinstance(device, StridedDevice):
-        kinds = ", ".join(type(value).__name__ for value in values)
-        raise TypeError(f"this gradient needs arrays in memory, got {kinds}; compute them first")
-    return device
+def select_eager(*values: ArrayLike) -> StridedDevice[Strided]:
+    return select_in_memory("this gradient needs arrays in memory", *values)
 
 
-def read_dy(device: Device, dy: ArrayLike, shape: Shape, dtype: np.dtype) -> Array:
+def read_dy(device: Device[T], dy: ArrayLike, shape: Shape, dtype: np.dtype) -> T:
     """`dy`, for an op whose result has `shape` and `dtype`."""
     if is_python_value(dy) and kind_of(dtype) in "fc":  # a list has no dtype of its own
         array = device.read_as(dy, native(dtype), "dy")

@@ -1,36 +1,43 @@
 """Reading rows by index."""
 
+from typing import Any
+
 import numpy as np
 
-from numba_tfops._backends.cpu import shortcuts
+from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.arguments import integer
+from numba_tfops._backends.requests import Gather, Indices
+from numba_tfops._core.arguments import integer, show
 from numba_tfops._core.indexing import (
+    GatherLayout,
+    Policy,
+    PolicyName,
     check_stated_depth,
     gather_layout,
     gather_nd_layout,
     policy_of,
+    read_batch_dims,
 )
-from numba_tfops._core.types import ArrayLike
+from numba_tfops._core.types import A, ArrayLike, Scalar, T
 
-from .index_plan import IndexPlan
-from .indices import is_per_axis, read_integers, stack_per_axis
-from .recording import recorded
+from .indices import read_indices, warn_if_numpy_differs
+from .table import op
 from .values import read_fill
 
 
-@recorded
+@op(Gather)
 def gather_nd(
-    params: ArrayLike,
+    params: A,
     indices: ArrayLike,
-    batch_dims: int = 0,
+    batch_dims: int | None = 0,
     *,
     depth: int | None = None,
-    fill_value: ArrayLike | None = None,
-    out: ArrayLike | None = None,
-    bad_indices_policy: str = "error",
+    fill_value: Scalar | None = None,
+    out: A | None = None,
+    bad_indices_policy: PolicyName = "error",
     wrap_negative: bool = False,
-) -> ArrayLike:
+    name: str | None = None,
+) -> A:
     """Take the element or row of `params` at each index tuple along the last axis of `indices`.
 
     The first `batch_dims` axes of both are walked together. With `bad_indices_policy="ignore"`,
@@ -40,66 +47,80 @@ def gather_nd(
     >>> gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
     """
-    policy = policy_of(bad_indices_policy, wrap_negative)
-    plain = type(batch_dims) is int and not batch_dims and depth is fill_value is out is None
-    if plain and type(params) is type(indices) is np.ndarray:
-        quick = shortcuts.gather(params, indices, True, policy)
-        if quick is not None:
-            return quick
-    device = select(params, indices, out)
-    source = device.read(params, "params")
-    if type(indices) is IndexPlan:
-        indices, policy = indices._resolve(device, source.shape, policy)
-    elif is_per_axis(indices):
-        indices = stack_per_axis(device, indices)
-    else:
-        indices = read_integers(device, indices)
-    layout = gather_nd_layout(source.shape, indices.shape, integer(batch_dims, "batch_dims"))
-    if depth is not None:
-        check_stated_depth(indices.shape, integer(depth, "depth"))
-    fill = None if fill_value is None else read_fill(fill_value, source.dtype)
-    target = device.output(out, layout.shape, source.dtype)
-    return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
+    device, policy = select(params, indices, out), policy_of(bad_indices_policy, wrap_negative)
+    request = read_gather_nd(device, params, indices, batch_dims, depth, fill_value, policy)
+    return device.result(request, out)
 
 
-@recorded
-def gather(
+def read_gather_nd(
+    device: Device[T],
     params: ArrayLike,
     indices: ArrayLike,
-    *,
+    batch_dims: Any,
+    depth: Any,
+    fill_value: Scalar | None,
+    policy: Policy,
+) -> Gather[T]:
+    source = device.read(params, "params")
+    tuples = read_indices(device, indices, policy, source.shape, "params", "tuples")
+    layout = gather_nd_layout(source.shape, tuples.shape, read_batch_dims(batch_dims))
+    if depth is not None:
+        check_stated_depth(tuples.shape, integer(depth, "depth"))
+    if not layout.batch_dims:
+        warn_if_numpy_differs(indices, source.shape)
+    return _gather(source, tuples, layout, fill_value)
+
+
+@op(Gather)
+def gather(
+    params: A,
+    indices: ArrayLike,
+    validate_indices: bool | None = None,
     axis: int | None = None,
-    batch_dims: int = 0,
-    fill_value: ArrayLike | None = None,
-    out: ArrayLike | None = None,
-    bad_indices_policy: str = "error",
+    batch_dims: int | None = 0,
+    *,
+    fill_value: Scalar | None = None,
+    out: A | None = None,
+    bad_indices_policy: PolicyName = "error",
     wrap_negative: bool = False,
-) -> ArrayLike:
+    name: str | None = None,
+) -> A:
     """Take the slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
+
+    As in TensorFlow, `validate_indices` does nothing.
 
     >>> gather([[1, 2, 3], [4, 5, 6]], [2, 0], axis=1)
     array([[3, 1],
            [6, 4]])
     """
-    policy = policy_of(bad_indices_policy, wrap_negative)
-    plain = type(batch_dims) is int and not batch_dims and axis is fill_value is out is None
-    if plain and type(params) is type(indices) is np.ndarray:
-        quick = shortcuts.gather(params, indices, False, policy)
-        if quick is not None:
-            return quick
-    device = select(params, indices, out)
+    device, policy = select(params, indices, out), policy_of(bad_indices_policy, wrap_negative)
+    axes = validate_indices, axis, batch_dims
+    return device.result(read_gather(device, params, indices, *axes, fill_value, policy), out)
+
+
+def read_gather(
+    device: Device[T],
+    params: ArrayLike,
+    indices: ArrayLike,
+    validate_indices: Any,
+    axis: Any,
+    batch_dims: Any,
+    fill_value: Scalar | None,
+    policy: Policy,
+) -> Gather[T]:
+    if validate_indices is not None and not isinstance(validate_indices, bool | np.bool_):
+        given = show(validate_indices)
+        raise TypeError(
+            f"validate_indices must be True, False or None, got {given}; "
+            f"for an axis, write axis={given}"
+        )
     source = device.read(params, "params")
-    if is_per_axis(indices) or (type(indices) is IndexPlan and indices._per_axis):
-        if type(indices) is IndexPlan or len(indices) != 1:
-            raise TypeError(
-                "indices is a tuple of arrays, one per axis, but gather indexes a single axis; "
-                "use gather_nd"
-            )
-        indices = indices[0]
-    if type(indices) is IndexPlan:
-        indices, policy = indices._resolve(device, source.shape, policy)
-    else:
-        indices = read_integers(device, indices)
-    layout = gather_layout(source.shape, indices.shape, axis, batch_dims)
-    fill = None if fill_value is None else read_fill(fill_value, source.dtype)
-    target = device.output(out, layout.shape, source.dtype)
-    return device.deliver(device.gather(source, indices, layout, policy, fill, target), out)
+    positions = read_indices(device, indices, policy, source.shape, "params", "positions")
+    layout = gather_layout(source.shape, positions.outer, axis, batch_dims)
+    return _gather(source, positions, layout, fill_value)
+
+
+def _gather(source: T, indices: Indices[T], layout: GatherLayout, fill_value: Any) -> Gather[T]:
+    if layout.axis:  # a plan has checked them against the leading axes
+        indices.memo = None
+    return Gather(source, indices, layout, read_fill(fill_value, source.dtype))

@@ -1,18 +1,63 @@
-"""Read the `indices` argument in each of its forms."""
+"""Read the `indices` argument, in each of its forms."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from numba_tfops._backends.device import Device
-from numba_tfops._core.arguments import show
+from numba_tfops._backends.dispatch import select, select_in_memory
+from numba_tfops._backends.requests import Form, Indices, Sort
+from numba_tfops._core.arguments import check_allocatable, shape_of, show, warn
 from numba_tfops._core.arrays import as_array, is_python_value
 from numba_tfops._core.casting import python_integers
-from numba_tfops._core.dtypes import native
-from numba_tfops._core.indexing import common_shape
-from numba_tfops._core.types import Array
+from numba_tfops._core.dtypes import INT64, native
+from numba_tfops._core.indexing import (
+    STRICT,
+    Policy,
+    PolicyName,
+    check_depth,
+    common_shape,
+    policy_of,
+)
+from numba_tfops._core.types import ArrayLike, Shape, ShapeLike, T
+from numba_tfops._core.views import broadcasts
 
-_INT64 = np.dtype(np.int64)
+from .table import op
+
+# What one array of indices holds. For a scatter, it is positions if it is 1-D, and else tuples.
+Reading = Literal["tuples", "positions", "scatter"]
+
+
+def read_indices(
+    device: Device[T], indices: Any, policy: Policy, into: Shape, name: str, reading: Reading
+) -> Indices[T]:
+    """The indices of a call on a target of shape `into`, which the argument `name` gave."""
+    plan = indices if type(indices) is IndexPlan else None
+    per_axis = plan._per_axis if plan else is_per_axis(indices)
+    if per_axis and reading == "positions":
+        if plan or len(indices) != 1:
+            raise TypeError(
+                "indices is a tuple of arrays, one per axis, but gather indexes a single axis; "
+                "use gather_nd"
+            )
+        indices, per_axis = indices[0], False
+    if plan:
+        policy = plan._policy_for(into, policy)
+        array = device.read_planned(plan._indices, plan._memo)
+    elif per_axis:
+        return _read_axes(device, indices, policy, into)
+    else:
+        array = read_integers(device, indices)
+    flat = array.ndim == 1 and not per_axis
+    form: Form = (
+        "positions" if reading == "positions" or (reading == "scatter" and flat) else "tuples"
+    )
+    if form == "tuples" and not array.ndim:
+        check_depth(array.shape, into, name)
+    read = Indices.of(array, policy, into, form)
+    if plan and flat == (form == "positions"):  # as the plan read them
+        read.memo = plan._memo
+    return read
 
 
 def is_per_axis(indices: Any) -> bool:
@@ -22,39 +67,154 @@ def is_per_axis(indices: Any) -> bool:
     )
 
 
-def read_integers(device: Device, indices: Any, name: str = "indices") -> Array:
+def read_integers(device: Device[T], indices: Any, name: str = "indices") -> T:
     """An array of any integer dtype."""
-    if type(indices) is not np.ndarray and is_python_value(indices):
-        indices = _from_python(indices, name)
+    fits = type(indices) is np.ndarray or (type(indices) is int and abs(indices) < 2**63)
+    if not fits:
+        _refuse_slices(indices, name)
+        indices = _from_python(indices, name) if is_python_value(indices) else indices
     array = device.read(indices, name)
     if array.dtype.kind not in "iu":
-        raise TypeError(f"{name} must be integers, got dtype {array.dtype}")
+        hint = "; for a mask, pass np.nonzero(mask)" if array.dtype.kind == "b" else ""
+        raise TypeError(f"{name} must be integers, got dtype {array.dtype}{hint}")
     return array
 
 
-def stack_per_axis(device: Device, indices: tuple[Any, ...]) -> Array:
-    """NumPy's form as one array of index tuples."""
+def _read_axes(
+    device: Device[T], indices: tuple[Any, ...], policy: Policy, into: Shape
+) -> Indices[T]:
     names = [f"indices[{axis}]" for axis in range(len(indices))]
     arrays = [read_integers(device, *pair) for pair in zip(indices, names, strict=True)]
-    shape = common_shape([array.shape for array in arrays])
+    outer = common_shape([array.shape for array in arrays])
     dtype = native(np.result_type(*(array.dtype for array in arrays)))
     if dtype.kind == "f":  # uint64 beside a signed dtype
-        dtype = _INT64
+        dtype = INT64
     try:
         arrays = [device.read_as(x, dtype, name) for x, name in zip(arrays, names, strict=True)]
     except ValueError as error:
         raise IndexError(str(error)) from None
-    return device.stack_indices(arrays, shape, dtype)
+    return Indices(tuple(arrays), "axes", outer, len(arrays), policy, into)
 
 
 def _from_python(indices: Any, name: str) -> np.ndarray:
     array = as_array(indices, name)
     if not array.size:
-        return array.astype(_INT64)
+        return array.astype(INT64)
     exact = python_integers(indices) if array.dtype.kind in "fO" else None
     if exact is None:
         return array
     try:
-        return exact.astype(np.uint64 if exact.min() >= 0 else _INT64)
+        return exact.astype(np.uint64 if exact.min() >= 0 else INT64)
     except OverflowError:
         raise IndexError(f"{name} = {show(indices)} does not fit in 64-bit integers") from None
+
+
+def _refuse_slices(indices: Any, name: str) -> None:
+    for entry in indices if type(indices) is tuple else (indices,):
+        if type(entry) is slice or entry is ...:
+            raise TypeError(
+                f"{name} holds {entry!r}, but takes only integers. Axes after the indexed ones are "
+                "taken whole; for any other slice, pass a view of the array, or np.arange"
+            )
+
+
+def warn_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> None:
+    """A tuple of lists is read as TensorFlow reads it, but NumPy takes a list for each axis."""
+    if type(indices) is not tuple or not 0 < len(indices) <= len(into) or is_per_axis(indices):
+        return
+    axes = np.asarray(indices)
+    if axes.ndim < 2 or not axes.size or np.array_equal(axes, np.moveaxis(axes, 0, -1)):
+        return
+    pairs = zip(axes, into, strict=False)
+    in_bounds = all(-size <= int(axis.min()) and int(axis.max()) < size for axis, size in pairs)
+    if in_bounds and broadcasts(updates, axes.shape[1:] + into[len(axes) :]):
+        arrays = ", ".join(f"np.array({show(axis.tolist())})" for axis in axes)
+        warn(
+            f"indices = {show(indices)} is read as index tuples, though NumPy would read one list "
+            f"for each axis. Write {show(axes.tolist())} for index tuples, or "
+            f"({arrays}{',' * (len(axes) == 1)}) for NumPy's meaning"
+        )
+
+
+class IndexPlan:
+    """What `plan_indices` returns. Pass it wherever `indices` goes."""
+
+    # Pickles name the class by its public path, and hold only the constructor's arguments.
+    __module__ = "numba_tfops"
+
+    def __init__(
+        self,
+        indices: ArrayLike,
+        shape: ShapeLike,
+        bad_indices_policy: PolicyName = "error",
+        wrap_negative: bool = False,
+    ) -> None:
+        if isinstance(indices, IndexPlan):
+            raise TypeError(f"indices is already a plan: {indices!r}")
+        self._policy = policy_of(bad_indices_policy, wrap_negative)
+        self._shape = shape_of(shape)
+        check_allocatable(self._shape, 1)
+        device = select_in_memory("indices must be in memory to be planned", indices)
+        read = read_indices(device, indices, self._policy, self._shape, "shape", "scatter")
+        check_depth(read.shape, self._shape, "shape")
+        warn_if_numpy_differs(indices, self._shape)
+
+        arrays = [device.to_host(array) for array in read.arrays]
+        host: Any = select(*arrays)
+        self._per_axis = read.form == "axes"
+        own_shape = read.outer if read.form == "positions" else read.shape
+        self._indices = host.empty(own_shape, native(arrays[0].dtype))
+        for axis, array in enumerate(arrays):
+            host.copy(array, out=self._indices[..., axis] if self._per_axis else self._indices)
+        form: Form = "tuples" if self._per_axis else read.form
+        own = Indices.of(self._indices, self._policy, self._shape, form)
+        self._memo: dict[Any, Any] = {"sorted": host.run(Sort(own))}
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the target that the indices were checked against."""
+        return self._shape
+
+    def __repr__(self) -> str:
+        return f"<IndexPlan: indices of shape {self._indices.shape} into shape {self._shape}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IndexPlan, (self._as_given(), self._shape, *self._policy)
+
+    def _as_given(self) -> Any:
+        if self._per_axis:
+            return tuple(self._indices[..., axis] for axis in range(self._indices.shape[-1]))
+        return self._indices
+
+    def _policy_for(self, shape: Shape, policy: Policy) -> Policy:
+        """The policy to apply in a call that gives `policy`, on a target of `shape`."""
+        if shape != self._shape:
+            raise ValueError(f"indices were planned for shape {self._shape}, not {shape}")
+        if STRICT not in (policy, self._policy) and policy != self._policy:
+            raise ValueError(
+                f"indices were planned with bad_indices_policy={self._policy.mode!r} and "
+                f"wrap_negative={self._policy.wrap_negative}, but the call gives "
+                f"{policy.mode!r} and {policy.wrap_negative}"
+            )
+        return self._policy
+
+
+@op(Sort)
+def plan_indices(
+    indices: ArrayLike,
+    shape: ShapeLike,
+    *,
+    bad_indices_policy: PolicyName = "error",
+    wrap_negative: bool = False,
+) -> IndexPlan:
+    """Check `indices` against `shape` and group them by destination, once.
+
+    The plan stands for its indices in any scatter or gather whose target has that shape, with the
+    same results. It keeps its own copy of them, carries its policy, and can be pickled.
+
+    >>> from numba_tfops import scatter_nd
+    >>> plan = plan_indices([2, 0, 2], [3])
+    >>> scatter_nd(plan, [1, 10, 100], [3])
+    array([ 10,   0, 101])
+    """
+    return IndexPlan(indices, shape, bad_indices_policy, wrap_negative)

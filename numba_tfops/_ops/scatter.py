@@ -1,19 +1,23 @@
 """Applying indexed updates to an array: in place, or onto a copy. Seven ops share each form."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, Protocol
 
-import numpy as np
-
-from numba_tfops._backends.cpu import shortcuts
+from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.indexing import policy_of
-from numba_tfops._core.types import ArrayLike
+from numba_tfops._backends.requests import Scatter
+from numba_tfops._core.combiners import COMBINERS, Combiner
+from numba_tfops._core.indexing import (
+    Policy,
+    PolicyName,
+    ambiguous_indices,
+    check_scatter,
+    policy_of,
+)
+from numba_tfops._core.types import A, ArrayLike, Shape, T
 
-from .recording import recorded
-from .scatter_arguments import read_scatter
+from .indices import read_indices, warn_if_numpy_differs
+from .table import op
+from .values import locks
 
 # For the docstrings: what each op does, and what it makes of the example.
 _DESCRIPTIONS = {
@@ -38,107 +42,138 @@ _DOCSTRING = """{summary}.
 class InPlaceScatter(Protocol):
     def __call__(
         self,
-        ref: ArrayLike,
+        ref: A,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
         use_locking: bool = False,
-        bad_indices_policy: str = "error",
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> ArrayLike: ...
+        name: str | None = None,
+    ) -> A: ...
 
 
 class CopyingScatter(Protocol):
     def __call__(
         self,
-        tensor: ArrayLike,
+        tensor: A,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
-        out: ArrayLike | None = None,
-        bad_indices_policy: str = "error",
+        out: A | None = None,
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> ArrayLike: ...
+        name: str | None = None,
+    ) -> A: ...
 
 
-def _in_place(op: str) -> InPlaceScatter:
+def read_scatter(
+    device: Device[T],
+    combiner: Combiner,
+    shape: Shape,
+    name: str,
+    indices: ArrayLike,
+    updates: T,
+    policy: Policy,
+    deterministic: bool,
+) -> Scatter[T]:
+    """A scatter of `updates` into a target of `shape`, which the argument `name` gave."""
+    tuples = read_indices(device, indices, policy, shape, name, "scatter")
+    positions = tuples.form == "positions"
+    if positions and not updates.ndim and len(shape) > 1 and tuples.count:
+        raise ambiguous_indices(tuples.count, shape)
+    check_scatter(shape, tuples.shape, updates.shape, name, positions)
+    warn_if_numpy_differs(indices, shape, updates.shape)
+    return Scatter(combiner, shape, tuples, updates, deterministic=deterministic)
+
+
+def read_scatter_onto(
+    device: Device[T],
+    combiner: Combiner,
+    base: T,
+    name: str,
+    indices: ArrayLike,
+    updates: ArrayLike,
+    policy: Policy,
+    deterministic: bool,
+) -> Scatter[T]:
+    """A scatter onto `base`, the argument `name`."""
+    combiner.check_defined(base.dtype, name)
+    values = device.read_as(updates, base.dtype, "updates")
+    request = read_scatter(
+        device, combiner, base.shape, name, indices, values, policy, deterministic
+    )
+    request.base = base
+    return request
+
+
+def _in_place(combiner: Combiner) -> InPlaceScatter:
     def scatter(
-        ref: ArrayLike,
+        ref: A,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
         use_locking: bool = False,
-        bad_indices_policy: str = "error",
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> ArrayLike:
-        policy = policy_of(bad_indices_policy, wrap_negative)
-        plain = type(ref) is type(indices) is type(updates) is np.ndarray and not use_locking
-        if plain and shortcuts.scatter_in_place(op, ref, indices, updates, policy):
-            return ref
-        device = select(ref, updates, indices)
+        name: str | None = None,
+    ) -> A:
+        device, policy = select(ref, updates, indices), policy_of(bad_indices_policy, wrap_negative)
         target = device.writable(ref, "ref")
-        COMBINERS[op].check_defined(target.dtype, "ref")
         # Reading is under the lock too, since the updates may be a view of a locked array.
-        with device.locked() if use_locking else _UNLOCKED:
-            values = device.read_as(updates, target.dtype, "updates")
-            shape = target.shape
-            work = read_scatter(device, op, shape, "ref", indices, values, policy, deterministic)
-            device.scatter_in_place(target, work)
+        lock, turn = locks(device, use_locking)
+        with lock, turn:
+            given = indices, updates, policy, deterministic
+            device.run(read_scatter_onto(device, combiner, target, "ref", *given), target)
         return device.deliver(target, ref)
 
-    return _published(scatter, f"scatter_nd_{op}", op, "`ref`", "Works in place and returns `ref`.")
+    return _published(scatter, "", combiner, "`ref`", "Works in place and returns `ref`.")
 
 
-def _copying(op: str) -> CopyingScatter:
+def _copying(combiner: Combiner) -> CopyingScatter:
     def scatter(
-        tensor: ArrayLike,
+        tensor: A,
         indices: ArrayLike,
         updates: ArrayLike,
         *,
-        out: ArrayLike | None = None,
-        bad_indices_policy: str = "error",
+        out: A | None = None,
+        bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
         deterministic: bool = True,
-    ) -> ArrayLike:
+        name: str | None = None,
+    ) -> A:
         device = select(tensor, updates, indices, out)
-        source = device.read(tensor, "tensor")
-        COMBINERS[op].check_defined(source.dtype, "tensor")
-        policy = policy_of(bad_indices_policy, wrap_negative)
-        values = device.read_as(updates, source.dtype, "updates")
-        shape = source.shape
-        work = read_scatter(device, op, shape, "tensor", indices, values, policy, deterministic)
-        target = device.output(out, shape, source.dtype)
-        return device.deliver(device.scatter_onto(source, work, target), out)
+        base, policy = device.read(tensor, "tensor"), policy_of(bad_indices_policy, wrap_negative)
+        given = indices, updates, policy, deterministic
+        return device.result(read_scatter_onto(device, combiner, base, "tensor", *given), out)
 
-    return _published(scatter, f"tensor_scatter_nd_{op}", op, "`tensor`", "Returns a changed copy.")
+    return _published(scatter, "tensor_", combiner, "`tensor`", "Returns a changed copy.")
 
 
-def _published(function: Callable[..., Any], name: str, op: str, target: str, returns: str) -> Any:
-    summary, result = _DESCRIPTIONS[op]
-    function.__name__ = function.__qualname__ = name
+def _published(function: Any, prefix: str, combiner: Combiner, target: str, returns: str) -> Any:
+    name = function.__name__ = function.__qualname__ = f"{prefix}scatter_nd_{combiner.name}"
+    summary, result = _DESCRIPTIONS[combiner.name]
     function.__doc__ = _DOCSTRING.format(
         summary=summary.format(target), returns=returns, name=name, result=result
     )
-    return recorded(function)
+    return op(Scatter, combiner)(function)
 
 
-_UNLOCKED = nullcontext()
+scatter_nd_update = _in_place(COMBINERS["update"])
+scatter_nd_add = _in_place(COMBINERS["add"])
+scatter_nd_sub = _in_place(COMBINERS["sub"])
+scatter_nd_mul = _in_place(COMBINERS["mul"])
+scatter_nd_div = _in_place(COMBINERS["div"])
+scatter_nd_min = _in_place(COMBINERS["min"])
+scatter_nd_max = _in_place(COMBINERS["max"])
 
-scatter_nd_update = _in_place("update")
-scatter_nd_add = _in_place("add")
-scatter_nd_sub = _in_place("sub")
-scatter_nd_mul = _in_place("mul")
-scatter_nd_div = _in_place("div")
-scatter_nd_min = _in_place("min")
-scatter_nd_max = _in_place("max")
-
-tensor_scatter_nd_update = _copying("update")
-tensor_scatter_nd_add = _copying("add")
-tensor_scatter_nd_sub = _copying("sub")
-tensor_scatter_nd_mul = _copying("mul")
-tensor_scatter_nd_div = _copying("div")
-tensor_scatter_nd_min = _copying("min")
-tensor_scatter_nd_max = _copying("max")
+tensor_scatter_nd_update = _copying(COMBINERS["update"])
+tensor_scatter_nd_add = _copying(COMBINERS["add"])
+tensor_scatter_nd_sub = _copying(COMBINERS["sub"])
+tensor_scatter_nd_mul = _copying(COMBINERS["mul"])
+tensor_scatter_nd_div = _copying(COMBINERS["div"])
+tensor_scatter_nd_min = _copying(COMBINERS["min"])
+tensor_scatter_nd_max = _copying(COMBINERS["max"])

@@ -1,18 +1,19 @@
 """Copies between views: as they are, broadcast or reversed."""
 
+from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
-from numba_tfops._core.arguments import axes_of, check_allocatable, shape_of
-from numba_tfops._core.types import ArrayLike, ShapeLike
+from numba_tfops._backends.requests import Copy
+from numba_tfops._core.arguments import check_allocatable, shape_of
+from numba_tfops._core.slices import Slice, reversal
+from numba_tfops._core.types import ALL, A, ArrayLike, ShapeLike, T
 from numba_tfops._core.views import broadcasts
 
-from .recording import recorded
+from .table import op
 from .values import read_value
 
-_FORWARD, _BACKWARD = slice(None), slice(None, None, -1)
 
-
-@recorded
-def copy(view: ArrayLike, *, out: ArrayLike | None = None) -> ArrayLike:
+@op(Copy)
+def copy(view: A, *, out: A | None = None) -> A:
     """Copy any strided view to a C-contiguous array.
 
     >>> import numpy as np
@@ -22,13 +23,11 @@ def copy(view: ArrayLike, *, out: ArrayLike | None = None) -> ArrayLike:
            [0, 3]])
     """
     device = select(view, out)
-    source = device.read(view, "view")
-    target = device.output(out, source.shape, source.dtype)
-    return device.deliver(device.materialise(source, source.shape, target), out)
+    return device.result(Copy.of(device.read(view, "view")), out)
 
 
-@recorded
-def copyto(destination: ArrayLike, value: ArrayLike) -> ArrayLike:
+@op(Copy)
+def copyto(destination: A, value: ArrayLike) -> A:
     """Do `destination[...] = value` for any strided view, and return `destination`.
 
     >>> import numpy as np
@@ -39,12 +38,13 @@ def copyto(destination: ArrayLike, value: ArrayLike) -> ArrayLike:
     """
     device = select(destination, value)
     target = device.writable(destination, "destination")
-    device.assign(target, read_value(device, value, target.shape, target.dtype))
+    region = read_value(device, value, Slice(ALL, target.shape), target.dtype)
+    device.run(Copy(target.shape, target.dtype, (region,)), target)
     return device.deliver(target, destination)
 
 
-@recorded
-def broadcast_to(input: ArrayLike, shape: ShapeLike, *, out: ArrayLike | None = None) -> ArrayLike:
+@op(Copy)
+def broadcast_to(input: A, shape: ShapeLike, *, out: A | None = None, name: str | None = None) -> A:
     """Repeat `input` along its missing and size-1 axes, into a real array of `shape`.
 
     >>> broadcast_to([1, 2, 3], [2, 3])
@@ -52,17 +52,19 @@ def broadcast_to(input: ArrayLike, shape: ShapeLike, *, out: ArrayLike | None = 
            [1, 2, 3]])
     """
     device = select(input, out)
-    source = device.read(input, "input")
-    shape = shape_of(shape)
+    return device.result(read_broadcast(device, input, shape), out)
+
+
+def read_broadcast(device: Device[T], input: ArrayLike, shape: ShapeLike) -> Copy[T]:
+    source, shape = device.read(input, "input"), shape_of(shape)
     check_allocatable(shape, source.dtype.itemsize)
     if not broadcasts(source.shape, shape):
         raise ValueError(f"input of shape {source.shape} does not broadcast to shape {shape}")
-    target = device.output(out, shape, source.dtype)
-    return device.deliver(device.materialise(source, shape, target), out)
+    return Copy.of(source, shape=shape)
 
 
-@recorded
-def reverse(tensor: ArrayLike, axis: ShapeLike, *, out: ArrayLike | None = None) -> ArrayLike:
+@op(Copy)
+def reverse(tensor: A, axis: ShapeLike, *, out: A | None = None, name: str | None = None) -> A:
     """Reverse `tensor` along an axis, a list of axes, or the axes marked in a list of bools.
 
     >>> reverse([[1, 2, 3], [4, 5, 6]], axis=-1)
@@ -71,8 +73,4 @@ def reverse(tensor: ArrayLike, axis: ShapeLike, *, out: ArrayLike | None = None)
     """
     device = select(tensor, out)
     source = device.read(tensor, "tensor")
-    subscript = [_FORWARD] * source.ndim
-    for flipped in axes_of(axis, source.ndim):
-        subscript[flipped] = _BACKWARD
-    target = device.output(out, source.shape, source.dtype)
-    return device.deliver(device.materialise(source[(*subscript, ...)], source.shape, target), out)
+    return device.result(Copy.of(source, reversal(axis, source.ndim)), out)

@@ -1,19 +1,18 @@
 """TensorFlow's strided slice: reading it, its gradient, and writing to it."""
 
-from contextlib import nullcontext
-
 from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.requests import Copy, Region
 from numba_tfops._core.arguments import check_allocatable, shape_of, show
 from numba_tfops._core.slices import plan_slice
-from numba_tfops._core.types import ArrayLike, Integers, ShapeLike
+from numba_tfops._core.types import A, ArrayLike, Integers, ShapeLike
 
-from .recording import recorded
-from .values import read_value
+from .table import op
+from .values import locks, read_value
 
 
-@recorded
+@op(Copy)
 def strided_slice(
-    input_: ArrayLike,
+    input_: A,
     begin: Integers,
     end: Integers,
     strides: Integers | None = None,
@@ -24,8 +23,9 @@ def strided_slice(
     shrink_axis_mask: int = 0,
     *,
     copy: bool | None = True,
-    out: ArrayLike | None = None,
-) -> ArrayLike:
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
     """Take `input_[begin[0]:end[0]:strides[0], ...]`, where bit `i` of each mask modifies item `i`.
 
     `copy=False` returns a view. `copy=None` returns a view if that is contiguous, else a copy.
@@ -37,16 +37,15 @@ def strided_slice(
     source = device.read(input_, "input_")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     subscript, shape = plan_slice(source.shape, begin, end, strides, masks)
-    view = source[subscript]
-    if copy is not True and _may_share(copy, out):
-        shared = device.share(view, only_dense=copy is None)
+    if may_share(copy, out):
+        shared = device.share(source[subscript], only_dense=copy is None)
         if shared is not None:
-            return device.deliver(shared, None)
-    target = device.output(out, shape, source.dtype)
-    return device.deliver(device.materialise(view, shape, target), out)
+            return device.deliver(shared)
+    return device.result(Copy.of(source, subscript, shape), out)
 
 
-def _may_share(copy: object, out: ArrayLike | None) -> bool:
+def may_share(copy: object, out: ArrayLike | None) -> bool:
+    """Read the argument `copy`."""
     if copy is None:
         return out is None
     if getattr(copy, "ndim", 0) or copy not in (True, False):
@@ -56,21 +55,22 @@ def _may_share(copy: object, out: ArrayLike | None) -> bool:
     return not copy
 
 
-@recorded
+@op(Copy)
 def strided_slice_grad(
     shape: ShapeLike,
     begin: Integers,
     end: Integers,
     strides: Integers | None,
-    dy: ArrayLike,
+    dy: A,
     begin_mask: int = 0,
     end_mask: int = 0,
     ellipsis_mask: int = 0,
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
     *,
-    out: ArrayLike | None = None,
-) -> ArrayLike:
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
     """Make zeros of `shape`, with `dy` in the slice. `dy` has the slice's exact shape.
 
     >>> strided_slice_grad([5], [0], [5], [2], [7, 8, 9])
@@ -84,13 +84,13 @@ def strided_slice_grad(
     where = plan_slice(shape, begin, end, strides, masks)
     if value.shape != where.shape:
         raise ValueError(f"dy must have the slice's shape {where.shape}, got {value.shape}")
-    target = device.output(out, shape, value.dtype)
-    return device.deliver(device.embed(shape, where.subscript, value, target), out)
+    regions = (Region(value, where=where.subscript),)
+    return device.result(Copy(shape, value.dtype, regions, zeros=True), out)
 
 
-@recorded
+@op(Copy)
 def strided_slice_assign(
-    ref: ArrayLike,
+    ref: A,
     begin: Integers,
     end: Integers,
     strides: Integers | None,
@@ -102,7 +102,8 @@ def strided_slice_assign(
     shrink_axis_mask: int = 0,
     *,
     use_locking: bool = False,
-) -> ArrayLike:
+    name: str | None = None,
+) -> A:
     """Broadcast `value` over the slice of `ref`, in place, and return `ref`.
 
     >>> import numpy as np
@@ -113,14 +114,16 @@ def strided_slice_assign(
     target = device.writable(ref, "ref")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     where = plan_slice(target.shape, begin, end, strides, masks)
-    with device.locked() if use_locking else nullcontext():
-        device.assign(target[where.subscript], read_value(device, value, where.shape, target.dtype))
+    lock, turn = locks(device, use_locking)
+    with lock, turn:
+        region = read_value(device, value, where, target.dtype)
+        device.run(Copy(target.shape, target.dtype, (region,)), target)
     return device.deliver(target, ref)
 
 
-@recorded
+@op(Copy)
 def tensor_strided_slice_update(
-    input: ArrayLike,
+    input: A,
     begin: Integers,
     end: Integers,
     strides: Integers | None,
@@ -131,8 +134,9 @@ def tensor_strided_slice_update(
     new_axis_mask: int = 0,
     shrink_axis_mask: int = 0,
     *,
-    out: ArrayLike | None = None,
-) -> ArrayLike:
+    out: A | None = None,
+    name: str | None = None,
+) -> A:
     """Copy `input`, with `value` broadcast over the slice.
 
     >>> tensor_strided_slice_update([1, 2, 3, 4], [2], [4], None, [0, -1])
@@ -142,6 +146,5 @@ def tensor_strided_slice_update(
     source = device.read(input, "input")
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
     where = plan_slice(source.shape, begin, end, strides, masks)
-    update = read_value(device, value, where.shape, source.dtype)
-    target = device.output(out, source.shape, source.dtype)
-    return device.deliver(device.replace(source, where.subscript, update, target), out)
+    regions = Region(source), read_value(device, value, where, source.dtype)
+    return device.result(Copy(source.shape, source.dtype, regions), out)

@@ -14,19 +14,10 @@ from typing import Any
 from numba import TypingError, types
 from numba.extending import overload
 
-from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._ops import scatter
 from numba_tfops._ops.gather import gather_nd
 from numba_tfops._ops.scatter_nd import scatter_nd
 
-# Numba would otherwise take some of these from the user's function.
-OPTIONS = {"fastmath": False, "error_model": "numpy", "forceinline": False, "_nrt": True}
-_IN_PLACE = {
-    getattr(scatter, f"scatter_nd_{name}"): combiner
-    for name, combiner in COMBINERS.items()
-    if hasattr(scatter, f"scatter_nd_{name}")
-}
-OPS: tuple[Any, ...] = (scatter_nd, gather_nd, *_IN_PLACE)
+from .offered import IN_PLACE, OPS, OPTIONS
 
 
 def _register(op: Callable[..., Any]) -> None:
@@ -37,7 +28,7 @@ def _register(op: Callable[..., Any]) -> None:
         from . import compiling, gathering, reading, reducing, scattering
 
         others = {scatter_nd: reducing.scatter_nd, gather_nd: gathering.gather_nd}
-        build = others.get(op) or partial(scattering.in_place, _IN_PLACE[op])
+        build = others.get(op) or partial(scattering.in_place, IN_PLACE[op])
         declared = inspect.signature(op)
         kwargs.pop("name", None)  # it is ignored, whatever its type
         try:

@@ -10,7 +10,7 @@ from numba.extending import intrinsic, register_jitable
 
 from numba_tfops import _stored
 
-from . import OPTIONS
+from .offered import OPTIONS
 
 Function = Callable[..., Any]
 Emit = Callable[[Any, Any, Sequence[Any]], Any]  # from a context, a builder and the arguments

@@ -23,7 +23,7 @@ from numba.core.ir_utils import get_definition, guard
 from numba.core.rewrites import Rewrite, register_rewrite
 from numba.extending import intrinsic
 
-from . import OPS
+from .offered import OPS
 
 _ADDRESS = cgutils.intp_t
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.dispatch import select_in_memory
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import integer, shape_of, show
 from numba_tfops._core.dtypes import dtype_of
-from numba_tfops._core.types import ArrayLike, DTypeLike, Shape
+from numba_tfops._core.types import ArrayLike, DTypeLike, Shape, Strided
 from numba_tfops._ops.indices import read_integers
 
 MAX_SIZE = 2**63 - 1  # the most that `len` can return
@@ -16,12 +16,9 @@ MAX_SIZE = 2**63 - 1  # the most that `len` can return
 PartialShape = tuple[int | None, ...]
 
 
-def device_of(name: str, *values: ArrayLike) -> StridedDevice:
+def device_of(name: str, *values: ArrayLike) -> StridedDevice[Strided]:
     """The device for `values`, of which the last is the argument `name`."""
-    device = select(*values)
-    if not isinstance(device, StridedDevice):
-        raise TypeError(f"{name} must be in memory, got a lazy {type(values[-1]).__name__}")
-    return device
+    return select_in_memory(f"{name} must be in memory", *values)
 
 
 def read_dtype(value: DTypeLike) -> np.dtype:

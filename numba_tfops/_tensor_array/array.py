@@ -122,10 +122,10 @@ class TensorArray:
                 result = state.store.take(device, index, self._clear_after_read)
             else:
                 check_allocatable(state.element, state.dtype.itemsize)
-                result = device.full(state.element, state.dtype, None, 0)
+                result = device.empty(state.element, state.dtype, zeros=True)
             if self._clear_after_read:
                 state.cleared.add(index)
-        return device.deliver(result, None)
+        return device.deliver(result)
 
     def stack(self, name: str | None = None) -> ArrayLike:
         """All the elements, along a new first axis."""
@@ -155,7 +155,7 @@ class TensorArray:
             element = state.element if state.size else shape
             check_allocatable((state.size, *(element or ())), state.dtype.itemsize)
             device = state.device()
-            return device.deliver(state.store.concat(device, state.size, element), None)
+            return device.deliver(state.store.concat(device, state.size, element))
 
     def unstack(self, value: ArrayLike, name: str | None = None) -> Self:
         """Write `value[i]` to the slot `i`, for each row of `value`."""

@@ -9,7 +9,7 @@ import numpy as np
 from numba_tfops._backends.cpu.device import Host
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import check_allocatable, show
-from numba_tfops._core.types import Array, ArrayLike, Shape
+from numba_tfops._core.types import ArrayLike, Shape, Strided
 
 from .arguments import MAX_SIZE, PartialShape, device_of, fits
 from .stores import Loose, Store, new_store
@@ -38,10 +38,10 @@ class State:
         """The shape of every element, if that is known, else None."""
         return None if self.pattern is None or None in self.pattern else self.pattern
 
-    def device(self) -> StridedDevice:
+    def device(self) -> StridedDevice[Strided]:
         return device_of("the array", self.sample)
 
-    def accept(self, value: ArrayLike) -> tuple[StridedDevice, Array]:
+    def accept(self, value: ArrayLike) -> tuple[StridedDevice[Strided], Strided]:
         """`value` as this array's dtype, on its device."""
         device = device_of("value", self.sample, value)
         if self.sample is not None and isinstance(self.device(), Host) != isinstance(device, Host):
@@ -68,14 +68,14 @@ class State:
 
     def record(
         self,
-        device: StridedDevice,
+        device: StridedDevice[Strided],
         store: Store,
         pattern: PartialShape | None,
         indices: Collection[int],
     ) -> None:
         """Note that `store` has taken elements at `indices`."""
         if self.sample is None:
-            self.sample = device.deliver(device.empty((1,), np.dtype(np.uint8)), None)
+            self.sample = device.deliver(device.empty((1,), np.dtype(np.uint8)))
         self.store, self.pattern = store, pattern
         self.size = max(self.size, max(indices, default=-1) + 1)
         self.cleared.difference_update(indices)
@@ -122,7 +122,7 @@ class State:
         shape = (rows, *self.joined_shape(indices, op))
         check_allocatable(shape, self.dtype.itemsize)
         device = self.device()
-        return device.deliver(self.store.stack(device, shape, places, indices), None)
+        return device.deliver(self.store.stack(device, shape, places, indices))
 
     def _check_range(self, indices: Sequence[int], limit: int, name: str, may_grow: bool) -> None:
         for position, index in enumerate(indices):

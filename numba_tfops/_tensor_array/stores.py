@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.requests import Gather, Indices, Scatter
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import MAX_RANK
-from numba_tfops._core.indexing import STRICT, Policy, gather_layout, gather_nd_layout
-from numba_tfops._core.types import Array, Shape
+from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.indexing import IGNORE, STRICT, gather_layout, gather_nd_layout
+from numba_tfops._core.types import Shape, Strided
 
 # Copying an element of this many bytes outweighs the call, so packing it would save nothing.
 PACKED_ELEMENT_BYTES = 1 << 16
 # A declared size up to this many bytes is reserved at the first write, which saves regrowing.
 RESERVED_BYTES = 1 << 24
-_IGNORE = Policy("ignore", False)
 
 
 class Store(ABC):
@@ -33,18 +33,22 @@ class Store(ABC):
         self.slots: dict[int, Any] = {}
 
     @abstractmethod
-    def put(self, device: StridedDevice, index: int, value: Array) -> None: ...
+    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None: ...
 
     @abstractmethod
-    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
+    def put_rows(
+        self, device: StridedDevice[Strided], indices: Sequence[int], value: Strided
+    ) -> None:
         """Put `value[i]` at `indices[i]`, in order."""
 
     @abstractmethod
-    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
+    def put_pieces(
+        self, device: StridedDevice[Strided], lengths: Sequence[int], value: Strided
+    ) -> None:
         """Put consecutive ranges of `value` at 0, 1, and so on."""
 
     @abstractmethod
-    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+    def take(self, device: StridedDevice[Strided], index: int, remove: bool) -> Strided:
         """An element, in memory that the store will not touch again."""
 
     @abstractmethod
@@ -52,12 +56,16 @@ class Store(ABC):
 
     @abstractmethod
     def stack(
-        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
-    ) -> Array:
+        self,
+        device: StridedDevice[Strided],
+        shape: Shape,
+        places: Sequence[int],
+        indices: Sequence[int],
+    ) -> Strided:
         """An array of `shape` whose row `places[i]` is the element at `indices[i]`."""
 
     @abstractmethod
-    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+    def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
         """The first `size` elements, end to end. `element` is their shape, if they all have one."""
 
 
@@ -80,12 +88,12 @@ class Packed(Store):
     def __init__(self, dtype: np.dtype, element: Shape, size: int) -> None:
         super().__init__(dtype)
         self.element = element
-        self.buffer: Array = None
+        self.buffer: Any = None
         self.capacity = 0
         self.free: list[int] = []  # with the rows in `slots`, these make up the buffer's first rows
         self.reserved = size if size * prod(element) * dtype.itemsize <= RESERVED_BYTES else 0
 
-    def put(self, device: StridedDevice, index: int, value: Array) -> None:
+    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
         slots = self.slots
         row, reuses = slots.get(index), False
         if row is None:
@@ -95,12 +103,14 @@ class Packed(Store):
         if device is HOST:  # one call less, which is much of a small write
             self.buffer[row] = value
         else:
-            device.copy(self.buffer[row, ...], value)
+            device.copy(value, out=self.buffer[row, ...])
         slots[index] = row
         if reuses:
             del self.free[-1]
 
-    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
+    def put_rows(
+        self, device: StridedDevice[Strided], indices: Sequence[int], value: Strided
+    ) -> None:
         if not indices:
             return
         fresh = [index for index in dict.fromkeys(indices) if index not in self.slots]
@@ -111,22 +121,24 @@ class Packed(Store):
         if added.stop > self.capacity:
             self._grow(device, added.stop)
         rows = np.array([claimed[i] if i in claimed else self.slots[i] for i in indices], np.int64)
-        scatter = Scatter("update", device.read(rows[:, None], "indices"), value, STRICT, False)
-        device.scatter_in_place(self.buffer, scatter)
+        places = Indices.of(device.read(rows, "indices"), STRICT, self.buffer.shape, "positions")
+        device.run(Scatter(UPDATE, self.buffer.shape, places, value, self.buffer), self.buffer)
         self.slots |= claimed
         del self.free[still_free:]
 
-    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
+    def put_pieces(
+        self, device: StridedDevice[Strided], lengths: Sequence[int], value: Strided
+    ) -> None:
         shape = (len(lengths), *self.element)
         if isinstance(value, np.ndarray):
-            rows = value.reshape(shape)
+            rows: Strided = value.reshape(shape)
         else:  # a GPU's array cannot be reshaped
             rows = _gathered(device, value, np.arange(value.shape[0]).reshape(shape[:2]))
         self.put_rows(device, range(len(lengths)), rows)
 
-    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+    def take(self, device: StridedDevice[Strided], index: int, remove: bool) -> Strided:
         row = self.buffer[self.slots[index], ...]
-        result = row.copy() if type(row) is np.ndarray else device.materialise(row, row.shape, None)
+        result = row.copy() if type(row) is np.ndarray else device.copy(row)
         if remove:
             self.free += [self.slots[index]]
             del self.slots[index]
@@ -136,63 +148,75 @@ class Packed(Store):
         return self.element
 
     def stack(
-        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
-    ) -> Array:
+        self,
+        device: StridedDevice[Strided],
+        shape: Shape,
+        places: Sequence[int],
+        indices: Sequence[int],
+    ) -> Strided:
         if not indices:
-            return device.full(shape, self.dtype, None, 0)
+            return device.empty(shape, self.dtype, zeros=True)
         rows = np.full(shape[0], -1, np.int64)
         rows[places] = list(map(self.slots.__getitem__, indices))
         return _gathered(device, self.buffer, rows)
 
-    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+    def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
         written = list(self.slots)
         stacked = self.stack(device, (size, *self.element), written, written)
         if isinstance(stacked, np.ndarray):
             return stacked.reshape(size * self.element[0], *self.element[1:])
         pairs = device.read(np.indices(stacked.shape[:2]).reshape(2, -1).T, "indices")
         layout = gather_nd_layout(stacked.shape, pairs.shape, 0)
-        return device.gather(stacked, pairs, layout, STRICT, None, None)
+        return device.run(Gather(stacked, Indices.of(pairs, STRICT, stacked.shape), layout))
 
-    def _grow(self, device: StridedDevice, rows: int) -> None:
+    def _grow(self, device: StridedDevice[Strided], rows: int) -> None:
         capacity = max(rows, 2 * self.capacity, self.reserved)
         buffer = device.empty((capacity, *self.element), self.dtype)
         if self.capacity:
-            device.copy(buffer[: self.capacity], self.buffer)
+            device.copy(self.buffer, out=buffer[: self.capacity])
         self.buffer, self.capacity = buffer, capacity
 
 
 class Loose(Store):
     """An array for each element, which a clearing read hands over without a copy."""
 
-    def put(self, device: StridedDevice, index: int, value: Array) -> None:
-        self.slots[index] = device.materialise(value, value.shape, None)
+    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
+        self.slots[index] = device.copy(value)
 
-    def put_rows(self, device: StridedDevice, indices: Sequence[int], value: Array) -> None:
-        block = device.materialise(value, value.shape, None)
+    def put_rows(
+        self, device: StridedDevice[Strided], indices: Sequence[int], value: Strided
+    ) -> None:
+        block = device.copy(value)
         self.slots.update({index: block[row, ...] for row, index in enumerate(indices)})
 
-    def put_pieces(self, device: StridedDevice, lengths: Sequence[int], value: Array) -> None:
-        block = device.materialise(value, value.shape, None)
+    def put_pieces(
+        self, device: StridedDevice[Strided], lengths: Sequence[int], value: Strided
+    ) -> None:
+        block = device.copy(value)
         bounds = pairwise(accumulate(lengths, initial=0))
         self.slots.update({index: block[start:stop] for index, (start, stop) in enumerate(bounds)})
 
-    def take(self, device: StridedDevice, index: int, remove: bool) -> Array:
+    def take(self, device: StridedDevice[Strided], index: int, remove: bool) -> Strided:
         if remove:
             return self.slots.pop(index)
-        return device.materialise(self.slots[index], self.shape_at(index), None)
+        return device.copy(self.slots[index])
 
     def shape_at(self, index: int) -> Shape:
         return self.slots[index].shape
 
     def stack(
-        self, device: StridedDevice, shape: Shape, places: Sequence[int], indices: Sequence[int]
-    ) -> Array:
-        result = self._blank(device, shape, len(indices) < shape[0])
+        self,
+        device: StridedDevice[Strided],
+        shape: Shape,
+        places: Sequence[int],
+        indices: Sequence[int],
+    ) -> Strided:
+        result = device.empty(shape, self.dtype, zeros=len(indices) < shape[0])
         for place, index in zip(places, indices, strict=True):
-            device.copy(result[place, ...], self.slots[index])
+            device.copy(self.slots[index], out=result[place, ...])
         return result
 
-    def concat(self, device: StridedDevice, size: int, element: Shape | None) -> Array:
+    def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
         starts: Sequence[int]
         if element is None:  # then every slot has been written
             starts = list(accumulate((self.shape_at(i)[0] for i in range(size)), initial=0))
@@ -201,18 +225,16 @@ class Loose(Store):
             starts = range(0, (size + 1) * element[0], element[0])
         else:
             return device.empty(element, self.dtype)
-        result = self._blank(device, (starts[size], *element[1:]), len(self.slots) < size)
+        result = device.empty(
+            (starts[size], *element[1:]), self.dtype, zeros=len(self.slots) < size
+        )
         for index, value in self.slots.items():
-            device.copy(result[starts[index] : starts[index + 1]], value)
+            device.copy(value, out=result[starts[index] : starts[index + 1]])
         return result
 
-    def _blank(self, device: StridedDevice, shape: Shape, zeros: bool) -> Array:
-        if zeros:
-            return device.full(shape, self.dtype, None, len(self.slots))
-        return device.empty(shape, self.dtype)
 
-
-def _gathered(device: StridedDevice, source: Array, rows: np.ndarray) -> Array:
+def _gathered(device: StridedDevice[Strided], source: Strided, rows: np.ndarray) -> Strided:
     """The `rows` of `source`, with zeros for -1."""
     layout = gather_layout(source.shape, rows.shape, 0, 0)
-    return device.gather(source, device.read(rows, "indices"), layout, _IGNORE, None, None)
+    places = Indices.of(device.read(rows, "indices"), IGNORE, source.shape, "positions")
+    return device.run(Gather(source, places, layout))

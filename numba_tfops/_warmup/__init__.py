@@ -1,8 +1,8 @@
-"""Compiling ahead of time. Only this file is loaded with the package.
+"""Compiling ahead of time.
 
 Calls come from `default_calls`, or from a file that `recorder` wrote in the format of `records`.
-`rehearsal` replays them on `phantoms` to learn their kernels, and `runner` has `worker` processes
-do that and compile what is missing.
+`rehearsal` prepares them again, with no data, to learn their kernels, and `runner` has `worker`
+processes do that and compile what is missing.
 """
 
 import os
@@ -69,4 +69,5 @@ def warmup(
 
     chosen = selection.select(ops, dtypes, depths, ranks, device, all, from_file)
     display = visible_progress() if progress else Progress()
-    return runner.run(chosen, selection.job_count(jobs), dry_run, display)
+    needed, missing = runner.run(chosen, selection.job_count(jobs), dry_run, display)
+    return WarmupResult(needed, needed - missing, 0 if dry_run else missing)

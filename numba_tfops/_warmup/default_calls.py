@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
+from numba_tfops._backends.requests import Copy, Gather, Scatter, Sort, Sum
 from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides
+from numba_tfops._ops.table import OPS
 
-from .records import COPIES, SCATTERS, Call, named_dtype
+from .records import Call, named_dtype
 from .selection import Filters
 
 Arguments = dict[str, Any]
@@ -28,38 +30,39 @@ _POLICIES: tuple[Arguments, ...] = (
     {"bad_indices_policy": "ignore"},
     {"bad_indices_policy": "wrap"},
 )
-_REDUCTIONS = tuple(name for name, combiner in COMBINERS.items() if combiner.identity)
-_WHOLE: Arguments = {"begin": [], "end": [], "strides": None}
 # A TensorArray needs what these do.
 _TENSOR_ARRAY = ("copyto", "gather", "scatter_nd_update")
 
 
 def default_calls(filters: Filters) -> Iterator[Call]:
     ops = (part for op in filters.ops for part in (_TENSOR_ARRAY if op == "TensorArray" else [op]))
-    for op in dict.fromkeys(ops):
-        for arguments in _arguments(op, filters):
+    # Every op that copies needs the same kernels.
+    for op in dict.fromkeys("copyto" if OPS[op].family is Copy else op for op in ops):
+        for arguments in _FAMILIES[OPS[op].family](op, filters):
             yield Call(op, arguments, filters.device)
+            if op == "copyto":  # and zeros around the same copy
+                spec = {"begin": [], "end": [], "strides": None, "dy": arguments["value"]}
+                yield Call(
+                    "strided_slice_grad", {**spec, "shape": spec["dy"]["shape"]}, filters.device
+                )
 
 
-def _arguments(op: str, filters: Filters) -> Iterator[Arguments]:
-    if op in COPIES:
-        for dtype in filters.moved:
-            for view in _views(dtype, max(filters.ranks)):
-                yield _copying(op, view, _array(dtype, view["shape"]))
-            for view in _padded_rows(dtype, max(filters.ranks)):
-                yield _copying(op, _array(dtype, view["shape"]), view)
-    elif op == "add_n":
-        for dtype, (size, _), terms in product(filters.dtypes, _SIZES, (1, 2, 20)):
-            yield {"inputs": [_array(dtype, (size,))] * terms}
-    elif op == "plan_indices":
-        for case in _index_cases(filters):
-            yield case.plan()
-    elif op.startswith("gather"):
-        yield from _gathers(op, filters)
-    else:
-        for combiner in _REDUCTIONS if op == "scatter_nd" else SCATTERS:
-            if op == "scatter_nd" or op.endswith(f"_{combiner}"):
-                yield from _scatters(op, combiner, filters)
+def _copies(op: str, filters: Filters) -> Iterator[Arguments]:
+    for dtype in filters.moved:
+        for view in _views(dtype, max(filters.ranks)):
+            yield {"destination": _array(dtype, view["shape"]), "value": view}
+        for view in _padded_rows(dtype, max(filters.ranks)):
+            yield {"destination": view, "value": _array(dtype, view["shape"])}
+            yield {"destination": view, "value": _array(dtype, ())}
+
+
+def _sums(op: str, filters: Filters) -> Iterator[Arguments]:
+    for dtype, (size, _), terms in product(filters.dtypes, _SIZES, (1, 2, 20)):
+        yield {"inputs": [_array(dtype, (size,))] * terms}
+
+
+def _plans(op: str, filters: Filters) -> Iterator[Arguments]:
+    return (case.plan() for case in _index_cases(filters))
 
 
 def _array(dtype: str, shape: Shape, steps: Strides | None = None) -> Arguments:
@@ -100,21 +103,6 @@ def _padded_rows(dtype: str, rank: int) -> Iterator[Arguments]:
         yield _array(dtype, (1 << 12,), (2,))
     if rank > 1:
         yield from (_array(dtype, (1 << 12, width), (width + 1, 1)) for width in _widths(dtype))
-
-
-def _copying(op: str, view: Arguments, target: Arguments) -> Arguments:
-    """A call of `op` that copies all of `view` to `target`."""
-    others: dict[str, Arguments] = {
-        "strided_slice": {"out": target, **_WHOLE},
-        "strided_slice_grad": {"shape": view["shape"], "out": target, **_WHOLE},
-        "strided_slice_assign": {"ref": target, **_WHOLE},
-        "tensor_strided_slice_update": {"input": view, "out": target, **_WHOLE},
-        "copy": {"out": target},
-        "copyto": {"destination": target},
-        "broadcast_to": {"shape": view["shape"], "out": target},
-        "reverse": {"axis": [], "out": target},
-    }
-    return {COPIES[op]: view, **others[op]}
 
 
 class _Case(NamedTuple):
@@ -178,7 +166,13 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
             yield {**arguments, "out": _array(dtype, case.updates), "fill_value": {}}
 
 
-def _scatters(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
+def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
+    for combiner in COMBINERS.values():
+        if combiner is OPS[op].combiner or (OPS[op].combiner is None and combiner.identity):
+            yield from _combining(op, combiner.name, filters)
+
+
+def _combining(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
     dtypes = filters.moved if combiner == "update" else filters.dtypes
     for dtype, case in _cases(filters, tuple(name for name in dtypes if _takes(combiner, name))):
         arguments = {"indices": case.indices, "updates": _array(dtype, case.updates), **case.policy}
@@ -202,3 +196,6 @@ def _takes(combiner: str, dtype: str) -> bool:
     except TypeError:
         return False
     return True
+
+
+_FAMILIES = {Copy: _copies, Gather: _gathers, Scatter: _scatters, Sum: _sums, Sort: _plans}

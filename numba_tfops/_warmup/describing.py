@@ -9,17 +9,18 @@ import numpy as np
 
 from numba_tfops._backends.dispatch import select
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.arrays import is_instance, is_python_value
+from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.combiners import reduction_of
 from numba_tfops._core.dtypes import dtype_of, kind_of
-from numba_tfops._core.types import Array
+from numba_tfops._core.types import Strided
+from numba_tfops._core.view import View
 from numba_tfops._core.views import dense_strides, extent
-from numba_tfops._ops.index_plan import IndexPlan
-from numba_tfops._ops.indices import is_per_axis, read_integers
+from numba_tfops._ops.indices import IndexPlan, is_per_axis, read_integers
+from numba_tfops._ops.table import OPS
 
 from .equivalents import Planned, policy_options
-from .records import ARRAYS, Call, dtype_name
+from .records import Call, dtype_name
 
 ALIGNMENT = 16  # of the widest access of a GPU kernel, which is chosen by its arrays' addresses
 _TARGETS = ("ref", "tensor", "input", "destination")
@@ -39,7 +40,8 @@ class _Placed(NamedTuple):
 
 def describe(op: str, arguments: dict[str, Any]) -> Call | None:
     """The record of a call that has succeeded; None if it ran no kernel itself."""
-    describer = _Describer(arguments)
+    arguments = {name: value for name, value in arguments.items() if name != "name"}
+    describer = _Describer(arguments, OPS[op].arrays)
     try:
         described = {name: describer.argument(name, value) for name, value in arguments.items()}
     except _Lazy:
@@ -53,27 +55,27 @@ def describe(op: str, arguments: dict[str, Any]) -> Call | None:
 
 
 class _Describer:
-    def __init__(self, arguments: dict[str, Any]) -> None:
-        self.arguments = arguments
+    def __init__(self, arguments: dict[str, Any], arrays: frozenset[str]) -> None:
+        self.arguments, self.arrays = arguments, arrays
         self.placed: list[_Placed] = []
-        self.alive: list[Array] = []  # a freed temporary would seem to overlap the next
+        self.alive: list[Strided] = []  # a freed temporary would seem to overlap the next
 
     def argument(self, name: str, value: Any) -> Any:
         if value is None:
             return None
         if name in ("updates", "value") and is_python_value(value):
             return self.layout(self.typed(value))
-        if name in ARRAYS:
-            return self.layout(_read(value))
-        if name == "inputs":
-            return [self.layout(_read(each)) for each in value]
         if name == "indices":
             return self.indices(value)
+        if name == "inputs":
+            return [self.layout(_read(each)) for each in value]
+        if name in self.arrays:
+            return self.layout(_read(value))
         if name == "dtype":
             return dtype_name(dtype_of(value))
         return _fill(value) if name == "fill_value" else _option(value)
 
-    def typed(self, value: Any) -> Array:
+    def typed(self, value: Any) -> Strided:
         """A list or scalar, which takes the target's dtype."""
         given = {name: x for name, x in self.arguments.items() if x is not None}
         positions = reduction_of(given.get("reduce", "add")).finish == "position"
@@ -87,18 +89,17 @@ class _Describer:
 
     def indices(self, value: Any) -> Any:
         if isinstance(value, IndexPlan):
-            array: Any = value._indices
-            if value._per_axis:
-                array = tuple(array[..., axis] for axis in range(array.shape[-1]))
-            value = Planned(array, value.shape, value._policy)
+            value = Planned(value._as_given(), value.shape, value._policy)
         if isinstance(value, Planned):
             plan = {"indices": self.indices(value.indices), "shape": list(value.shape)}
             return {"plan": plan | policy_options(value.policy)}
         if is_per_axis(value):
             return [self.indices(entry) for entry in value]
-        return self.layout(value if _is_read(value) else read_integers(_device(value), value))
+        return self.layout(
+            value if isinstance(value, View) else read_integers(_device(value), value)
+        )
 
-    def layout(self, array: Array) -> dict[str, Any]:
+    def layout(self, array: Any) -> dict[str, Any]:
         shape, strides, itemsize = array.shape, array.strides, array.dtype.itemsize
         layout = {"dtype": dtype_name(array.dtype), "shape": list(shape)}
         if array.size and not array.dtype.hasobject:
@@ -112,19 +113,15 @@ class _Describer:
         return layout
 
 
-def _device(value: Any) -> StridedDevice:
+def _device(value: Any) -> StridedDevice[Any]:
     device = select(value)
     if not isinstance(device, StridedDevice):
         raise _Lazy
     return device
 
 
-def _read(value: Any) -> Array:
-    return value if _is_read(value) else _device(value).read(value, "an argument")
-
-
-def _is_read(value: Any) -> bool:
-    return is_instance(value, "numba_tfops._backends.cuda.array", "GpuArray")
+def _read(value: Any) -> Strided:
+    return value if isinstance(value, View) else _device(value).read(value, "an argument")
 
 
 def _note_addresses(arrays: list[_Placed]) -> None:

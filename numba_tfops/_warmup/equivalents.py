@@ -1,25 +1,27 @@
-"""For each device method, the public call that needs the same kernels.
+"""For a request that no op made, the public calls that need the same kernels.
 
-Recordings outlive releases, so they hold public calls only. Each function takes its method's
-arguments, and returns an op's name and arguments.
+Recordings outlive releases, so they hold public calls only.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.device import Scatter
-from numba_tfops._core.indexing import GatherLayout, Policy
+from numba_tfops._backends.requests import Copy, Gather, Indices, Scatter
+from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.indexing import Policy
 from numba_tfops._core.slices import Masks
-from numba_tfops._core.types import Array, Shape, Subscript
+from numba_tfops._core.types import Shape, Strided, Subscript
+from numba_tfops._core.view import View
 
-Equivalent = tuple[str, dict[str, Any]]
+Equivalent = tuple[str, dict[str, Any]]  # an op's name and arguments
 
 
 class Planned(NamedTuple):
-    """Stands for the index plan that a scatter came from."""
+    """Stands for an index plan."""
 
-    indices: Array
+    indices: Any
     shape: Shape
     policy: Policy
 
@@ -28,87 +30,72 @@ def policy_options(policy: Policy) -> dict[str, Any]:
     return {"bad_indices_policy": policy.mode, "wrap_negative": policy.wrap_negative}
 
 
-def _copy(target: Array, source: Array) -> Equivalent:
-    return "copyto", {"destination": target, "value": source}
+def equivalents(request: object, out: Strided | None, result: Strided) -> Iterator[Equivalent]:
+    match request:
+        case Copy(regions=()) if request.zeros:
+            yield "copyto", {"destination": result, "value": np.zeros((), result.dtype)}
+        case Copy():
+            for source, taken, where in request.regions:
+                value, spec = source[taken], _slice_arguments(where)
+                if request.zeros:
+                    yield "strided_slice_grad", {"shape": result.shape, "dy": value, **spec}
+                else:
+                    yield "strided_slice_assign", {"ref": result, "value": value, **spec}
+        case Gather():
+            yield _gather(request, out)
+        case Scatter():
+            yield _scatter(request, out)
 
 
-def _fill(target: Array, value: np.ndarray | None) -> Equivalent:
-    return _copy(target, np.zeros((), target.dtype))
-
-
-def _embed(shape: Shape, where: Subscript, value: Array, out: Array | None) -> Equivalent:
+def _slice_arguments(where: Subscript) -> dict[str, Any]:
     masks = dict.fromkeys(Masks._fields, 0)
     begin, end, strides = [0] * len(where), [0] * len(where), [1] * len(where)
     for entry, item in enumerate(where):
         if item is ... or item is None:
             masks["new_axis_mask" if item is None else "ellipsis_mask"] |= 1 << entry
         elif isinstance(item, slice):
-            begin[entry], end[entry], strides[entry] = item.start, item.stop or 0, item.step
+            begin[entry], end[entry], strides[entry] = (
+                item.start or 0,
+                item.stop or 0,
+                item.step or 1,
+            )
             masks["end_mask"] |= (item.stop is None) << entry
         else:
             begin[entry] = item
             masks["shrink_axis_mask"] |= 1 << entry
-    spec = {"begin": begin, "end": end, "strides": strides, **masks}
-    return "strided_slice_grad", {"shape": shape, "dy": value, "out": out, **spec}
+    return {"begin": begin, "end": end, "strides": strides, **masks}
 
 
-def _find_bad_index(indices: Array, dims: Shape, policy: Policy) -> Equivalent:
-    tuples = indices[..., None] if len(dims) == 1 else indices[None]
-    return "plan_indices", {"indices": tuples, "shape": dims or (1,), **policy_options(policy)}
+def _tuples(indices: Indices[Any]) -> Any:
+    """As `gather_nd` takes them."""
+    if not indices.depth:
+        return np.empty(indices.shape, INT64)
+    if indices.form == "tuples":
+        return indices.arrays[0]
+    return tuple(
+        x.broadcast(indices.outer) if isinstance(x, View) else np.broadcast_to(x, indices.outer)
+        for x in indices.arrays
+    )
 
 
-def _gather(
-    params: Array,
-    indices: Array,
-    layout: GatherLayout,
-    policy: Policy,
-    fill: np.ndarray | None,
-    out: Array | None,
-) -> Equivalent:
-    arguments = {"params": params, "indices": indices, "batch_dims": layout.batch_dims}
-    arguments |= {"fill_value": fill, "out": out, **policy_options(policy)}
-    if layout.tuples:
-        return "gather_nd", arguments
-    return "gather", {**arguments, "axis": layout.axis}
+def _gather(request: Gather[Any], out: Strided | None) -> Equivalent:
+    indices, layout = request.indices, request.layout
+    arguments = {"params": request.params, "batch_dims": layout.batch_dims, "out": out}
+    arguments |= {"fill_value": request.fill, **policy_options(indices.policy)}
+    if indices.form == "positions":
+        return "gather", {**arguments, "indices": indices.arrays[0], "axis": layout.axis}
+    return "gather_nd", {**arguments, "indices": _tuples(indices)}
 
 
-def _scatter(shape: Shape, scatter: Scatter) -> dict[str, Any]:
-    indices = scatter.indices[None] if scatter.indices.ndim == 1 else scatter.indices
-    updates = scatter.updates
-    if indices is not scatter.indices and updates.ndim:
-        updates = updates[None]
-    return {
-        "indices": indices if scatter.memo is None else Planned(indices, shape, scatter.policy),
-        "updates": updates,
-        "deterministic": scatter.deterministic,
-        **policy_options(scatter.policy),
-    }
-
-
-def _scatter_in_place(target: Array, scatter: Scatter) -> Equivalent:
-    return f"scatter_nd_{scatter.op}", {"ref": target, **_scatter(target.shape, scatter)}
-
-
-def _scatter_onto(tensor: Array, scatter: Scatter, out: Array | None) -> Equivalent:
-    arguments = {"tensor": tensor, "out": out, **_scatter(tensor.shape, scatter)}
-    return f"tensor_scatter_nd_{scatter.op}", arguments
-
-
-def _scatter_new(
-    shape: Shape, dtype: np.dtype, scatter: Scatter, fill: np.ndarray | None, out: Array | None
-) -> Equivalent:
-    arguments = {"shape": shape, "reduce": scatter.op, "fill_value": fill, "out": out}
-    return "scatter_nd", {**arguments, **_scatter(shape, scatter)}
-
-
-# The other methods reach their kernels through these.
-EQUIVALENTS = {
-    "copy": _copy,
-    "fill": _fill,
-    "embed": _embed,
-    "find_bad_index": _find_bad_index,
-    "gather": _gather,
-    "scatter_in_place": _scatter_in_place,
-    "scatter_onto": _scatter_onto,
-    "scatter_new": _scatter_new,
-}
+def _scatter(request: Scatter[Any], out: Strided | None) -> Equivalent:
+    indices, updates, policy = _tuples(request.indices), request.updates, request.indices.policy
+    if not request.indices.outer and type(indices) is not tuple:  # 1-D would mean positions
+        indices, updates = indices[None], updates[None] if updates.ndim else updates
+    if request.indices.memo is not None:
+        indices = Planned(indices, request.shape, policy)
+    arguments = {"indices": indices, "updates": updates, "out": out, **policy_options(policy)}
+    arguments["deterministic"] = request.deterministic
+    if request.base is not None:
+        return f"tensor_scatter_nd_{request.combiner.name}", {"tensor": request.base, **arguments}
+    reduction = {"shape": request.shape, "reduce": request.combiner.name}
+    return "scatter_nd", {**arguments, **reduction, "fill_value": request.fill}

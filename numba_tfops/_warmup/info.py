@@ -9,16 +9,15 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 
-import numba_tfops
 from numba_tfops._backends.cpu.runtime import machine, threads
 
 from . import folders
 
 
-def facts() -> dict[str, Any]:
+def facts(version: str) -> dict[str, Any]:
     return {
         "versions": {
-            "numba_tfops": numba_tfops.__version__,
+            "numba_tfops": version,
             "python": platform.python_version(),
             "numba": numba.__version__,
             "llvmlite": llvmlite.__version__,

@@ -3,16 +3,19 @@
 import inspect
 import os
 import threading
-import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from typing import Any
+
+from numba_tfops._backends.repeats import Hooks
+from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.arguments import warn
 
 from . import records
 from .describing import describe
-from .equivalents import Equivalent
+from .equivalents import Equivalent, equivalents
 
 # Sliding windows and ragged batches make new calls without end, but need few kernels.
 MAX_CALLS_PER_OP = 10_000
@@ -26,41 +29,46 @@ _thread = _Thread()
 _signature = cache(inspect.signature)
 
 
+def install(path: str) -> None:
+    """Record every call from now on, and the requests of gradients and `TensorArray`s."""
+    path = os.path.abspath(os.path.expanduser(path))  # the program may change its working folder
+    Hooks.observer = partial(call_op, path)
+    StridedDevice.observer = lambda *request: _record(path, equivalents(*request))
+
+
 def call_op(path: str, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # An iterator of inputs has to last for both the op and the record.
-    args = tuple(map(_lasting, args)) if op.__name__ == "add_n" else args
-    kwargs = {name: _lasting(x) if name == "inputs" else x for name, x in kwargs.items()}
-
-    def as_called() -> Equivalent:
-        return op.__name__, _signature(op).bind(*args, **kwargs).arguments
-
-    return _call(path, lambda: op(*args, **kwargs), as_called)
-
-
-def call_method(
-    path: str, method: Any, equivalent: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    return _call(path, lambda: method(*args, **kwargs), lambda: equivalent(*args[1:], **kwargs))
+    args = tuple(map(_lasting, args))
+    kwargs = {name: _lasting(value) for name, value in kwargs.items()}
+    with _unobserved():
+        result = op(*args, **kwargs)
+    _record(path, [(op.__name__, _signature(op).bind(*args, **kwargs).arguments)])
+    return result
 
 
 def _lasting(value: Any) -> Any:
     return list(value) if isinstance(value, Iterator) else value
 
 
-def _call(path: str, run: Callable[[], Any], as_public: Callable[[], Equivalent]) -> Any:
-    if _thread.in_call:
-        return run()
-    _thread.in_call = True
+@contextmanager
+def _unobserved() -> Iterator[None]:
+    was, _thread.in_call = _thread.in_call, True
     try:
-        result = run()
-        try:
-            if call := describe(*as_public()):
-                _recording(path).add(call)
-        except Exception as error:  # the call has done its work, and must not fail now
-            warnings.warn(f"a call was not recorded in {path}: {error}", stacklevel=4)
-        return result
+        yield
     finally:
-        _thread.in_call = False
+        _thread.in_call = was
+
+
+def _record(path: str, calls: Iterable[Equivalent]) -> None:
+    if _thread.in_call:
+        return
+    try:
+        with _unobserved():
+            for op, arguments in calls:
+                if call := describe(op, arguments):
+                    _recording(path).add(call)
+    except Exception as error:  # the call has done its work, and must not fail now
+        warn(f"a call was not recorded in {path}: {error}")
 
 
 class _Recording:

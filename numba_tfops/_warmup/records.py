@@ -13,33 +13,10 @@ import numpy as np
 
 from numba_tfops._core.arguments import show
 from numba_tfops._core.dtypes import NUMBERS, dtype_of, element_of
+from numba_tfops._ops.table import OPS
 
 VERSION = 1
 DEVICES = ("cpu", "cuda")
-SCATTERS = ("update", "add", "sub", "mul", "div", "min", "max")
-# Each op that copies a view, and its argument for the view.
-COPIES = {
-    "strided_slice": "input_",
-    "strided_slice_grad": "dy",
-    "strided_slice_assign": "value",
-    "tensor_strided_slice_update": "value",
-    "copy": "view",
-    "copyto": "value",
-    "broadcast_to": "input",
-    "reverse": "tensor",
-}
-OPS = (
-    "scatter_nd",
-    *(f"scatter_nd_{op}" for op in SCATTERS),
-    *(f"tensor_scatter_nd_{op}" for op in SCATTERS),
-    "gather_nd",
-    "gather",
-    *COPIES,
-    "add_n",
-    "plan_indices",
-)
-# The arguments that hold one array of data.
-ARRAYS = frozenset({*COPIES.values(), "ref", "updates", "params", "destination", "out"})
 
 _MAX_ITEMSIZE = 1 << 24  # a rehearsal does allocate single items, for fills
 _TYPE_CODE = re.compile(r"[<>|]?[biufcSUVMm]\d{1,8}(\[\w{1,20}\])?")
@@ -79,7 +56,7 @@ def parse(line: bytes) -> Call:
     version, op, device, arguments = map(fields.get, ("version", "op", "device", "arguments"))
     if type(version) is not int or version != VERSION:
         raise ValueError(f"this release reads records of version {VERSION}, got {show(version)}")
-    if op not in OPS:
+    if not isinstance(op, str) or op not in OPS:
         raise ValueError(f"op must name an op of numba_tfops, got {show(op)}")
     if device not in DEVICES:
         raise ValueError(f"device must be one of {', '.join(DEVICES)}, got {show(device)}")

@@ -2,26 +2,29 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numba
 import numpy as np
 
-import numba_tfops
-from numba_tfops._backends.cpu import scattering, tuning
-from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.cpu import by_numpy, tuning
+from numba_tfops._backends.cpu.device import HOST, build
+from numba_tfops._backends.cpu.kernels.describe import describe
 from numba_tfops._backends.cpu.runtime import threads
-from numba_tfops._backends.cpu.runtime.jobs import Job
-from numba_tfops._backends.device import Device, Scatter
-from numba_tfops._backends.dispatch import FALLBACK
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.device import Device
+from numba_tfops._backends.dispatch import PLAIN
+from numba_tfops._backends.requests import Request, Scatter
+from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import integer, integers, shape_of, show
-from numba_tfops._core.indexing import Policy
-from numba_tfops._core.types import Array, ArrayLike, Shape
+from numba_tfops._core.caches import Cache
+from numba_tfops._core.types import ArrayLike, Scalar
+from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
+from numba_tfops._core.views import check_distinct_elements
+from numba_tfops._ops.table import OPS
 
-from .phantoms import MAX_SPAN, Phantom, new_memory, phantom
-from .records import ARRAYS, Call, named_dtype
+from .records import Call, named_dtype
 
 Need = tuple[str, Any]  # a device, and one of its kernels
 MANY_THREADS = tuning.FILTER_THREADS + 1
@@ -35,94 +38,84 @@ def thread_counts() -> tuple[int, ...]:
 
 def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     """The kernels that `call` needs at each of these thread counts."""
-    needs: set[Need] = set()
-    for count in counts:
-        host = RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), count)
-        with playing_on(host), suppress(_LeftToNumPy):
-            arguments = _Arguments(call.device).read(call.arguments)
-            op = getattr(numba_tfops, call.op)
-            if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
-                op(**arguments)
-            else:
-                from .gpu_rehearsal import RehearsalGpu
-
-                with playing_on(RehearsalGpu(lambda spec: needs.add(("cuda", spec)))):
-                    op(**arguments)
-        if not host.was_asked_for_threads:
-            break
+    needs: set[Need] = {("cpu", describe())}  # every call is looked up among the earlier ones
+    with playing_on(RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), counts)):
+        arguments = _Arguments(call.device).read(call.op, call.arguments)
+        if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
+            OPS[call.op].function(**arguments)
+        else:
+            with playing_on(_gpu()(lambda spec: needs.add(("cuda", spec)))):
+                OPS[call.op].function(**arguments)
     return needs
 
 
+@cache
+def _gpu() -> Callable[[Callable[[Any], None]], Device[View]]:
+    from numba_tfops._backends.cuda import rehearsed_capability
+    from numba_tfops._backends.cuda.rehearsing import Rehearsal
+
+    return partial(Rehearsal, capability=rehearsed_capability())
+
+
 @contextmanager
-def playing_on(device: Device) -> Iterator[None]:
-    token = FALLBACK.set(device)
+def playing_on(device: Device[Any]) -> Iterator[None]:
+    token = PLAIN.set(device)
     try:
         yield
     finally:
-        FALLBACK.reset(token)
+        PLAIN.reset(token)
 
 
-class _LeftToNumPy(Exception):
-    """The rest of the call needs no kernel."""
+class RehearsalHost(StridedDevice[Any]):
+    """Builds calls as the host does, for phantoms."""
 
+    def __init__(self, collect: Callable[[Any], None], thread_counts: tuple[int, ...]) -> None:
+        self.collect, self.thread_counts, self.calls = collect, thread_counts, Cache()
 
-class RehearsalHost(Host):
-    """Plans as the host does, for phantoms."""
+    def read(self, value: ArrayLike, name: str) -> View:
+        if isinstance(value, View):
+            return value
+        array = HOST.read(value, name)
+        return phantom(array.shape, array.dtype, array.strides)
 
-    def __init__(self, collect: Callable[[Any], None], thread_count: int) -> None:
-        self.collect, self.thread_count = collect, thread_count
-        self.was_asked_for_threads = False
-
-    def run(self, job: Job, *operands: np.ndarray, thread_count: int = 0) -> int:  # type: ignore[override]
-        for kernel in job.kernels():
-            self.collect(kernel)
-        return NO_FAULT
-
-    def threads_for(self, cost: float) -> int:  # type: ignore[override]
-        self.was_asked_for_threads = True
-        return max(min(self.thread_count, int(cost // tuning.COST_PER_THREAD)), 1)
-
-    def read(self, value: ArrayLike, name: str) -> Array:  # type: ignore[override]
-        return value if isinstance(value, Phantom) else super().read(value, name)
-
-    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> Array:
+    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> View:
         array = self.read(value, name)
         if array.dtype == dtype:
             return array
         # A cast keeps broadcast axes as they are, and packs the others.
-        once = array[(*(slice(None) if step else slice(1) for step in array.strides), ...)]
-        packed = phantom(once.shape, dtype)
-        strides = [
-            new if old else 0 for new, old in zip(packed.strides, array.strides, strict=True)
-        ]
-        return phantom(array.shape, dtype, tuple(strides))
+        return phantom(array.unbroadcast().shape, dtype).broadcast(array.shape)
 
-    def writable(self, value: ArrayLike, name: str) -> Array:
-        if not isinstance(value, Phantom) or value.flags.writeable:  # see `phantom` for the rest
-            super().writable(value, name)
+    def writable(self, value: View, name: str) -> View:
+        check_distinct_elements(value.shape, value.strides, value.itemsize, name)
         return value
 
-    def to_host(self, array: Array) -> np.ndarray:
+    def to_host(self, array: View) -> Any:
         if array.ndim:
             return array
         if array.dtype.hasobject or not array.itemsize:
             return np.zeros((), array.dtype)
         return np.ones(array.itemsize, np.uint8).view(array.dtype).reshape(())  # some fill
 
-    def empty(self, shape: Shape, dtype: np.dtype) -> Array:
-        return phantom(shape, dtype)
+    def distance(self, first: View, second: View) -> int | None:
+        return first.distance_to(second)
 
-    def untouched_zeros(self, shape: Shape, dtype: np.dtype, sparse: bool = False) -> Array:
-        return phantom(shape, dtype)
+    def join_strings(self, request: Scatter[View], fill_value: Scalar) -> View:
+        return phantom(request.shape, request.dtype)
 
-    def concatenate(self, shape: Shape, scatter: Scatter, fill_value: ArrayLike) -> Array:
-        with suppress(_LeftToNumPy):
-            super().concatenate(shape, scatter, fill_value)
-        return phantom(shape, scatter.updates.dtype)
+    def prepare(self, request: Request[View], out: View | None) -> None:
+        for count in () if by_numpy.suits(request) else self.thread_counts:
+            builder, _ = build(request, out, 1)
+            if share := min(count, int(builder.shared_cost // tuning.COST_PER_THREAD)):
+                builder, _ = build(request, out, share)
+            for job in builder.jobs:
+                for kernel in job.kernels():
+                    self.collect(kernel)
+            if not builder.shared_cost:
+                break
 
-    def _row_numbers(self, indices: Array, dims: Shape, policy: Policy) -> tuple[Array, int]:
-        scattering.sort(self, indices, dims, policy)
-        raise _LeftToNumPy
+    def execute(self, prepared: None, request: Request[View], buffers: list[View]) -> View:
+        has_out = len(buffers) > len(request.arrays)
+        return buffers[0] if has_out else phantom(request.shape, request.dtype)
 
 
 class _Arguments:
@@ -132,26 +125,26 @@ class _Arguments:
         self.device = device
         self.memories: dict[int, int] = defaultdict(new_memory)
 
-    def read(self, arguments: Any) -> dict[str, Any]:
+    def read(self, op: str, arguments: Any) -> dict[str, Any]:
         if not isinstance(arguments, dict):
             raise TypeError(f"expected arguments by name, got {show(arguments)}")
-        return {name: self.argument(name, value) for name, value in arguments.items()}
+        return {name: self.argument(op, name, value) for name, value in arguments.items()}
 
-    def argument(self, name: str, value: Any) -> Any:
+    def argument(self, op: str, name: str, value: Any) -> Any:
         if value is None:
             return None
         if name == "indices" and isinstance(value, dict) and "plan" in value:
-            return numba_tfops.plan_indices(**self.read(value["plan"]))
+            return OPS["plan_indices"].function(**self.read("plan_indices", value["plan"]))
         if name in ("indices", "inputs") and isinstance(value, list) and value:
             return tuple(self.array(name, entry) for entry in value)
-        if name in ARRAYS or name in ("indices", "inputs"):
+        if name in OPS[op].arrays:
             return self.array(name, value, name != "inputs")
         if name == "fill_value":
             # A GPU takes only numbers, and one that is not on it needs no kernel for its cast.
             return 1 if value == {} and self.device == "cuda" else _fill(value)
         return named_dtype(value) if name == "dtype" else value
 
-    def array(self, name: str, layout: Any, allowed: bool = True) -> Phantom:
+    def array(self, name: str, layout: Any, allowed: bool = True) -> View:
         if not (allowed and isinstance(layout, dict) and {"dtype", "shape"} <= layout.keys()):
             raise TypeError(f"{name} must give each array's dtype and shape, got {show(layout)}")
         shape = shape_of(layout["shape"], f"the shape of {name}")

@@ -11,9 +11,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from numba_tfops._ops import recording
-
-from . import WarmupResult, worker
+from . import worker
 from .progress import Progress
 from .rehearsal import Need
 from .selection import Filters, Recording
@@ -27,7 +25,7 @@ class _Child:
     """A plain subprocess: `multiprocessing` would import the caller's `__main__` again."""
 
     def __init__(self) -> None:
-        environment = {name: x for name, x in os.environ.items() if name != recording.VARIABLE}
+        environment = {name: x for name, x in os.environ.items() if name != "NUMBA_TFOPS_RECORD"}
         environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         program = f"from {worker.__name__} import serve; serve({_MARKER!r})"
         # In a session of its own, Ctrl-C reaches it only as this process's `close`.
@@ -62,7 +60,10 @@ class _Child:
                 pipe.close()
 
 
-def run(chosen: Filters | Recording, jobs: int, dry_run: bool, progress: Progress) -> WarmupResult:
+def run(
+    chosen: Filters | Recording, jobs: int, dry_run: bool, progress: Progress
+) -> tuple[int, int]:
+    """The numbers of kernels that are needed, and that were missing."""
     with ExitStack() as stack:
         stack.enter_context(closing(progress))
         children = [stack.enter_context(closing(_Child()))]
@@ -76,7 +77,7 @@ def run(chosen: Filters | Recording, jobs: int, dry_run: bool, progress: Progres
             while len(children) < min(jobs, len(missing) / KERNELS_PER_PROCESS):
                 children.append(stack.enter_context(closing(_Child())))
             _compile(children, missing, progress)
-    return WarmupResult(needed, needed - len(missing), 0 if dry_run else len(missing))
+    return needed, len(missing)
 
 
 def name_of(need: Need) -> str:

@@ -12,10 +12,11 @@ import numba
 from numba_tfops._backends.cpu.runtime.threads import cpu_quota
 from numba_tfops._core.arguments import show
 from numba_tfops._core.dtypes import ELEMENTS, NUMBERS, dtype_of
+from numba_tfops._ops import table
 
 from . import records
 
-OPS = (*records.OPS, "TensorArray")
+OPS = (*sorted(table.OPS), "TensorArray")
 DTYPES = tuple(NUMBERS)
 # Each ends past the last size with a kernel of its own, so it reaches the general one.
 DEPTHS, RANKS = tuple(range(9)), tuple(range(11))
@@ -59,7 +60,7 @@ def select(
         given = {"dtypes": dtypes, "depths": depths, "ranks": ranks, "all": everything or None}
         if extra := [name for name, value in given.items() if value is not None]:
             raise ValueError(f"a recording cannot be combined with {' or '.join(extra)}")
-        ops = _chosen("ops", ops, records.OPS, str) or records.OPS
+        ops = _chosen("ops", ops, OPS[:-1], str) or OPS[:-1]
         return Recording(str(from_file), _read(from_file), ops, device)
     device = device or "cpu"
     named = _chosen("dtypes", dtypes, DTYPES, _dtype_name)

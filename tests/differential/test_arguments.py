@@ -13,6 +13,7 @@ CALLS = {
     "variable size": lambda lib, tf: lib.scatter_nd([[1]], np.ones(1), [tf.Variable(3)]),
     "variable begin": lambda lib, tf: lib.strided_slice(TABLE, tf.Variable([1]), [3], [1]),
     "variable axis": lambda lib, tf: lib.gather(TABLE, [1], axis=tf.Variable(1)),
+    "gather by position": lambda lib, tf: lib.gather(TABLE, [1], None, 1, name="columns"),
     "0-d bfloat16": lambda lib, tf: lib.broadcast_to(tf.constant(1.5, tf.bfloat16), [2]),
 }
 
@@ -31,3 +32,8 @@ def test_cutting_a_taped_gradient_warns(tf, tfo):
             assert caught[0].filename == __file__
         with warnings.catch_warnings(action="error"):
             tfo.gather(tf.stop_gradient(variable * variable), [0])
+
+
+def test_string_tensors_join(tf, tfo):
+    call = [[0], [0]], tf.constant(["a", "b"]), [2]
+    assert tfo.scatter_nd(*call).tolist() == tf.scatter_nd(*call).numpy().tolist() == [b"ab", b""]

@@ -25,7 +25,7 @@ def test_the_weights_are_bit_identical_at_one_and_two_threads(monkeypatch):
     if threads.cpu_quota() < 2:
         pytest.skip("this process is allowed only one CPU")
     launches = []
-    monkeypatch.setattr(threads, "report", lambda *times: launches.append(times))
+    monkeypatch.setattr(threads, "learn", lambda: launches.append(True))
     trained = []
     for count in (1, 2):
         with cpu(count):

@@ -58,7 +58,8 @@ def test_a_reduction_without_a_gradient_is_refused(reduce, message):
 @pytest.mark.parametrize(
     ("op", "arguments", "error", "message"),
     [
-        ("gather", (X, (np.array([0]), np.array([0]))), TypeError, "use gather_nd_vjp"),
+        ("add_n", ([X, X.astype("f4")],), TypeError, r"inputs\[1\] has dtype float32"),
+        ("gather", (X, (np.array([0]), np.array([0]))), TypeError, "use gather_nd"),
         ("tensor_scatter_nd_max", (X + 1j, [0, 1], X), TypeError, "max is not defined"),
         ("tensor_scatter_nd_add", (X, [0, 1], X[0]), ValueError, "updates must have shape"),
         ("tensor_strided_slice_update", (X, [0], [1], None, [1, 2]), ValueError, "broadcast"),
@@ -105,3 +106,10 @@ def test_lazy_arrays_stay_lazy_or_are_refused():
     assert_same(gradients.strided_slice_vjp(lazy[1:], lazy, [0], [1]).compute(), [1.0, 0.0])
     with pytest.raises(TypeError, match="in memory"):
         gradients.gather_vjp(lazy, lazy, [0, 1])
+
+
+def test_options_that_no_gradient_depends_on_are_still_checked():
+    with pytest.raises(ValueError, match="fill_value must be a scalar"):
+        gradients.gather_vjp(X, X, [0, 1], fill_value=[1, 2])
+    with pytest.raises(TypeError, match="copy must be True, False or None"):
+        gradients.strided_slice_vjp(X, X, [0], [2], copy="no")

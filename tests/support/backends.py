@@ -10,10 +10,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import cpu_paths
+from tests.support.checks import map_arrays
 
 FAMILIES = ("scatter", "gather", "copy", "add_n")
 
@@ -50,6 +52,26 @@ def cpu(threads, settings=None):
         numba.set_num_threads(before)
 
 
+@contextmanager
+def repeated(threads, settings=None):
+    """Each call is made, undone, and made again, which takes the route of a repeat."""
+    with cpu(threads, settings) as package:
+        from numba_tfops._ops.table import OPS
+
+        ops = {name: partial(_twice, getattr(package, name)) for name in OPS}
+        yield SimpleNamespace(**vars(package) | ops)
+
+
+def _twice(op, *args, **kwargs):
+    arrays = []
+    map_arrays(arrays.append, [*args, *kwargs.values()])
+    saved = [(array, array.copy()) for array in arrays if array.flags.writeable]
+    op(*args, **kwargs)
+    for array, before in saved:
+        array[...] = before
+    return op(*args, **kwargs)
+
+
 def cuda(real):
     return importlib.import_module("tests.backends.cuda.mirror").mirrored(real)
 
@@ -66,6 +88,7 @@ BACKENDS = {
     "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
     "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),
     "cpu-transposed": Backend(partial(cpu, 2, cpu_paths.TRANSPOSED), ("copy",)),
+    "cpu-repeated": Backend(partial(repeated, 2, cpu_paths.NEAR), examples=0.5),
     "cuda-ir": Backend(partial(cuda, False), examples=0.1, arguments=True, host=False),
 }
 with suppress(OSError):  # where there is no NVIDIA driver, do not even list its tests

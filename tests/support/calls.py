@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support import reference, values
-from tests.support.dtypes import INTEGERS
+from tests.support.dtypes import INDEX_DTYPES, INTEGERS
 from tests.support.values import MAX_ELEMENTS, chance
 
 MASKS = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask"]
@@ -40,7 +40,7 @@ def _indices_and_policy(rnd, outer, sizes):
     if chance(rnd, 25):
         policy["wrap_negative"] = True
     stray = chance(rnd, 80 if policy else 10)
-    return values.indices(rnd, outer, sizes, INTEGERS, stray), policy
+    return values.indices(rnd, outer, sizes, INDEX_DTYPES, stray), policy
 
 
 def _outer(rnd, width, low=1):

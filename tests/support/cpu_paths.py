@@ -40,6 +40,7 @@ DENSE = SMALL | {"DENSE_ROWS_PER_UPDATE": 10**9, "MIN_FOLD_BYTES": 10**9}
 def tuned(settings):
     from numba_tfops._backends.cpu import tuning
     from numba_tfops._backends.cpu.runtime import threads
+    from numba_tfops._core.caches import forget_plans
 
     with pytest.MonkeyPatch.context() as patch:
         # A busy test machine must not turn the parallel paths serial.
@@ -47,8 +48,8 @@ def tuned(settings):
         patch.setattr(threads._state, "paused_until", 0)
         for name, value in settings.items():
             patch.setattr(tuning, name, value)
-        tuning.forget_plans()
+        forget_plans()
         try:
             yield
         finally:
-            tuning.forget_plans()
+            forget_plans()

@@ -11,6 +11,7 @@ def _dtypes(*specs):
 BOOL, BFLOAT16 = _dtypes(bool, ml_dtypes.bfloat16)
 SIGNED = _dtypes("i4", "i8", "i1", "i2")
 INTEGERS = SIGNED + _dtypes("u1", "u2", "u4", "u8")
+INDEX_DTYPES = list(INTEGERS)  # of random calls; a sample keeps the first two
 HALVES = _dtypes("f2", BFLOAT16)
 FLOATS = _dtypes("f4", "f8") + HALVES
 COMPLEX = _dtypes("c8", "c16")

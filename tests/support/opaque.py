@@ -4,12 +4,9 @@ Its arrays offer only what the device interface promises, and NumPy cannot read 
 kernels do the work.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.device import Scatter
 from numba_tfops._backends.strided import StridedDevice
 
 
@@ -31,24 +28,10 @@ class OpaqueArray:
         raise TypeError("an opaque array was handed to NumPy")
 
 
-def _revealed(value):
-    if isinstance(value, Scatter):
-        return replace(value, indices=value.indices.hidden, updates=value.updates.hidden, memo=None)
-    if isinstance(value, list):
-        return [_revealed(item) for item in value]
-    if isinstance(value, np.ndarray):
-        assert not value.ndim, "a host array reached a primitive"  # fills are 0-d host arrays
-    return value.hidden if isinstance(value, OpaqueArray) else value
-
-
 def _uploaded(value, name):
     if isinstance(value, np.ndarray) and value.ndim:
         assert name.startswith(("indices", "a constant")), f"a GPU would not upload {name}"
     return getattr(value, "hidden", value)
-
-
-def _on_host(name, wrap=lambda result: result):
-    return lambda self, *args: wrap(getattr(HOST, name)(*map(_revealed, args)))
 
 
 class OpaqueDevice(StridedDevice):
@@ -68,14 +51,10 @@ class OpaqueDevice(StridedDevice):
         self.most_downloaded = max(self.most_downloaded, array.size)
         return array.hidden.copy()
 
-    empty = _on_host("empty", OpaqueArray)
-    overlaps = _on_host("overlaps")
-    same_view = _on_host("same_view")
-    copy = _on_host("copy")
-    fill = _on_host("fill")
-    sum = _on_host("sum")
-    find_bad_index = _on_host("find_bad_index")
-    find_zero_divisor = _on_host("find_zero_divisor")
-    gather_rows = _on_host("gather_rows")
-    scatter_rows = _on_host("scatter_rows")
-    reduce_rows = _on_host("reduce_rows", lambda pair: (OpaqueArray(pair[0]), pair[1]))
+    def run(self, request, out=None):
+        revealed = request.on(iter([array.hidden for array in request.arrays]))
+        if hasattr(revealed, "indices"):
+            revealed.indices.memo = None
+        return OpaqueArray(HOST.run(revealed, out and out.hidden))
+
+    distance = prepare = execute = None  # the host's `run` has its own

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 import numba_tfops as tfo
-from numba_tfops._warmup.phantoms import phantom
-from numba_tfops._warmup.records import SCATTERS
+from numba_tfops._core.view import phantom
 
+SCATTERS = ("update", "add", "sub", "mul", "div", "min", "max")
 NUMBERS = ("float32", "float64", "int32", "int64")
 ANY_ITEMS = (*NUMBERS, "bool", "uint8", "float16", "complex128", "S3", "S5", "U3", "V24", "V100")
 MAX_RANK = MAX_DEPTH = 5

@@ -87,7 +87,7 @@ def test_importing_the_package_loads_no_machinery(tmp_path):
     check = """
         import sys
         loaded = [name for name in sys.modules if name.startswith("numba_tfops._warmup.")]
-        assert not loaded and not hasattr(tfo.gather, "__wrapped__"), loaded
+        assert not loaded, loaded
     """
     assert counts(tmp_path, check, NUMBA_TFOPS_RECORD="")["compiles"] == 0
 
@@ -95,7 +95,7 @@ def test_importing_the_package_loads_no_machinery(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--ops gather,scater", "ops got 'scater'; choose from scatter_nd, scatter_nd_update"),
+        ("--ops gather,scater", "ops got 'scater'; choose from add_n, broadcast_to"),
         ("--ops ,", "ops got []; choose from"),
         ("--dtypes float32 U4", "dtypes got 'U4'; choose from bool, int8"),
         ("--depths two", "depths got 'two'; choose from 0, 1, 2"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._backends.cuda.array import GpuArray
+from numba_tfops._core.view import View
 from numba_tfops._warmup import recorder, records
 from numba_tfops._warmup.describing import describe
 from numba_tfops._warmup.rehearsal import rehearse
@@ -26,7 +26,7 @@ from tests.warmup import varied_calls
 
 def kernel_names(lines):
     needs = (rehearse(records.parse(line.encode()), (2,)) for line in lines)
-    return {kernel.name for each in needs for _, kernel in each}
+    return {kernel.name for each in needs for _, kernel in each} - {"describe"}
 
 
 @pytest.fixture(scope="module")
@@ -91,13 +91,15 @@ def test_njit_functions_can_call_recorded_ops(tmp_path):
 
 def test_a_file_that_cannot_be_written_only_warns(tmp_path):
     with pytest.warns(UserWarning, match="a call was not recorded in .*absent"):
-        result = recorder.call_op(str(tmp_path / "absent" / "calls"), tfo.copy, ([1, 2],), {})
+        result = recorder.call_op(
+            str(tmp_path / "absent" / "calls"), tfo.copy.__wrapped__, ([1, 2],), {}
+        )
     assert result.tolist() == [1, 2]
 
 
 def test_a_call_that_raises_is_not_recorded(tmp_path):
     with pytest.raises(ValueError, match="does not broadcast"):
-        recorder.call_op(str(tmp_path / "calls"), tfo.broadcast_to, ([1, 2], [3]), {})
+        recorder.call_op(str(tmp_path / "calls"), tfo.broadcast_to.__wrapped__, ([1, 2], [3]), {})
     assert not (tmp_path / "calls").exists()
 
 
@@ -105,7 +107,7 @@ def test_endless_distinct_calls_stop_growing_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "MAX_CALLS_PER_OP", 2)
     with pytest.warns(UserWarning, match="copy already has 2 distinct calls"):
         for size in range(5):
-            recorder.call_op(str(tmp_path / "calls"), tfo.copy, (np.ones(size),), {})
+            recorder.call_op(str(tmp_path / "calls"), tfo.copy.__wrapped__, (np.ones(size),), {})
     assert len((tmp_path / "calls").read_text().splitlines()) == 2
 
 
@@ -118,14 +120,16 @@ def array(*shape, dtype="float32", **layout):
 
 
 @pytest.mark.parametrize("dtype", ["object", "StringDType", "<U4", "V0"])
-def test_dtypes_that_numpy_moves_are_rehearsed_without_it(dtype):
+def test_dtypes_that_numpy_moves_need_no_kernel(dtype):
     data, indices = array(10**9, dtype=dtype), array(10**9, dtype="int64")
     cell = array(dtype=dtype)
     assert not kernel_names([line("copyto", destination=cell, value=cell)])
     reduce = "add" if dtype in ("StringDType", "<U4") else "update"
-    assert kernel_names([line("gather", params=data, indices=indices)])
-    assert kernel_names([line("scatter_nd_update", ref=data, indices=indices, updates=data)])
-    assert kernel_names([line("scatter_nd", indices=indices, updates=data, shape=9, reduce=reduce)])
+    joins = line("scatter_nd", indices=indices, updates=data, shape=9, reduce=reduce)
+    moves = line("gather", params=data, indices=indices)
+    writes = line("scatter_nd_update", ref=data, indices=indices, updates=data)
+    assert bool(kernel_names([joins])) == (dtype == "V0")
+    assert bool(kernel_names([moves])) == bool(kernel_names([writes])) == (dtype in ("<U4", "V0"))
 
 
 # As version 1 wrote them. Later releases must go on reading these very bytes.
@@ -196,13 +200,13 @@ def test_gpu_records_are_rehearsed_with_their_alignment():
         call = line("copy", "cuda", view=array(900, 64, strides=[512, 4], **layout))
         return rehearse(records.parse(call.encode()), (1,))
 
-    assert {device for device, _ in specs()} == {"cuda"}
+    assert {kernel.name for device, kernel in specs() if device == "cpu"} == {"describe"}
     assert specs(memory=0, offset=16) == specs() != specs(memory=0, offset=4)
 
 
 def test_a_gpu_arrays_alignment_is_recorded_but_not_its_address():
     def described(address):
-        view = GpuArray(address, (8,), (8,), np.dtype("f4"), None)
+        view = View(address, (8,), (8,), np.dtype("f4"), None)
         return describe("gather", {"params": view, "indices": np.arange(6)[::2]})
 
     assert described(1 << 20) == described(1 << 30)
@@ -221,4 +225,4 @@ def test_gpu_records_are_skipped_without_a_gpu(tmp_path):
     arguments = "warmup", "--from", tmp_path / "calls", "--dry-run"
     note, *names, _ = command(tmp_path, *arguments, CUDA_VISIBLE_DEVICES="").stdout.splitlines()
     assert note.startswith("Skipping the calls that were made on a GPU")
-    assert set(names) == {f"cpu-{name}" for name in kernel_names([GOOD])}
+    assert set(names) == {f"cpu-{name}" for name in {*kernel_names([GOOD]), "describe"}}

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import numba_tfops as tfo
-from numba_tfops._backends.cpu.device import Host
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._backends.cpu.plans import parts
+from numba_tfops._backends.cpu.runtime.jobs import Job
+from numba_tfops._core.caches import forget_plans
 
 
 def ones(*shape, dtype="f4"):
@@ -82,13 +84,14 @@ if importlib.util.find_spec("torch"):
 def main():
     kernels, report, seen = set(), {}, 0
 
-    def note(job, *operands, thread_count=0):
+    def note(job, *arguments):
         kernels.update(kernel.name for kernel in job.kernels())
-        return NO_FAULT
+        return lambda count, buffers: NO_FAULT
 
-    Host.run = staticmethod(note)
+    Job.step, parts.balance = note, lambda *arguments: None
     for name, call in CALLS.items():
         kernels.clear()
+        forget_plans()
         call()
         lines = Path(os.environ["NUMBA_TFOPS_RECORD"]).read_text().splitlines()
         report[name], seen = (sorted(kernels), lines[seen:]), len(lines)

@@ -5,12 +5,6 @@ They were set with `python -m bench` and `python -m bench.sweep` on two cores of
 nanoseconds.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, TypeVar
-
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
-
 # Threads.
 PARALLEL_COST = 60_000  # below this, a launch and the loss of the GIL cost more than they gain
 PARALLEL_SCATTER_COST = 150_000  # a scatter also pays for sampling and for sorting out its rows
@@ -52,18 +46,3 @@ SUM_BLOCK = 4096  # elements whose partial sums stay in L1
 # Results.
 POOLED_BYTES = 256 << 10  # malloc reuses smaller buffers by itself
 FAULT_BYTES = 64 << 10  # filling this much takes as long as one page fault
-
-Planner = TypeVar("Planner", bound=Callable[..., Any])
-_planners: list[Any] = []
-
-
-def cached_plan(planner: Planner) -> Planner:
-    """Keep a planning function's latest plans."""
-    _planners.append(lru_cache(PLAN_CACHE_SIZE)(planner))
-    return _planners[-1]
-
-
-def forget_plans() -> None:
-    """Make changed thresholds take effect."""
-    for planner in _planners:
-        planner.cache_clear()

@@ -3,14 +3,12 @@
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from .device import CudaDevice
 from .plans.walks import Spec
-from .rehearsing import Rehearsal
 from .runtime import compiler, driver
 from .runtime.compiler import Capability
 from .runtime.libraries import INTERFACE, library_of
@@ -66,13 +64,9 @@ def describe() -> dict[str, Any]:
     return facts
 
 
-@contextmanager
-def rehearsal(
-    collect: Callable[[Spec], None], capability: Capability | None = None
-) -> Iterator[CudaDevice]:
-    """A device that needs no GPU, and hands `collect` the spec of each kernel it would launch."""
-    found = (gpu["capability"] for gpu in ([] if capability else describe()["gpus"]))
-    yield Rehearsal(collect, capability or next(found, _REHEARSED_CAPABILITY))
+def rehearsed_capability() -> Capability:
+    """That of the first GPU, if there is one."""
+    return next((gpu["capability"] for gpu in describe()["gpus"]), _REHEARSED_CAPABILITY)
 
 
 def _capability(given: Capability | None) -> Capability:

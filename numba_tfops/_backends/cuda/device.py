@@ -1,33 +1,45 @@
 """The device for one call: which arguments it takes, what it returns, and its primitives."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.device import Scatter
-from numba_tfops._backends.strided import check_distinct_elements
+from numba_tfops._backends.builder import place_of
+from numba_tfops._backends.requests import Indices, Request, Scatter
+from numba_tfops._backends.strided import Fault, StridedDevice
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
-from numba_tfops._core.casting import as_array_of, check_castable, check_range, needs_range_check
+from numba_tfops._core.caches import lasting_cache
+from numba_tfops._core.casting import as_array_of, check_castable, check_range
+from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import element_of, native
-from numba_tfops._core.indexing import STRICT, GatherLayout, Policy
-from numba_tfops._core.locks import USE_LOCKING
-from numba_tfops._core.types import ArrayLike, Shape
+from numba_tfops._core.types import ArrayLike
+from numba_tfops._core.view import View
+from numba_tfops._core.views import check_distinct_elements
 
-from . import indices as indexing
-from .array import GpuArray
-from .grouping import remembered
-from .queue import INT64, Queue
+from .builder import Cast, GpuBuilder
+from .plans.walks import Spec
+from .queue import FILL, Call, Step, fill_arguments, remembered
 from .runtime.libraries import Library, library_of
-from .scattering import Scattering
-from .summing import add
+from .tuning import VECTOR
 
 # The arguments that are uploaded even as arrays. "a constant" is one that the package made.
 _UPLOADED = ("indices", "a constant")
 
 
-class CudaDevice(Queue):
+_calls_for = cache(lambda capability: lasting_cache())
+
+
+class Prepared(NamedTuple):
+    steps: list[Step]
+    kernels: list[Spec]
+    buffer: int  # the result's
+    result: View
+
+
+class CudaDevice(StridedDevice[View]):
     """`first` is the argument whose stream this is. `others` are the other arguments' streams."""
 
     def __init__(
@@ -38,22 +50,20 @@ class CudaDevice(Queue):
         first: Any = None,
         others: Collection[int] = (),
     ) -> None:
-        super().__init__(library, gpu, stream)
+        self.library, self.gpu, self.stream = library, gpu, stream
+        self.calls = _calls_for(gpu.capability)
         self._first, self._others = first, others
-        self._converted: list[GpuArray] = []  # kept until their own stream follows ours
+        self._converted: list[View] = []  # kept until their own stream follows ours
         self._waits = False
         for other in others:
             gpu.order(other, stream)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """For `use_locking`. Kernels outlive their call, so the GPU must take them in turn too."""
-        with USE_LOCKING.lock, self.gpu.turn(self.stream):
-            yield
+    def turn(self) -> AbstractContextManager[object]:
+        return self.gpu.turn(self.stream)
 
-    def _resident(self, value: ArrayLike, name: str) -> GpuArray | None:
+    def _resident(self, value: ArrayLike, name: str) -> View | None:
         """`value` if it is on a GPU, which must be this one."""
-        if type(value) is GpuArray:
+        if type(value) is View:
             return value
         library = library_of(value)
         if library is None:
@@ -71,7 +81,7 @@ class CudaDevice(Queue):
             self._converted.append(array)
         return array
 
-    def read(self, value: ArrayLike, name: str) -> GpuArray:
+    def read(self, value: ArrayLike, name: str) -> View:
         if array := self._resident(value, name):
             return array
         host = as_array(value, name)
@@ -79,7 +89,7 @@ class CudaDevice(Queue):
         _check_dtype(host.dtype, name)
         return self.upload(host.astype(native(host.dtype), copy=False))
 
-    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> GpuArray:
+    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> View:
         _check_dtype(dtype, f"the target of {name}")
         array = self._resident(value, name)
         if array is None:
@@ -89,29 +99,31 @@ class CudaDevice(Queue):
         if array.dtype == dtype:
             return array
         check_castable(array.dtype, dtype, name)
-        while not (result := self.convert(array, dtype, needs_range_check(array.dtype, dtype))):
-            check_range(self._extreme("min", array), self._extreme("max", array), dtype, name)
-        return result
+        while True:  # unless the values change meanwhile, the range check raises
+            try:
+                return self.run(Cast(array, dtype))  # type: ignore[arg-type]
+            except Fault:
+                check_range(self._extreme("min", array), self._extreme("max", array), dtype, name)
 
-    def _extreme(self, op: str, array: GpuArray) -> int:
+    def _extreme(self, op: str, array: View) -> int:
         """A scatter whose indices have no components reduces the whole array to one cell."""
-        scatter = Scatter(op, self.empty((*array.shape, 0), INT64), array[..., None], STRICT, False)
-        return int(self.to_host(self.scatter_new((1,), array.dtype, scatter, None, None))[0])
+        request = Scatter(COMBINERS[op], (1,), Indices.whole(array.shape, (1,)), array[..., None])
+        return int(self.to_host(self.run(request))[0])
 
-    def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> GpuArray:
+    def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> View:
         return remembered(self, memo, "indices", lambda: self.upload(indices))
 
-    def writable(self, value: ArrayLike, name: str) -> GpuArray:
+    def writable(self, value: ArrayLike, name: str) -> View:
         if library := library_of(value):
             library.check_writable(value, name)
         array = self._resident(value, name)
         if array is None:
             is_array = isinstance(value, np.ndarray) or is_instance(value, "torch", "Tensor")
             raise _on_host(value, name) if is_array else not_writable(value, name)
-        check_distinct_elements(array, name)
+        check_distinct_elements(array.shape, array.strides, array.itemsize, name)
         return array
 
-    def deliver(self, result: GpuArray, written: ArrayLike | None) -> ArrayLike:
+    def deliver(self, result: View, written: ArrayLike | None = None) -> ArrayLike:
         for other in self._others:
             self.gpu.order(self.stream, other)
         if self._waits:
@@ -124,39 +136,46 @@ class CudaDevice(Queue):
             library.mark_written(written)
         return written
 
-    def sum(self, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
-        add(self, result, inputs)
+    def upload(self, host: np.ndarray) -> View:
+        owner, address = self.library.allocate(self.gpu.ordinal, host.shape, native(host.dtype))
+        array = View.dense(address, host.shape, host.dtype)
+        array.owner, array.whole = owner, host.dtype.isnative
+        if host.size == 1:  # as a kernel's arguments, which a CUDA graph keeps
+            self.gpu.launch(self.stream, FILL, *fill_arguments(array, host))
+        elif host.size:
+            # A copy, since the driver would read pinned memory later, when it may have changed.
+            self.gpu.upload(self.stream, address, host.copy(order="C"))
+        return array
 
-    def find_bad_index(self, indices: GpuArray, dims: Shape, policy: Policy) -> int:
-        return indexing.find_bad_index(self, indices, dims, policy)
+    def to_host(self, array: View) -> np.ndarray:
+        host = np.empty(array.shape, array.dtype)
+        if host.size:
+            array = array if array.is_dense else self.copy(array)
+            self.gpu.download(self.stream, host, array.address)
+        return host
 
-    def find_zero_divisor(self, shape: Shape, scatter: Scatter) -> int:
-        return Scattering(self, shape, scatter).find_zero_divisor()
+    def distance(self, first: View, second: View) -> int | None:
+        return first.distance_to(second)
 
-    def gather_rows(
-        self,
-        result: GpuArray,
-        params: GpuArray,
-        indices: GpuArray,
-        layout: GatherLayout,
-        policy: Policy,
-        fill: np.ndarray | None,
-    ) -> int:
-        return indexing.gather_rows(self, result, params, indices, layout, policy, fill)
+    def phases(self, arrays: Sequence[View]) -> tuple[int, ...]:
+        return tuple([array.address % VECTOR for array in arrays])
 
-    def scatter_rows(self, target: GpuArray, scatter: Scatter, guard: bool) -> int:
-        return Scattering(self, target.shape, scatter).into(target)
+    def prepare(self, request: Request[View], out: View | None) -> Prepared:
+        builder = GpuBuilder(len(request.arrays) + (out is not None), self.gpu.capability)
+        result = builder.build(request, out)
+        return Prepared(builder.steps, builder.kernels, place_of(result.address)[0], result)
 
-    def reduce_rows(
-        self,
-        shape: Shape,
-        dtype: np.dtype,
-        scatter: Scatter,
-        fill: np.ndarray | None,
-        out: GpuArray | None,
-    ) -> tuple[GpuArray, int]:
-        result = out or self.empty(shape, dtype)
-        return result, Scattering(self, shape, scatter).into(result, fresh=True, fill=fill)
+    def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
+        steps, _, buffer, result = prepared
+        indices = getattr(request, "indices", None)
+        addresses = {number: array.address & -VECTOR for number, array in enumerate(buffers)}
+        call = Call(self.library, self.gpu, self.stream, indices and indices.memo, addresses, {})
+        for step in steps:
+            step(call)
+        if buffer < len(buffers):
+            return buffers[buffer]
+        layout = result.shape, result.strides, result.dtype
+        return View(addresses[buffer], *layout, call.owners[buffer], result.dtype.isnative)
 
 
 def _check_dtype(dtype: np.dtype, name: str) -> None:

@@ -1,68 +1,70 @@
 """What a scatter derives from its indices alone, and an index plan therefore keeps."""
 
-from collections.abc import Callable
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numba_tfops._backends.device import Scatter
-from numba_tfops._backends.strided import NO_FAULT
+import numpy as np
+
+from numba_tfops._backends.requests import Indices
+from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
 
 from . import tuning
-from .array import GpuArray
-from .indices import can_fail, locate
+from .indices import locate
 from .plans.walks import Spec, blocks_for
-from .queue import INT32, INT64, Queue
+from .queue import Queue
 from .tuning import BLOCK, DIGIT_BITS, LONG_RUN, SORT_GROUP, STAGE
 
 _COUNT, _DISTRIBUTE = Spec("sorting.count_digits"), Spec("sorting.distribute")
 _FIND_RUNS, _CLAIM = Spec("sorting.find_runs"), Spec("scattering.claim")
+INT32 = np.dtype(np.int32)
 _ROW_BYTES = BLOCK * INT64.itemsize  # a count for each digit
 
 
 class Keys(NamedTuple):
-    rows: GpuArray  # each position's row, as an int32
-    claims: GpuArray | None  # each row's last position
+    rows: View  # each position's row, as an int32
+    claims: View | None  # each row's last position
 
 
 class Runs(NamedTuple):
-    entries: GpuArray  # `row << shift | position`, sorted
+    entries: View  # `row << shift | position`, sorted
     shift: int
-    totals: GpuArray  # starts with the number of short runs and of long ones
-    short: GpuArray  # a (start, end) in `entries` for each
-    long: GpuArray
+    totals: View  # starts with the number of short runs and of long ones
+    short: View  # a (start, end) in `entries` for each
+    long: View
 
 
-def keys_of(queue: Queue, scatter: Scatter, dims: Shape, claimed: bool) -> Keys | int:
-    """For the unordered kernels; or else the first bad position."""
+def keys_of(queue: Queue, indices: Indices[View], dims: Shape, claimed: bool) -> Keys:
+    """For the unordered kernels."""
 
-    def derive() -> Keys | int:
-        count, rows = prod(scatter.indices.shape[:-1]), prod(dims)
+    def derive() -> Keys:
+        count, rows = indices.count, prod(dims)
         keys = queue.empty((count,), INT32)
-        if (fault := _locate(queue, scatter, dims, keys, 0)) != NO_FAULT:
-            return fault
+        _locate(queue, indices, dims, keys, 0)
         if not claimed:
             return Keys(keys, None)
         claims = queue.full((rows,), INT32, None, 0)
         queue.launch(_CLAIM, blocks_for(count), keys.address, count, rows, claims.address)
         return Keys(keys, claims)
 
-    return remembered(queue, scatter.memo, ("keys", dims, claimed), derive)
+    return (
+        derive() if indices.memo is None else queue.once_for_a_plan(("keys", dims, claimed), derive)
+    )
 
 
-def runs_of(queue: Queue, scatter: Scatter, dims: Shape) -> Runs | int:
-    """For the ordered kernels; or else the first bad position."""
+def runs_of(queue: Queue, indices: Indices[View], dims: Shape) -> Runs:
+    """For the ordered kernels."""
 
-    def derive() -> Runs | int:
-        count, rows = prod(scatter.indices.shape[:-1]), prod(dims)
+    def derive() -> Runs:
+        count, rows = indices.count, prod(dims)
         # Only "ignore" leaves entries that name the row past the last.
-        bits = (rows - (scatter.policy.mode != "ignore")).bit_length()
+        bits = (rows - (indices.policy.mode != "ignore")).bit_length()
         shift = (count - 1).bit_length()
         if bits + shift > 63:
             raise ValueError(f"indices name {count} of {rows} rows, too many to sort on a GPU")
         entries = queue.empty((count,), INT64)
-        if (fault := _locate(queue, scatter, dims, entries, shift)) != NO_FAULT:
-            return fault
+        _locate(queue, indices, dims, entries, shift)
         entries, totals = _sort(queue, entries, range(shift, shift + bits, DIGIT_BITS))
         short = queue.empty((min(count, rows), 2), INT64)
         long = queue.empty((min(count // (LONG_RUN + 1), rows), 2), INT64)
@@ -70,28 +72,15 @@ def runs_of(queue: Queue, scatter: Scatter, dims: Shape) -> Runs | int:
         queue.launch(_FIND_RUNS, blocks_for(count), entries.address, count, shift, rows, *lists)
         return Runs(entries, shift, totals, short, long)
 
-    return remembered(queue, scatter.memo, ("runs", dims), derive)
+    return derive() if indices.memo is None else queue.once_for_a_plan(("runs", dims), derive)
 
 
-def remembered(queue: Queue, memo: dict[Any, Any] | None, key: Any, make: Callable[[], Any]) -> Any:
-    """Each stream keeps its own, so that none reads what another has yet to write.
-
-    What is made under graph capture is written only when the graph runs, so it is not kept.
-    """
-    if memo is None:
-        return make()
-    key = queue.library, queue.gpu, queue.gpu.identity_of(queue.stream), key
-    if key in memo:
-        return memo[key]
-    return make() if queue.gpu.is_capturing(queue.stream) else memo.setdefault(key, make())
+def _locate(queue: Queue, indices: Indices[View], dims: Shape, into: View, shift: int) -> None:
+    checks = indices.memo is None and indices.policy.can_refuse(dims)
+    locate(queue, indices.arrays[0], dims, indices.policy, checks, into, shift)
 
 
-def _locate(queue: Queue, scatter: Scatter, dims: Shape, into: GpuArray, shift: int) -> int:
-    checks = scatter.memo is None and can_fail(dims, scatter.policy)
-    return locate(queue, scatter.indices, dims, scatter.policy, checks, into, shift)
-
-
-def _sort(queue: Queue, entries: GpuArray, shifts: range) -> tuple[GpuArray, GpuArray]:
+def _sort(queue: Queue, entries: View, shifts: range) -> tuple[View, View]:
     """`entries`, stably sorted on the digits at `shifts`, and a row of zeros for the next step."""
     count = entries.size
     chunk = -(-count // (STAGE * tuning.SORTING_BLOCKS)) * STAGE

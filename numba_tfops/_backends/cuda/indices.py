@@ -1,42 +1,39 @@
 """Launch the kernels that read indices: checking, numbering rows and gathering."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._backends.requests import Gather
+from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import GatherLayout, Policy
 from numba_tfops._core.types import Shape, Strides
+from numba_tfops._core.view import View
 from numba_tfops._core.views import Axis, dense_strides, merged
 
 from . import tuning
-from .array import GpuArray
-from .plans.walks import Slots, Spec, alignment, blocks_for, divisor, pattern, steps
-from .queue import INT64, Queue
+from .plans.walks import (
+    Layout,
+    Slots,
+    Spec,
+    alignment,
+    blocks_for,
+    divisor,
+    layout_of,
+    pattern,
+    steps,
+)
+from .queue import Queue
 from .tuning import VECTOR, WIDE_ROW, unroll
 
 
-class View(NamedTuple):
-    """What a plan may depend on."""
-
-    shape: Shape
-    strides: Strides
-    dtype: np.dtype
-
-
-def view_of(array: GpuArray) -> View:
-    return View(array.shape, array.strides, array.dtype)
-
-
-def _readable(queue: Queue, indices: GpuArray) -> GpuArray:
+def _readable(queue: Queue, indices: View) -> View:
     """Kernels read 32- and 64-bit indices. Widening the rare others saves many compilations."""
     if indices.itemsize == 8 or (indices.itemsize == 4 and indices.dtype.kind == "i"):
         return queue.computable(indices)
-    return queue.convert(indices, INT64) or indices
+    return queue.convert(indices, INT64)
 
 
 def _resolving(
@@ -52,12 +49,8 @@ def _resolving(
     return (len(dims), element, wraps), tuple(bounds)
 
 
-def can_fail(dims: Shape, policy: Policy) -> bool:
-    return (policy.mode == "error" and bool(dims)) or (policy.mode == "wrap" and 0 in dims)
-
-
-@lru_cache(PLAN_CACHE_SIZE)
-def _plan_locate(indices: View, dims: Shape, policy: Policy) -> tuple[Spec, Slots]:
+@cached_plan
+def _plan_locate(indices: Layout, dims: Shape, policy: Policy) -> tuple[Spec, Slots]:
     axes = merged(Axis(size, step, 0) for size, step in zip(indices.shape[:-1], indices.strides))  # noqa: B905
     rank, spacing = max(len(axes), 1), indices.strides[-1]
     constants, bounds = _resolving(indices.dtype, spacing, dims, dense_strides(dims, 1), policy)
@@ -67,17 +60,17 @@ def _plan_locate(indices: View, dims: Shape, policy: Policy) -> tuple[Spec, Slot
 
 def locate(
     queue: Queue,
-    indices: GpuArray,
+    indices: View,
     dims: Shape,
     policy: Policy,
     checks: bool,
-    into: GpuArray | None = None,
+    into: View | None = None,
     shift: int = 0,
     then: Callable[[], None] | None = None,
-) -> int:
-    """Number the rows that tuples name in non-empty `dims`. With `checks`, find a bad one."""
+) -> None:
+    """Number the rows that tuples name in non-empty `dims`. With `checks`, stop at a bad one."""
     indices = _readable(queue, indices)
-    spec, slots = _plan_locate(view_of(indices), dims, policy)
+    spec, slots = _plan_locate(layout_of(indices), dims, policy)
     output = (into.address, into.address, into.itemsize) if into else (0, 0, 0)
 
     def run(fault: int) -> None:
@@ -85,35 +78,25 @@ def locate(
         queue.launch(spec, blocks, *output, shift, indices.address, *slots, checks, fault)
 
     if checks:
-        return queue.find_fault(run, then)
-    run(0)
-    return NO_FAULT
+        queue.find_fault(run, then)
+    else:
+        run(0)
 
 
-def find_bad_index(
-    queue: Queue,
-    indices: GpuArray,
-    dims: Shape,
-    policy: Policy,
-    then: Callable[[], None] | None = None,
-) -> int:
-    """`then` is for `Queue.find_fault`, and is not called if no kernel is needed."""
-    if not indices.size or not can_fail(dims, policy):
-        return NO_FAULT
+def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> None:
     if 0 in dims:
-        return 0
-    # With one component a tuple, the last axis may be that component or more positions.
-    tuples = indices[..., None] if len(dims) == 1 else indices
-    return locate(queue, tuples, dims, policy, True, then=then)
+        queue.fail()
+    else:
+        locate(queue, indices, dims, policy, True)
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def _plan_gather(
-    params: View, indices: View, layout: GatherLayout, policy: Policy, aligned: int
+    params: Layout, indices: Layout, layout: GatherLayout, policy: Policy, aligned: int
 ) -> tuple[Spec, int, Slots]:
     """The result's axes each step through the indices, through `params`, or through both."""
     batch, first, end = layout.batch_dims, layout.axis, layout.axis + layout.depth
-    outer = len(indices.shape) - layout.tuples
+    outer = len(indices.shape) - 1
     by_index = (*indices.strides[:batch], *[0] * (first - batch), *indices.strides[batch:outer])
     by_params = (*params.strides[:first], *[0] * (outer - batch), *params.strides[end:])
     by_index += (0,) * (len(by_params) - len(by_index))
@@ -127,38 +110,32 @@ def _plan_gather(
     unit = alignment(aligned, run.size, *taken, *(axis.source for axis in axes))
     axes = merged([*axes, Axis(run.size // unit, 0, unit)])
     rank, count = max(len(axes), 1), prod(axis.size for axis in axes)
-    spacing = indices.strides[-1] if layout.tuples else 0
+    spacing = indices.strides[-1]
     constants, bounds = _resolving(indices.dtype, spacing, dims, strides, policy)
     spec = Spec("indexing.gather", (rank, *constants, unit))
     return spec, blocks_for(count, unroll(unit)), (count, *steps(axes, rank), *bounds)
 
 
-def gather_rows(
-    queue: Queue,
-    result: GpuArray,
-    params: GpuArray,
-    indices: GpuArray,
-    layout: GatherLayout,
-    policy: Policy,
-    fill: np.ndarray | None,
-) -> int:
-    dims = params.shape[layout.axis : layout.axis + layout.depth]
+def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
+    params, layout, fill, dims = request.params, request.layout, request.fill, request.dims
+    (indices,), policy = request.indices.arrays, request.indices.policy
     if 0 in dims:
         queue.fill(result, fill)
-        return find_bad_index(queue, indices, dims, policy)
+        queue.check(request.indices, dims)
+        return
     indices = _readable(queue, indices)
     aligned = alignment(result.address % VECTOR, params.address % VECTOR)
-    spec, blocks, slots = _plan_gather(view_of(params), view_of(indices), layout, policy, aligned)
+    spec, blocks, slots = _plan_gather(
+        layout_of(params), layout_of(indices), layout, policy, aligned
+    )
     addresses = result.address, params.address, indices.address
 
     def run(fault: int = 0) -> None:
         queue.launch(spec, blocks, *addresses, *slots, *pattern(fill), fault != 0, fault)
 
-    if not can_fail(dims, policy):
+    if not policy.can_refuse(dims):
         run()
-    elif result.size * result.itemsize >= max(tuning.LONG_GATHER, WIDE_ROW * indices.size):
-        return find_bad_index(queue, indices, dims, policy, then=run)
-    elif queue.find_fault(run) != NO_FAULT:
-        fault = find_bad_index(queue, indices, dims, policy)
-        return 0 if fault == NO_FAULT else fault  # they changed, but the result still has holes
-    return NO_FAULT
+    elif result.nbytes >= max(tuning.LONG_GATHER, WIDE_ROW * indices.size):
+        locate(queue, indices, dims, policy, True, then=run)
+    else:  # the kernel only tells that there is a fault, so another must find the first
+        queue.find_fault(run, otherwise=lambda: locate(queue, indices, dims, policy, True))

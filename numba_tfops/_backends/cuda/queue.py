@@ -1,133 +1,198 @@
-"""Work queued on one stream of one GPU: allocating, moving and converting arrays."""
+"""A prepared call on a GPU, and the part of its builder that allocates, moves and converts."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
+from abc import ABC
+from collections.abc import Callable, Hashable
+from functools import cache, partial
+from math import gcd
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT, StridedDevice
-from numba_tfops._core.arguments import check_allocatable
-from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._backends.builder import NO_FAULT, Builder, origin, place_of
+from numba_tfops._backends.strided import Fault
+from numba_tfops._core.dtypes import INT64, element_of, native
 from numba_tfops._core.types import Shape
-from numba_tfops._core.views import broadcast_strides, dense_strides
+from numba_tfops._core.view import View
+from numba_tfops._core.views import broadcast_strides
 
-from .array import GpuArray
 from .plans.copy import plan_copy
 from .plans.walks import Spec, blocks_for, pattern
+from .runtime.compiler import Capability
+from .runtime.gpu import Gpu
 from .runtime.libraries import Library
 from .tuning import VECTOR, unroll
 
-INT32, INT64, _BYTE = map(np.dtype, (np.int32, np.int64, np.uint8))
-_FILL = Spec("moving.fill")
+FILL = Spec("moving.fill")
+_ANY_BUFFER = origin(0) // 2  # no other argument of a kernel is as large as a made-up address
 
 
-class Queue(StridedDevice):
-    """Only `to_host` and `find_fault` wait for the GPU."""
+class Call(NamedTuple):
+    """One run of a prepared call: where it goes, and each buffer's address and owner."""
 
-    def __init__(self, library: Library, gpu: Any, stream: int) -> None:
-        self.library, self.gpu, self.stream = library, gpu, stream
+    library: Library
+    gpu: Gpu
+    stream: int
+    memo: Any  # its index plan's
+    addresses: dict[int, int]
+    owners: dict[int, Any]
+
+
+Step = Callable[[Call], None]
+
+
+def run_steps(steps: list[Step], call: Call) -> None:
+    for step in steps:
+        step(call)
+
+
+def remembered(call: Any, memo: dict[Any, Any], key: Hashable, make: Callable[[], Any]) -> Any:
+    """What an index plan keeps. Each stream has its own, so that none reads what another has yet
+    to write. What is made under graph capture is written only when the graph runs, so is not kept.
+    """
+    key = call.library, call.gpu, call.gpu.identity_of(call.stream), key
+    if key in memo:
+        return memo[key]
+    return make() if call.gpu.is_capturing(call.stream) else memo.setdefault(key, make())
+
+
+def fill_arguments(target: View, value: np.ndarray | None) -> tuple[int, tuple[int, ...]]:
+    """The blocks and the slots of `FILL`, for a dense target."""
+    start, end = target.address, target.address + target.nbytes
+    value = None if value is None else value.astype(target.dtype, copy=False)
+    return blocks_for(-(-end // VECTOR) - start // VECTOR), (start, end, *pattern(value, start))
+
+
+class Queue(Builder, ABC):
+    """Builds the work of one stream. Only the steps of `find_fault` wait for the GPU."""
+
+    def __init__(self, given: int, capability: Capability) -> None:
+        super().__init__(given)
+        self.capability = capability
+        self.steps: list[Step] = []
+        self.kernels: list[Spec] = []  # that a call launches unless it finds a fault
 
     def launch(self, spec: Spec, blocks: int, *slots: int) -> None:
-        self.gpu.launch(self.stream, spec, blocks, slots)
+        places = [(at, *place_of(x)) for at, x in enumerate(slots) if x > _ANY_BUFFER]
 
-    def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
-        """See `Gpu.find_fault`."""
-        return self.gpu.find_fault(self.stream, run, then)
+        def step(call: Call) -> None:
+            filled, addresses = list(slots), call.addresses
+            for at, buffer, offset in places:
+                filled[at] = addresses[buffer] + offset
+            call.gpu.launch(call.stream, spec, blocks, filled)
 
-    def empty(self, shape: Shape, dtype: np.dtype) -> GpuArray:
-        check_allocatable(shape, dtype.itemsize)
-        owner, address = self.library.allocate(self.gpu.ordinal, shape, native(dtype))
-        strides = dense_strides(shape, dtype.itemsize)
-        return GpuArray(address, shape, strides, dtype, owner, whole=dtype.isnative)
+        self.steps.append(step)
+        self.kernels.append(spec)
 
-    def upload(self, host: np.ndarray) -> GpuArray:
-        array = self.empty(host.shape, host.dtype)
-        if host.size == 1:
-            self.fill(array, host)
-        elif host.size:
-            # A copy, since the driver would read pinned memory later, when it may have changed.
-            self.gpu.upload(self.stream, array.address, host.copy(order="C"))
-        return array
+    def empty(self, shape: Shape, dtype: np.dtype) -> View:
+        view = self.new_view(shape, dtype)
+        buffer, stored = place_of(view.address)[0], native(dtype)
 
-    def to_host(self, array: GpuArray) -> np.ndarray:
-        host = np.empty(array.shape, array.dtype)
-        if host.size:
-            array = self.packed(array)
-            self.gpu.download(self.stream, host, array.address)
-        return host
+        def step(call: Call) -> None:
+            allocated = call.library.allocate(call.gpu.ordinal, shape, stored)
+            call.owners[buffer], call.addresses[buffer] = allocated
 
-    def overlaps(self, first: GpuArray, second: GpuArray) -> bool:
-        one, other, apart = first.layout(), second.layout(), second.address - first.address
-        return max(one.low, other.low + apart) < min(one.high, other.high + apart)
+        self.steps.append(step)
+        return view
 
-    def same_view(self, first: GpuArray, second: GpuArray) -> bool:
-        alike = (first.address, first.shape, first.dtype) == (
-            second.address,
-            second.shape,
-            second.dtype,
-        )
-        return alike and first.layout().steps == second.layout().steps
+    def _apart_from_the_rest(self, add_steps: Callable[[], Any] | None) -> tuple[list[Step], Any]:
+        """The steps that a function adds, and its result."""
+        outer, self.steps = self.steps, []
+        result = add_steps and add_steps()
+        inner, self.steps = self.steps, outer
+        return inner, result
 
-    def is_dense(self, array: GpuArray) -> bool:
-        return array.layout().dense
+    def find_fault(
+        self,
+        run: Callable[[int], None],
+        then: Callable[[], None] | None = None,
+        otherwise: Callable[[], None] | None = None,
+        report: Callable[[int], int] = int,
+    ) -> None:
+        """Stop if the kernels that `run` launches lower the word at the address it is given.
 
-    def copy(self, target: GpuArray, source: GpuArray) -> None:
-        if not target.size:
-            return
-        if target.dtype.isnative != source.dtype.isnative:
-            target, source = _as_bytes(target), _as_bytes(source)
+        What `then` launches is not waited for. The steps of `otherwise` run only after a fault.
+        """
+        cell = self.new_view((), INT64).address
+        buffer, finding = place_of(cell)[0], self._apart_from_the_rest(partial(run, cell))[0]
+        meanwhile, kernels = self._apart_from_the_rest(then)[0], list(self.kernels)
+        after_fault, self.kernels = self._apart_from_the_rest(otherwise)[0], kernels
+
+        def step(call: Call) -> None:
+            def find(address: int) -> None:
+                call.addresses[buffer] = address
+                run_steps(finding, call)
+
+            fault = call.gpu.find_fault(call.stream, find, partial(run_steps, meanwhile, call))
+            if fault != NO_FAULT:
+                run_steps(after_fault, call)
+                raise Fault(report(fault))
+
+        self.steps.append(step)
+
+    def fail(self) -> None:
+        """Stop, with a fault at the first position."""
+
+        def step(call: Call) -> None:
+            raise Fault(0)
+
+        self.steps.append(step)
+
+    def once_for_a_plan(self, key: Hashable, derive: Callable[[], Any]) -> Any:
+        """`derive()`, a tuple that holds new arrays, whose steps an index plan needs only once."""
+        steps, derived = self._apart_from_the_rest(derive)
+        buffers = [place_of(view.address)[0] for view in derived if isinstance(view, View)]
+
+        def step(call: Call) -> None:
+            def make() -> list[tuple[Any, int]]:
+                run_steps(steps, call)
+                return [(call.owners[buffer], call.addresses[buffer]) for buffer in buffers]
+
+            for buffer, kept in zip(buffers, remembered(call, call.memo, key, make), strict=True):
+                call.owners[buffer], call.addresses[buffer] = kept
+
+        self.steps.append(step)
+        return derived
+
+    def move(self, target: View, source: View) -> None:
         strides = broadcast_strides(source.shape, source.strides, target.ndim)
         phases = target.address % VECTOR, source.address % VECTOR
         to, start = target.address - phases[0], source.address - phases[1]
         for step in plan_copy(target.shape, target.strides, strides, target.itemsize, *phases):
             self.launch(step.spec, step.blocks, to + step.target, start + step.source, *step.slots)
 
-    def fill(self, target: GpuArray, value: np.ndarray | None) -> None:
-        if not self.is_dense(target):
-            self.copy(target, self.full((), target.dtype, value, 0))
+    def fill(self, target: View, value: np.ndarray | None) -> None:
+        if not target.is_dense:
+            self.copy(target, self.full((), target.dtype, value))
         elif target.size:
-            start, end = target.address, target.address + target.size * target.itemsize
-            blocks = blocks_for(-(-end // VECTOR) - start // VECTOR)
-            value = None if value is None else value.astype(target.dtype, copy=False)
-            self.launch(_FILL, blocks, start, end, *pattern(value, start))
+            blocks, slots = fill_arguments(target, value)
+            self.launch(FILL, blocks, *slots)
 
-    def can_compute_on(self, array: GpuArray, dense: bool = False) -> bool:
+    def can_compute_on(self, array: View, dense: bool = False) -> bool:
         """Whether each element is in the GPU's byte order and can be loaded whole."""
-        layout, dtype = array.layout(), array.dtype
-        aligned = not (array.address | layout.grain) % dtype.itemsize
-        return aligned and dtype.isnative and (layout.dense or not dense)
+        aligned = not gcd(array.address, *array.steps) % array.itemsize
+        return aligned and array.dtype.isnative and (array.is_dense or not dense)
 
-    def computable(self, array: GpuArray, dense: bool = False) -> GpuArray:
+    def computable(self, array: View, dense: bool = False) -> View:
         """`array`, or if kernels cannot compute on it, a copy."""
-        if self.can_compute_on(array, dense):
-            return array
-        staged = self.empty(array.shape, native(array.dtype))
-        self.copy(staged, array)
-        return staged
+        usable = self.can_compute_on(array, dense)
+        return array if usable else self.copied(array, dtype=native(array.dtype))
 
-    def convert(self, array: GpuArray, dtype: np.dtype, checked: bool = False) -> GpuArray | None:
-        """`array` cast to `dtype`. With `checked`, None if an integer does not fit."""
-        once = array[(*(slice(None) if step else slice(1) for step in array.strides), ...)]
-        source, result = self.computable(once, dense=True), self.empty(once.shape, native(dtype))
+    def convert(self, array: View, dtype: np.dtype, checked: bool = False) -> View:
+        """`array` cast to `dtype`. With `checked`, stop if an integer does not fit."""
+        source = self.computable(array.unbroadcast(), dense=True)
+        result = self.empty(source.shape, native(dtype))
         spec = _cast_spec(source.dtype, result.dtype)
         blocks = blocks_for(source.size, unroll(source.itemsize))
 
         def run(fault: int) -> None:
             self.launch(spec, blocks, result.address, source.address, source.size, fault)
 
-        if blocks and not checked:
+        if blocks and checked:
+            self.find_fault(run)
+        elif blocks:
             run(0)
-        elif blocks and self.find_fault(run) != NO_FAULT:
-            return None
-        if not dtype.isnative:
-            result, source = self.empty(once.shape, dtype), result
-            self.copy(result, source)
-        if result.shape == array.shape:
-            return result
-        return result.restrided(
-            array.shape, broadcast_strides(once.shape, result.strides, once.ndim)
-        )
+        result = result if dtype.isnative else self.copied(result, dtype=dtype)
+        return result if result.shape == array.shape else result.broadcast(array.shape)
 
 
 @cache
@@ -138,12 +203,3 @@ def _cast_spec(source: np.dtype, target: np.dtype) -> Spec:
         above_a_tie = np.array([2**30 + 2**22 + 1], source)
         once = float(above_a_tie.astype(target)[0]) > 2**30
     return Spec("moving.cast", (element_of(source), element_of(target), bool(once)))
-
-
-def _as_bytes(array: GpuArray) -> GpuArray:
-    """A view with two more axes: the parts of a number, and their bytes in the GPU's order."""
-    parts = 2 if array.dtype.kind == "c" else 1
-    width = array.itemsize // parts
-    shape, strides = (*array.shape, parts, width), (*array.strides, width, 1)
-    view = GpuArray(array.address, shape, strides, _BYTE, array.owner)
-    return view if array.dtype.isnative else view[..., ::-1]

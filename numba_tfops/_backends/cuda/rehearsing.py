@@ -1,79 +1,56 @@
 """A device that only notes which kernels a call would launch."""
 
 from collections.abc import Callable
-from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT, check_distinct_elements
-from numba_tfops._core.arrays import as_array, as_writable, is_python_value
-from numba_tfops._core.types import ArrayLike, Shape
+from numba_tfops._backends.requests import Request
+from numba_tfops._core.arrays import as_array, is_python_value
+from numba_tfops._core.types import ArrayLike
+from numba_tfops._core.view import View, phantom
 
-from .array import GpuArray
-from .device import CudaDevice
-from .plans.walks import Slots, Spec
+from .device import CudaDevice, Prepared
+from .plans.walks import Spec
+from .queue import FILL
 from .runtime.compiler import Capability
-
-_SPACING = 1 << 48  # between made-up addresses, so that no two arrays overlap
-
-
-class _Stage:
-    """Stands in for both the GPU and the array library."""
-
-    ordinal = 0
-
-    def __init__(self, collect: Callable[[Spec], None], capability: Capability) -> None:
-        self.capability, self._collect = capability, collect
-        self.addresses = count(_SPACING, _SPACING)
-
-    def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
-        return np.broadcast_to(np.zeros((), dtype), shape), next(self.addresses)
-
-    def launch(self, stream: int, spec: Spec, blocks: int, slots: Slots) -> None:
-        self._collect(spec)
-
-    def upload(self, stream: int, address: int, host: np.ndarray) -> None:
-        pass
-
-    def identity_of(self, stream: int) -> int:
-        return stream
-
-    def is_capturing(self, stream: int) -> bool:
-        return False
 
 
 class Rehearsal(CudaDevice):
-    """NumPy arrays stand for aligned GPU arrays with their shape, strides and dtype."""
+    """Takes phantoms, and NumPy arrays in place of aligned GPU arrays with their layout."""
 
     def __init__(self, collect: Callable[[Spec], None], capability: Capability) -> None:
-        stage: Any = _Stage(collect, capability)
-        super().__init__(stage, stage, 0)
+        nothing: Any = None
+        super().__init__(nothing, SimpleNamespace(capability=capability), 0)
+        self._collect = collect
 
-    def _resident(self, value: ArrayLike, name: str) -> GpuArray | None:
-        if type(value) is GpuArray:
+    def _resident(self, value: ArrayLike, name: str) -> View | None:
+        if type(value) is View:
             return value
         if is_python_value(value) or isinstance(value, np.generic):
             return None
         host = as_array(value, name)
-        return GpuArray(next(self.gpu.addresses), host.shape, host.strides, host.dtype, host)
+        return phantom(host.shape, host.dtype, host.strides)
 
-    def writable(self, value: ArrayLike, name: str) -> GpuArray:
-        array = self.read(
-            value if isinstance(value, np.ndarray) else as_writable(value, name), name
-        )
-        check_distinct_elements(array, name)
-        return array
+    def read_planned(self, indices: Any, memo: dict[Any, Any]) -> View:
+        return self.upload(indices)
 
-    def find_fault(self, run: Callable[[int], None], then: Callable[[], None] | None = None) -> int:
-        run(next(self.gpu.addresses))
-        if then:
-            then()
-        return NO_FAULT
+    def turn(self) -> Any:
+        return super(CudaDevice, self).turn()
 
-    def to_host(self, array: GpuArray) -> np.ndarray:
+    def upload(self, host: np.ndarray) -> View:
+        if host.size == 1:
+            self._collect(FILL)
+        return phantom(host.shape, host.dtype)
+
+    def to_host(self, array: View) -> np.ndarray:
         return np.zeros(array.shape, array.dtype)
 
-    def deliver(self, result: GpuArray, written: ArrayLike | None) -> ArrayLike:
-        blank = np.broadcast_to(np.zeros((), result.dtype), result.shape)
-        return blank if written is None else written
+    def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
+        for kernel in prepared.kernels:
+            self._collect(kernel)
+        return phantom(prepared.result.shape, prepared.result.dtype, prepared.result.strides)
+
+    def deliver(self, result: View, written: ArrayLike | None = None) -> ArrayLike:
+        return result if written is None else written

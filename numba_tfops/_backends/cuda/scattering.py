@@ -1,102 +1,94 @@
 """Launch a scatter. Its indices are checked before anything is written."""
 
+from functools import partial
 from math import prod
+from operator import invert
 
 import numpy as np
 
-from numba_tfops._backends.device import Scatter
-from numba_tfops._backends.strided import NO_FAULT
-from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.dtypes import element_of, native
-from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
 
 from . import tuning
-from .array import GpuArray
 from .grouping import Keys, Runs, keys_of, runs_of
-from .indices import View, find_bad_index, view_of
 from .plans.scatter import Geometry, method_of, plan_fold, plan_spread
-from .plans.walks import alignment, blocks_for
+from .plans.walks import Layout, alignment, blocks_for, layout_of
 from .queue import Queue
 
 
 class Scattering:
-    """One scatter into an array of `shape`."""
+    """Some updates, into a non-empty target."""
 
-    def __init__(self, queue: Queue, shape: Shape, scatter: Scatter) -> None:
-        self.queue, self.shape, self.scatter = queue, shape, scatter
-        self.outer, self.dims = scatter.indices.shape[:-1], shape[: scatter.indices.shape[-1]]
+    def __init__(self, queue: Queue, request: Scatter[View]) -> None:
+        self.queue, self.request, self.op = queue, request, request.combiner.name
+        self.outer, self.dims = request.indices.outer, request.dims
         self.count, self.rows = prod(self.outer), prod(self.dims)
-        self.element = element_of(scatter.updates.dtype) or ""
+        self.element = element_of(request.updates.dtype) or ""
 
-    def into(self, target: GpuArray, fresh: bool = False, fill: np.ndarray | None = None) -> int:
-        """Apply the updates, or with `fresh` reduce them over `fill`; or return a bad position."""
-        queue, scatter = self.queue, self.scatter
-        grouping = self._group(target)
-        if isinstance(grouping, int) and grouping != NO_FAULT:
-            return grouping
+    def into(self, target: View) -> None:
+        """Apply the updates, or if the request has no base, reduce them over its fill."""
+        queue, request, grouping = self.queue, self.request, self._group(target)
+        fresh = request.base is None
         if fresh:
-            queue.fill(target, fill)
-        if isinstance(grouping, int):
-            return NO_FAULT
-        staged, updates = queue.computable(target), queue.computable(scatter.updates)
+            queue.fill(target, request.fill)
+        staged, updates = queue.computable(target), queue.computable(request.updates)
         if isinstance(grouping, Runs):
             self._fold(staged, updates, grouping, fresh)
         else:
-            if fresh and scatter.op != "update":
-                self._seed(staged, grouping, fill)
-            self._spread(scatter.op, view_of(staged), staged.address, updates, grouping)
+            if fresh and self.op != "update":
+                self._seed(staged, grouping, request.fill)
+            self._spread(self.op, layout_of(staged), staged.address, updates, grouping)
         if staged is not target:
             queue.copy(target, staged)
-        return NO_FAULT
 
-    def find_zero_divisor(self) -> int:
-        """For indices that have been checked."""
-        if not self.count or 0 in self.shape:
-            return NO_FAULT
-        queue, updates = self.queue, self.queue.computable(self.scatter.updates)
-        keys = keys_of(queue, self.scatter, self.dims, claimed=False)
-        if isinstance(keys, int):
-            return NO_FAULT  # they have changed since, which the scatter will find
-        nowhere = View(self.shape, (0,) * len(self.shape), updates.dtype)
-        return queue.find_fault(lambda fault: self._spread("div", nowhere, 0, updates, keys, fault))
+    def find_zero_divisor(self) -> None:
+        shape, updates = self.request.shape, self.queue.computable(self.request.updates)
+        keys = keys_of(self.queue, self.request.indices, self.dims, claimed=False)
+        nowhere = Layout(shape, (0,) * len(shape), updates.dtype)
+        self.queue.find_fault(
+            partial(self._spread, "div", nowhere, 0, updates, keys), report=invert
+        )
 
-    def _group(self, target: GpuArray) -> Keys | Runs | int:
-        """An int is a bad position, or NO_FAULT where there is nothing to apply."""
-        queue, scatter = self.queue, self.scatter
-        if not self.count or 0 in self.shape:
-            return find_bad_index(queue, scatter.indices, self.dims, scatter.policy)
-        low, high = (target.address + end for end in target.layout()[:2])
-        whole_words = queue.can_compute_on(target) and alignment(low, high) >= 4
+    def _group(self, target: View) -> Keys | Runs:
+        queue, request = self.queue, self.request
+        whole_words = queue.can_compute_on(target) and alignment(*target.span()) >= 4
         sizes = self.count, self.rows
-        method = method_of(scatter.op, self.element, scatter.deterministic, *sizes, whole_words)
+        method = method_of(self.op, self.element, request.deterministic, *sizes, whole_words)
         if method == "sort":
-            return runs_of(queue, scatter, self.dims)
-        return keys_of(queue, scatter, self.dims, claimed=method == "claim")
+            return runs_of(queue, request.indices, self.dims)
+        return keys_of(queue, request.indices, self.dims, claimed=method == "claim")
 
-    def _geometry(self, target: View, address: int, updates: GpuArray) -> Geometry:
+    def _geometry(self, target: Layout, address: int, updates: View) -> Geometry:
         aligned = alignment(address, updates.address)
-        return Geometry(target, view_of(updates), self.outer, len(self.dims), aligned)
+        return Geometry(target, layout_of(updates), self.outer, len(self.dims), aligned)
 
-    def _seed(self, target: GpuArray, keys: Keys, fill: np.ndarray | None) -> None:
+    def _seed(self, target: View, keys: Keys, fill: np.ndarray | None) -> None:
         """Start the rows that updates reach from the op's identity, unless that is the fill."""
-        start = COMBINERS[self.scatter.op].start(target.dtype)
+        start = self.request.combiner.start(target.dtype)
         filled = bytes(start.nbytes) if fill is None else fill.astype(native(fill.dtype)).tobytes()
         if start.tobytes() != filled:
-            self._spread("update", view_of(target), target.address, self.queue.upload(start), keys)
+            self._spread(
+                "update",
+                layout_of(target),
+                target.address,
+                self.queue.full((), start.dtype, start),
+                keys,
+            )
 
     def _spread(
-        self, op: str, target: View, address: int, updates: GpuArray, keys: Keys, fault: int = 0
+        self, op: str, target: Layout, address: int, updates: View, keys: Keys, fault: int = 0
     ) -> None:
         geometry = self._geometry(target, address, updates)
-        spec, columns, slots = plan_spread(op, self.element, geometry, self.queue.gpu.capability)
+        spec, columns, slots = plan_spread(op, self.element, geometry, self.queue.capability)
         claims = (1, keys.claims.address) if keys.claims else (0, 0)
         slots += keys.rows.address, self.count, self.rows, *claims, fault
         self.queue.launch(spec, blocks_for(self.count * columns), address, updates.address, *slots)
 
-    def _fold(self, target: GpuArray, updates: GpuArray, runs: Runs, fresh: bool) -> None:
+    def _fold(self, target: View, updates: View, runs: Runs, fresh: bool) -> None:
         """The lists' lengths stay on the GPU, so each launch allows for the longest possible."""
-        geometry = self._geometry(view_of(target), target.address, updates)
-        short, long = plan_fold(self.scatter.op, self.element, geometry)
+        geometry = self._geometry(layout_of(target), target.address, updates)
+        short, long = plan_fold(self.op, self.element, geometry)
         for (spec, _, slots), listed, blocks in (
             (long, runs.long, min(runs.long.shape[0] * long.columns, tuning.FOLDING_BLOCKS)),
             (short, runs.short, blocks_for(runs.short.shape[0] * short.columns)),

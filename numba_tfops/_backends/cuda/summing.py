@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 
-from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._core.dtypes import INT64, element_of, native
+from numba_tfops._core.view import View
 
 from . import tuning
-from .array import GpuArray
 from .plans.walks import Spec, alignment, blocks_for, sign_free
-from .queue import INT64, Queue
+from .queue import Queue
 from .tuning import MAX_FUSED, MAX_SUM_LANES, TABLE_PIECE
 
 _LIST = Spec("summing.list_inputs")
 
 
-def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
+def add(queue: Queue, result: View, inputs: Sequence[View]) -> None:
     """A thread reads its element of every input before it writes, so `result` may be one."""
-    if len(inputs) == 1 or not result.size:
+    if len(inputs) == 1:
         queue.assign(result, inputs[0])
         return
     if not queue.can_compute_on(result):
@@ -40,7 +40,7 @@ def add(queue: Queue, result: GpuArray, inputs: Sequence[GpuArray]) -> None:
             queue.launch(spec, blocks, result.address, start, stop, *slots)
 
 
-def _listed(queue: Queue, addresses: list[int]) -> GpuArray:
+def _listed(queue: Queue, addresses: list[int]) -> View:
     """The addresses travel as kernel arguments, which a CUDA graph keeps, unlike an upload."""
     padded = addresses + [0] * (-len(addresses) % TABLE_PIECE)
     table = queue.empty((len(padded),), INT64)

@@ -7,10 +7,12 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from dask.array import Array
 
 from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._backends.requests import Copy, Region, Sum
 from numba_tfops._core.casting import cast
-from numba_tfops._core.types import Array, Shape, Subscript
+from numba_tfops._core.types import Shape, Subscript
 
 from .chunks import blocks, capped, common, edges
 from .graph import Graph, chunk_limit
@@ -111,7 +113,7 @@ def _ascending(shape: Shape, where: Subscript, value: Array) -> tuple[list[range
 
 
 def _materialise(shape: Shape, _dtype: np.dtype, chunk: np.ndarray) -> np.ndarray:
-    return HOST.materialise(chunk, shape, None)
+    return HOST.copy(chunk, shape)
 
 
 def _cast(name: str, _shape: Shape, dtype: np.dtype, chunk: np.ndarray) -> np.ndarray:
@@ -119,11 +121,12 @@ def _cast(name: str, _shape: Shape, dtype: np.dtype, chunk: np.ndarray) -> np.nd
 
 
 def _add(_shape: Shape, _dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:
-    return HOST.add_n(chunks, None)
+    return HOST.run(Sum(list(chunks)))
 
 
 def _stack(shape: Shape, dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:
-    return HOST.stack_indices(chunks, shape, dtype)
+    regions = [Region(chunk, where=(..., axis)) for axis, chunk in enumerate(chunks)]
+    return HOST.run(Copy((*shape, len(chunks)), dtype, tuple(regions)))
 
 
 def _zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
@@ -131,4 +134,4 @@ def _zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 
 def _replace(where: Subscript, chunk: np.ndarray, value: np.ndarray) -> np.ndarray:
-    return HOST.replace(chunk, where, value, None)
+    return HOST.run(Copy(chunk.shape, chunk.dtype, (Region(chunk), Region(value, where=where))))

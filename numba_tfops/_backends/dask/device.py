@@ -1,27 +1,27 @@
 """The device for calls that are given a Dask array."""
 
-from collections.abc import Sequence
 from math import isnan
 from typing import NoReturn
 
 import dask.array as da
 import numpy as np
+from dask.array import Array
 
-from numba_tfops._backends.device import Device, Scatter
+from numba_tfops._backends.device import Device
+from numba_tfops._backends.requests import Copy, Gather, Indices, Request, Scatter, Sum
 from numba_tfops._core.arguments import check_allocatable
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.casting import as_array_of, check_castable
-from numba_tfops._core.indexing import GatherLayout, Policy
-from numba_tfops._core.types import Array, ArrayLike, Shape, Subscript
+from numba_tfops._core.types import ALL, ArrayLike
 
 from . import copying
 from .chunks import capped, common, whole
 from .gather import gather
 from .graph import chunk_limit, rechunked, token_of
-from .scatter import result_chunks, scatter_graph
+from .scatter import scatter_graph
 
 
-class DaskDevice(Device):
+class DaskDevice(Device[Array]):
     """`writable` refuses everything, so `out` is always None and nothing works in place."""
 
     def read(self, value: ArrayLike, name: str) -> Array:
@@ -66,46 +66,37 @@ class DaskDevice(Device):
             "first, or use the op that returns a copy, such as tensor_scatter_nd_add"
         )
 
-    def assign(self, target: Array, value: Array) -> None:
-        self.writable(target, "destination")
+    def run(self, request: Request[Array], out: None = None) -> Array:
+        match request:
+            case Copy():
+                return _copy(request)
+            case Sum():
+                return copying.add_n(request.arrays)
+            case Gather():
+                return gather(request, _tuples(request.indices))
+            case Scatter():
+                check_allocatable(request.shape, request.dtype.itemsize)
+                return scatter_graph(request, _tuples(request.indices))
+        raise TypeError("indices must be in memory to be planned")
 
-    def scatter_in_place(self, target: Array, scatter: Scatter) -> None:
-        self.writable(target, "ref")
 
-    def stack_indices(self, components: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:
-        return copying.stack(components, shape, dtype)
+def _copy(request: Copy[Array]) -> Array:
+    shape, regions = request.shape, request.regions
+    if request.zeros:
+        result = copying.zeros(shape, request.dtype)
+    else:  # the first region covers the result, since there is no `out` to leave as it is
+        (source, taken, _), *regions = regions  # type: ignore[assignment]
+        result = source if taken is ALL else source[taken]
+        result = result if regions else copying.materialise(result, shape)
+    for source, taken, where in regions:
+        result = copying.replace(result, where, source[taken])
+    return result
 
-    def materialise(self, source: Array, shape: Shape, out: None) -> Array:
-        return copying.materialise(source, shape)
 
-    def replace(self, source: Array, where: Subscript, value: Array, out: None) -> Array:
-        return copying.replace(source, where, value)
-
-    def embed(self, shape: Shape, where: Subscript, value: Array, out: None) -> Array:
-        return copying.replace(copying.zeros(shape, value.dtype), where, value)
-
-    def gather(
-        self,
-        params: Array,
-        indices: Array,
-        layout: GatherLayout,
-        policy: Policy,
-        fill: np.ndarray | None,
-        out: None,
-    ) -> Array:
-        return gather(params, indices, layout, policy, fill)
-
-    def add_n(self, inputs: Sequence[Array], out: None) -> Array:
-        return copying.add_n(inputs)
-
-    def scatter_onto(self, tensor: Array, scatter: Scatter, out: None) -> Array:
-        return scatter_graph(tensor.chunks, tensor.dtype, scatter, tensor, None)
-
-    def scatter_new(
-        self, shape: Shape, dtype: np.dtype, scatter: Scatter, fill: np.ndarray | None, out: None
-    ) -> Array:
-        check_allocatable(shape, dtype.itemsize)
-        return scatter_graph(result_chunks(shape, dtype, scatter), dtype, scatter, None, fill)
+def _tuples(indices: Indices[Array]) -> Array:
+    if indices.form == "axes":
+        return copying.stack(indices.arrays, indices.outer, indices.arrays[0].dtype)
+    return indices.arrays[0] if indices.form == "tuples" else indices.arrays[0][..., None]
 
 
 def _without_empty_chunks(array: Array) -> Array:

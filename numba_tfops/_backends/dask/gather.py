@@ -12,23 +12,22 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from dask.array import Array
 
-from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._core.indexing import GatherLayout, Policy
-from numba_tfops._core.types import Array, Shape
+from numba_tfops._backends.requests import Gather
+from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.types import Shape
 
 from .chunks import Block, Chunks, blocks, capped, common, edges, largest
 from .copying import materialise
 from .graph import Graph, Key, chunk_limit
-from .routing import Group, Router, as_rows, first_fault, onto_rows, take_rows
+from .routing import Group, Router, apply_rows, as_rows, filled, first_fault, take_rows
 
 
-def gather(
-    params: Array, indices: Array, layout: GatherLayout, policy: Policy, fill: np.ndarray | None
-) -> Array:
-    lead, axis, depth, tuples, _ = layout
-    router = Router(params.chunks[axis : axis + depth], policy, params.shape, tuples)
-    indices = indices if tuples else indices[..., None]
+def gather(request: Gather[Array], indices: Array) -> Array:
+    """`indices` are the request's, as tuples."""
+    params, fill, (lead, axis, depth, _) = request.params, request.fill, request.layout
+    router = Router.of(params.chunks[axis : axis + depth], request.indices)
     # Axes that the same indices serve become part of the row, and then go back to their place.
     params = _rotated(params, lead, axis, axis + depth)
     result = _gather_nd(params, indices, lead, router, fill)
@@ -120,7 +119,7 @@ def _assemble(
     _checked: None,
     *answers: tuple[np.ndarray, np.ndarray] | None,
 ) -> np.ndarray:
-    result = HOST.full((prod(outer), *row), dtype, fill, prod(outer))
+    result = filled((prod(outer), *row), dtype, fill)
     for slots, rows in filter(None, answers):
-        HOST.scatter_in_place(result, onto_rows("update", slots, rows))
+        apply_rows(UPDATE, result, slots, rows)
     return result.reshape(outer + row)

@@ -8,13 +8,14 @@ from uuid import uuid4
 import dask.array as da
 import numpy as np
 from dask import config
+from dask.array import Array
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.utils import parse_bytes
 
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.casting import cast
-from numba_tfops._core.types import Array, Shape
+from numba_tfops._core.types import Shape
 
 from .chunks import Chunks
 

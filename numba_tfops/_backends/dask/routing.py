@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.requests import Gather, Indices, Scatter
+from numba_tfops._core.combiners import Combiner
 from numba_tfops._core.indexing import STRICT, Policy, bad_index, gather_nd_layout
 from numba_tfops._core.types import Shape
 
@@ -35,6 +36,10 @@ class Router:
     shape: Shape  # the whole target's, for errors
     tuples: bool  # whether errors quote an index as a list
 
+    @staticmethod
+    def of(chunks: Chunks, indices: Indices[Any]) -> "Router":
+        return Router(chunks, indices.policy, indices.into, indices.form != "positions")
+
     def route(
         self, indices: np.ndarray, batch: Block, bases: np.ndarray | int = 0
     ) -> tuple[Fault | None, list[Group]]:
@@ -48,7 +53,7 @@ class Router:
         owners, rows = np.zeros(count, np.int64), np.zeros(count, np.int64) + bases
         outside = np.zeros(count, bool)
         for column, sizes in zip(indices.T, self.chunks, strict=True):
-            cells = self._cells(column, sum(sizes))
+            cells = self.policy.cells(column, sum(sizes))
             outside |= (cells < 0) | (cells >= sum(sizes))
             starts = np.array(edges(sizes)[:-1])
             chunk = np.searchsorted(starts[1:], cells, "right")
@@ -66,14 +71,6 @@ class Router:
         position, index = position_of(strays[0], batch), indices[strays[0]].tolist()
         error = bad_index(position, index if self.tuples else index[0], self.shape)
         return Fault(position, error), groups
-
-    def _cells(self, column: np.ndarray, size: int) -> np.ndarray:
-        """One component of the indices as int64, wrapped as the policy says."""
-        wide = column.astype(np.uint64 if column.dtype.kind == "u" else np.int64)
-        if self.policy.mode == "wrap" and size:
-            wide %= size
-        cells = np.minimum(wide, size).astype(np.int64, copy=False)
-        return np.where(cells < 0, cells + size, cells) if self.policy.wrap_negative else cells
 
 
 def position_of(slot: int, batch: Block) -> Shape:
@@ -101,8 +98,27 @@ def as_rows(array: np.ndarray, depth: int) -> np.ndarray:
 
 def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     layout = gather_nd_layout(array.shape, (len(rows), 1), 0)
-    return HOST.gather(array, rows[:, None], layout, STRICT, None, None)
+    return HOST.run(Gather(array, _positions(rows, array.shape), layout))
 
 
-def onto_rows(op: str, rows: np.ndarray, updates: np.ndarray) -> Scatter:
-    return Scatter(op, rows[:, None], updates, STRICT, True)
+def apply_rows(
+    combiner: Combiner, target: np.ndarray, rows: np.ndarray, updates: np.ndarray
+) -> None:
+    HOST.run(
+        Scatter(combiner, target.shape, _positions(rows, target.shape), updates, target), target
+    )
+
+
+def reduce_rows(
+    combiner: Combiner, shape: Shape, rows: np.ndarray, updates: np.ndarray
+) -> np.ndarray:
+    fill = np.array(-1) if combiner.finish == "position" else None
+    return HOST.run(Scatter(combiner, shape, _positions(rows, shape), updates, fill=fill))
+
+
+def filled(shape: Shape, dtype: np.dtype, fill: np.ndarray | None) -> np.ndarray:
+    return HOST.empty(shape, dtype, zeros=True) if fill is None else HOST.copy(fill, shape)
+
+
+def _positions(rows: np.ndarray, shape: Shape) -> Indices[np.ndarray]:
+    return Indices.of(rows, STRICT, shape, "positions")

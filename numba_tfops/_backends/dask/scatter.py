@@ -11,11 +11,12 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from dask.array import Array
 
-from numba_tfops._backends.device import Scatter
+from numba_tfops._backends.requests import Scatter
 from numba_tfops._backends.strided import zero_divisor
 from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.types import Array, Shape
+from numba_tfops._core.types import Shape
 from numba_tfops._core.views import dense_strides
 
 from .chunks import Block, Chunks, blocks, capped, common, in_order, largest
@@ -29,28 +30,28 @@ MAX_STEP = 4
 MIN_STEPS = 16
 
 
-def result_chunks(shape: Shape, dtype: np.dtype, scatter: Scatter) -> Chunks:
-    """Chunks for `scatter_nd`: rows are cut where the updates' are, and no chunk is too large."""
-    rows = scatter.updates.chunks[scatter.indices.ndim - 1 :]
-    itemsize = max(dtype.itemsize, scatter.updates.dtype.itemsize)
-    return capped(common(shape, rows), chunk_limit(itemsize))
+def _result_chunks(request: Scatter[Array]) -> Chunks:
+    """The base's; or else rows are cut where the updates' are, and no chunk is too large."""
+    if request.base is not None:
+        return request.base.chunks
+    rows = request.updates.chunks[len(request.indices.outer) :]
+    itemsize = max(request.dtype.itemsize, request.updates.dtype.itemsize)
+    return capped(common(request.shape, rows), chunk_limit(itemsize))
 
 
-def scatter_graph(
-    chunks: Chunks, dtype: np.dtype, scatter: Scatter, tensor: Array | None, fill: np.ndarray | None
-) -> Array:
-    """`tensor` with the updates applied; without one, the updates alone, and `fill`."""
-    op, indices, updates = scatter.op, scatter.indices, scatter.updates
-    shape, depth = tuple(map(sum, chunks)), indices.shape[-1]
-    router = Router(chunks[:depth], scatter.policy, shape, not scatter.positions)
-    batches = _batch_chunks(scatter, chunks[depth:])
+def scatter_graph(request: Scatter[Array], indices: Array) -> Array:
+    """`indices` are the request's, as tuples."""
+    op, updates, tensor, fill = request.combiner.name, request.updates, request.base, request.fill
+    shape, depth, chunks = request.shape, request.indices.depth, _result_chunks(request)
+    router = Router.of(chunks[:depth], request.indices)
+    batches = _batch_chunks(indices, updates, chunks[depth:])
     graph = Graph("scatter_nd", op, tensor, indices, updates, fill, chunks, batches, vars(router))
-    routed = _route_batches(graph, router, scatter, batches, chunks[depth:])
+    routed = _route_batches(graph, router, op, indices, updates, batches, chunks[depth:])
 
     read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
     owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
     reducers = {
-        at: Reducer(op, extent, depth, updates.dtype, tensor is None, fill)
+        at: Reducer(request.combiner, extent, depth, updates.dtype, tensor is None, fill)
         for at, _, extent in blocks(chunks)
     }
     # The latest task of each chunk's chain.
@@ -82,7 +83,7 @@ def scatter_graph(
                 graph.output(at, reducer.finish, tips[at])
             else:  # or Dask would finish one chain first, and keep the others' pieces meanwhile
                 earlier.append(graph.task("done", (*at, number), _nothing, tips[at]))
-    return graph.array(chunks, dtype)
+    return graph.array(chunks, request.dtype)
 
 
 def _rounds(batches: int, per_round: int) -> list[list[range]]:
@@ -101,9 +102,8 @@ def _nothing(_: object) -> None:
     """A task that tells of another's end without passing on its data."""
 
 
-def _batch_chunks(scatter: Scatter, row_chunks: Chunks) -> Chunks:
+def _batch_chunks(indices: Array, updates: Array, row_chunks: Chunks) -> Chunks:
     """Chunks for the outer axes of the indices and the updates."""
-    indices, updates = scatter.indices, scatter.updates
     outer = indices.shape[:-1]
     row = zip(updates.shape[len(outer) :], row_chunks, strict=False)
     width = max(1, prod(min(size, max(sizes)) for size, sizes in row))
@@ -117,18 +117,24 @@ def _batch_chunks(scatter: Scatter, row_chunks: Chunks) -> Chunks:
 
 
 def _route_batches(
-    graph: Graph, router: Router, scatter: Scatter, batches: Chunks, row_chunks: Chunks
+    graph: Graph,
+    router: Router,
+    op: str,
+    indices: Array,
+    updates: Array,
+    batches: Chunks,
+    row_chunks: Chunks,
 ) -> list[dict[Shape, Key]]:
     """For each batch and each chunk of its rows, a task that gives `(fault, *pieces)`."""
-    read_indices = graph.reader(scatter.indices, (*batches, (len(router.chunks),)), "indices")
-    read_updates = graph.reader(scatter.updates, batches + row_chunks, "updates")
-    outer = scatter.indices.shape[:-1]
+    read_indices = graph.reader(indices, (*batches, (len(router.chunks),)), "indices")
+    read_updates = graph.reader(updates, batches + row_chunks, "updates")
+    outer = indices.shape[:-1]
     return [
         {
             column.at: graph.task(
                 "route",
                 (step, *column.at),
-                partial(_route, router, scatter.op, outer, batch),
+                partial(_route, router, op, outer, batch),
                 read_indices((*batch.at, 0)),
                 read_updates(batch.at + column.at),
             )

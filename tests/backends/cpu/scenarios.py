@@ -148,17 +148,20 @@ def fork_while_locked():
     work()
     from numba.core.compiler_lock import global_compiler_lock
 
+    from numba_tfops._backends.cpu.kernels import entry
     from numba_tfops._backends.cpu.runtime import pool, threads
     from numba_tfops._core import locks
 
     held, forked = threading.Event(), threading.Event()
 
     def hold():
-        with locks.USE_LOCKING.lock, pool._guard.lock, threads.in_pool.lock:
+        with locks.USE_LOCKING.lock, pool._guard.lock:
+            threads.pool[entry.TAKEN] = 1
             with global_compiler_lock:
                 held.set()
                 time.sleep(0.3)
             forked.wait()
+            threads.pool[entry.TAKEN] = 0
 
     def child():
         work()
@@ -218,15 +221,22 @@ def halves_and_bytes():
     assert np.array_equal(tfo.reverse(image, 1), image[:, ::-1])
 
 
+def run_job(job, *arrays):
+    from numba_tfops._backends.builder import origin
+    from numba_tfops._core.view import View
+
+    views = [View(origin(at), x.shape, x.strides, x.dtype) for at, x in enumerate(arrays)]
+    job.step(views)(3, list(arrays))
+
+
 def stray_write():
     """A job planned for a longer target than it is given."""
     from numba_tfops._backends.cpu.plans import copy
-    from numba_tfops._backends.cpu.runtime import jobs
 
     memory, source = np.zeros(101, np.int64), np.ones(202, np.int64)[::2]
     job = copy.plan_copy((101,), (8,), source.shape, source.strides, 8)
     try:
-        jobs.run(job, memory[:100], source)
+        run_job(job, memory[:100], source)
     except AssertionError as error:
         assert "outside its arrays" in str(error)
         assert memory[100] == 0
@@ -237,7 +247,6 @@ def stray_write():
 def stray_subscripts():
     """A table of words, and one of records, that are each one item too short."""
     from numba_tfops._backends.cpu.plans import indices, scatter
-    from numba_tfops._backends.cpu.runtime import jobs
     from numba_tfops._core.indexing import STRICT
 
     rows, entries = np.ones(3, np.int64), np.zeros((3, 2), np.int64)
@@ -246,12 +255,53 @@ def stray_subscripts():
         (scatter.plan_sort(3, (9,), rows.dtype, STRICT), entries[:2], entries.copy(), rows),
     ):
         try:
-            jobs.run(job, *operands)
+            run_job(job, *operands)
         except AssertionError as error:
             assert "outside its arrays" in str(error)
         else:
             raise SystemExit(f"the stray access of {job.kernel.name} went unnoticed")
     assert not entries[2].any()
+
+
+def interrupts():
+    """Ctrl-C at a random moment of a loop of calls, many times."""
+    import signal
+
+    tfo = package()
+    large, array = np.ones(1 << 19), tfo.TensorArray("f8", 1, clear_after_read=False)
+    threads = work()
+    calls = (
+        lambda: tfo.copy(large),
+        lambda: tfo.scatter_nd_add(large, [0], 0.0, use_locking=True),
+        lambda: array.size(),
+        lambda: tfo.TensorArray("f8", 1).write(0, large[:9]),
+    )
+    for call in calls:
+        call()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for turn in range(600):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 + turn * 1e-6)
+            while True:
+                calls[turn % len(calls)]()
+        except KeyboardInterrupt:
+            pass
+    in_threads(lambda _: [call() for call in calls], 2)  # which a leaked lock would hang
+    assert work() == threads > 1
+
+
+def flushed_subnormals():
+    """The caller flushes subnormals to zero, as do the threads that it has started."""
+    import torch
+
+    tfo, tiny = package(), np.full(1 << 22, 3, np.uint32).view(np.float32)
+    assert torch.set_flush_denormal(True)
+    for size in (8, 8, tiny.size, tiny.size):
+        part = tiny[:size]
+        assert (tfo.add_n([part, part]).view(np.uint32) == 6).all()
+        summed = tfo.scatter_nd(np.arange(size) // 2, part, size // 2)
+        assert (summed.view(np.uint32) == 6).all()
+        assert not (part + part).view(np.uint32).any(), "the caller's mode was not restored"
 
 
 def racing_indices():

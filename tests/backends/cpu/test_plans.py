@@ -5,12 +5,14 @@ import pytest
 from numpy import s_
 
 import numba_tfops as tfo
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.device import HOST, Host
-from numba_tfops._backends.cpu.parallel_scatter import cut
+from numba_tfops._backends.cpu.plans.parts import cut
 from numba_tfops._backends.cpu.runtime import machine
+from numba_tfops._backends.cpu.runtime import threads as thread_pool
 from numba_tfops._backends.cpu.runtime.compiler import Kernel
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.cpu.runtime.jobs import Job
+from numba_tfops._core.caches import forget_plans
 from tests.support.cpu_paths import tuned
 
 shuffles = pytest.mark.skipif(machine.byte_shuffle() is None, reason="needs a byte shuffle")
@@ -19,17 +21,20 @@ shuffles = pytest.mark.skipif(machine.byte_shuffle() is None, reason="needs a by
 @pytest.fixture
 def kernels(monkeypatch):
     """`kernels(call, threads)`: the names of the kernels that it runs."""
-    real, used = Host.run, set()
+    real, used = Job.step, set()
 
-    def run(job, *operands, **options):
+    def step(job, *arguments):
         used.update(word.name for word in job.words if isinstance(word, Kernel))
-        return real(job, *operands, **options)
+        return real(job, *arguments)
 
     def of(call, threads=1):
-        monkeypatch.setattr(HOST, "run", run)
-        monkeypatch.setattr(HOST, "threads_for", lambda cost: threads)
+        thread_pool.available(1e9)  # starts the pool
+        monkeypatch.setattr(Job, "step", step)
+        monkeypatch.setattr(thread_pool, "available", lambda cost: threads)
+        forget_plans()
         used.clear()
         call()
+        assert used, "no kernel ran, so no test of the kernels could fail"
         return set(used)
 
     with tuned({}):
@@ -121,7 +126,7 @@ def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
 @pytest.mark.parametrize(
     ("count", "rows", "expected"),
     [
-        (1024, 1, {"settle-float32-True"}),
+        (900, 1, {"settle-float32-True"}),
         (5000, 4, {"settle_long-float32"}),
         (5000, 100, {"settle-float32-True", "sum_long", "settle_long-float32"}),
     ],

@@ -83,6 +83,20 @@ def test_numba_num_threads_is_respected(count):
     passes("settings_are_kept", NUMBA_NUM_THREADS=count)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs an interval timer")
+def test_ctrl_c_leaks_no_lock():
+    passes("interrupts")
+
+
+@needs_torch
+def test_subnormals_are_kept_whatever_the_callers_mode():
+    passes("flushed_subnormals")
+
+
+def test_kernels_compile_with_numbas_jit_disabled(tmp_path):
+    passes("work", NUMBA_DISABLE_JIT="1", NUMBA_TFOPS_CACHE_DIR=str(tmp_path))
+
+
 def test_a_generic_processor():
     passes("halves_and_bytes", NUMBA_CPU_NAME="generic")
 

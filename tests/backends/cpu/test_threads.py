@@ -4,6 +4,7 @@ import numba
 import pytest
 
 from numba_tfops._backends.cpu import tuning
+from numba_tfops._backends.cpu.kernels import entry
 from numba_tfops._backends.cpu.runtime import threads
 
 LARGE = 1e9
@@ -25,20 +26,29 @@ def test_small_work_is_serial(clock):
     assert threads.available(tuning.PARALLEL_COST) > 1
 
 
+def launch(lost_ns):
+    threads.pool[entry.LOST] = lost_ns
+    threads.learn()
+
+
 def test_a_second_caller_is_serial(clock):
-    with threads.in_pool.lock:
+    threads.available(LARGE)
+    threads.pool[entry.TAKEN] = 1
+    try:
         assert threads.available(LARGE) == 1
+    finally:
+        threads.pool[entry.TAKEN] = 0
 
 
 def test_a_launch_that_gains_keeps_the_pool(clock):
-    threads.report(elapsed_ns=5_000_000, busy_ns=9_000_000)
+    launch(-4_000_000)
     assert threads.available(LARGE) > 1
 
 
 def test_stalls_pause_the_pool_for_longer_each_time_but_not_forever(clock):
     pauses = []
     for _ in range(8):
-        threads.report(elapsed_ns=8_000_000, busy_ns=100_000)
+        launch(7_900_000)
         assert threads.available(LARGE) == 1
         pauses.append(threads._state.paused_until - clock[0])
         clock[0] += pauses[-1]

@@ -1,8 +1,7 @@
 import pytest
 
 from numba_tfops._backends.cuda import tuning
-from numba_tfops._backends.cuda.plans import copy as copy_plan
-from numba_tfops._backends.cuda.plans import scatter as scatter_plan
+from numba_tfops._core.caches import forget_plans
 from tests.backends.cuda import fakes
 from tests.backends.cuda.mirror import Mirror, gpu
 from tests.support.backends import BACKENDS
@@ -43,16 +42,11 @@ def library(emulator, library_name):
 @pytest.fixture
 def tune(monkeypatch):
     """Sets tuning constants, so that small inputs take the paths meant for large ones."""
-    plans = copy_plan.plan_copy, scatter_plan.plan_spread, scatter_plan.plan_fold
-
-    def forget():
-        for plan in plans:
-            plan.cache_clear()
 
     def change(**constants):
         for name, value in constants.items():
             monkeypatch.setattr(tuning, name, value)
-        forget()
+        forget_plans()
 
     yield change
-    forget()
+    forget_plans()

@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from numba_tfops._backends import cuda
-from numba_tfops._backends.dispatch import FALLBACK
-from tests.support.checks import map_arrays
-
-
-class _Foreign(np.ndarray):
-    """Not a plain array, so a call on it goes to the fallback device."""
+from numba_tfops._backends.cuda.rehearsing import Rehearsal
+from numba_tfops._warmup.rehearsal import playing_on
 
 
 def blank(shape, dtype="f4"):
@@ -18,12 +13,8 @@ def blank(shape, dtype="f4"):
 
 def kernels_of(function, *args, capability=(9, 0), **kwargs):
     specs = []
-    with cuda.rehearsal(specs.append, capability) as device:
-        token = FALLBACK.set(device)
-        try:
-            function(*map_arrays(lambda array: array.view(_Foreign), args), **kwargs)
-        finally:
-            FALLBACK.reset(token)
+    with playing_on(Rehearsal(specs.append, capability)):
+        function.__wrapped__(*args, **kwargs)  # the op's general route
     return specs
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._backends.cuda.array import GpuArray
 from numba_tfops._backends.cuda.plans.walks import divisor
+from numba_tfops._core.view import View
 from tests.backends.cuda.rehearsed import blank, kernels_of, names
 from tests.support import calls, reference, values
 
@@ -117,9 +117,9 @@ def test_subscripts_give_numpys_views():
         host = np.empty(values.shape(rnd, values.rank(rnd), 1000), "i2")
         *spec, masks = calls.slice_spec(rnd, host.shape)
         subscript = reference.subscript(*spec, **masks)
-        array = GpuArray(host.ctypes.data, host.shape, host.strides, host.dtype, host)
+        array = View(host.ctypes.data, host.shape, host.strides, host.dtype, host)
         view, expected = array[subscript], host[subscript]
         assert view.shape == expected.shape
         if view.size:
-            same = GpuArray(expected.ctypes.data, view.shape, expected.strides, host.dtype, host)
-            assert (view.address, view.layout()) == (same.address, same.layout())
+            same = View(expected.ctypes.data, view.shape, expected.strides, host.dtype, host)
+            assert view.is_same(same)

@@ -6,7 +6,7 @@ A row is read and written once, which is what rounding halves once, means and ar
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.combiners import COMBINERS, NARROW_MEAN_UPDATES
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 from numba_tfops._core.views import Axis

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen.arithmetic import constant
 from numba_tfops._core.views import Axis
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.combiners import COMBINERS, NARROW_MEAN_UPDATES
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 

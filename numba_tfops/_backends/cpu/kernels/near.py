@@ -6,7 +6,7 @@ check as they go, and need no locator at all for int64 positions along one axis.
 
 from typing import NamedTuple
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 
 from ..language.intrinsics import call, within
 from ..language.memory import mover

@@ -7,7 +7,7 @@ part, in index order, so the result is a serial loop's however the parts are cut
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
 from numba_tfops._core.views import Axis
 
@@ -46,7 +46,7 @@ class Part(NamedTuple):
     low: int  # of the offsets that it owns
     high: int
     first_column: int
-    columns: int
+    columns: int  # 0 for a place that holds no part
     owner: int  # its place among the distinct ranges of offsets
 
 
@@ -167,7 +167,7 @@ def scatter() -> Function:
             every[at] = at
         for number in range(start, stop):
             part, first = parts[number], 0
-            while first < plan.tuples:
+            while first < plan.tuples and part.columns:
                 count = owned = min(plan.block, plan.tuples - first)
                 dropped, fault = locate_block(plan.locator, indices, first, count, offsets)
                 if fault != NO_FAULT:
@@ -229,7 +229,7 @@ def partition() -> Function:
         located, owner_of, cursors = new_located(), new_owners(), new_cursors()
         for slab in range(start, stop):
             first = slab * plan.slab
-            count = min(plan.slab, plan.tuples - first)
+            count = max(min(plan.slab, plan.tuples - first), 0)
             fault = locate_block(plan.locator, indices, first, count, located)[1]
             if fault != NO_FAULT:
                 return fault
@@ -275,10 +275,10 @@ def scatter_partitioned() -> Function:
         start: int,
         stop: int,
     ) -> int:
-        owners = bounds[0]
+        owners, slabs = bounds[0], (plan.tuples + plan.slab - 1) // plan.slab
         for number in range(start, stop):
             part = parts[number]
-            for slab in range((plan.tuples + plan.slab - 1) // plan.slab):
+            for slab in range(slabs if part.columns else 0):
                 at = slab * owners + part.owner
                 first = ends[at - 1] if part.owner else slab * plan.slab
                 count = ends[at] - first

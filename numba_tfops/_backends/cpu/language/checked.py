@@ -13,7 +13,6 @@ from llvmlite import ir
 from numba import types
 
 from numba_tfops._core.locks import ForkSafeLock
-from numba_tfops._core.views import extent
 
 from ..runtime import linker
 from ..runtime.compiler import Function, helper
@@ -99,15 +98,13 @@ def emit_admit(context: Any, builder: Builder, space: Value, size: int) -> Value
 
 
 @contextmanager
-def confined(name: str, arrays: Sequence[Any], written: int) -> Iterator[None]:
-    """Confine kernels to `arrays`, of which they may write the first `written`."""
+def confined(name: str, spans: Sequence[tuple[int, int]], written: int) -> Iterator[None]:
+    """Confine kernels to ranges of addresses, of which they may write the first `written`."""
     with _one_call_at_a_time.lock:
         _table[: _REGIONS + 3 * _table[_COUNT]] = 0
-        for number, array in enumerate(arrays):
-            low, high = extent(array.shape, array.strides, array.itemsize)
-            start, at = array.ctypes.data, _REGIONS + 3 * number
-            _table[at : at + 3] = start + low, start + high, number < written
-        _table[_COUNT] = len(arrays)
+        for number, span in enumerate(spans):
+            _table[_REGIONS + 3 * number :][:3] = *span, number < written
+        _table[_COUNT] = len(spans)
         yield
         if _table[_STRAYS]:
             raise AssertionError(

@@ -95,9 +95,8 @@ def record(fields: Any) -> Function:
 
 @emits(types.int64)
 def operand(builder: Builder, operands: Value, number: Value) -> Value:
-    """The data address of the `number`th ndarray that the kernel was launched with."""
-    array = emit_load(builder, builder.add(operands, builder.mul(number, I64(WORD))), I64)
-    return emit_load(builder, builder.add(array, I64(object.__basicsize__)), I64)
+    """The address of a job's `number`th operand."""
+    return emit_load(builder, builder.add(operands, builder.mul(number, I64(WORD))), I64)
 
 
 @emits(types.int64)
@@ -180,3 +179,40 @@ def end_streaming(builder: Builder) -> None:
         emit_call(builder, "llvm.x86.sse.sfence", ir.VoidType())
     else:
         builder.fence("seq_cst")
+
+
+_X86_CONTROL, _X86_DEFAULT = 0xFFC0, 0x1F80  # of MXCSR; its other bits only note what has happened
+
+
+def _float_mode(builder: Builder, new: Value | None = None) -> Value:
+    """Get the register that controls rounding and flushing, or set it to `new`."""
+    if machine.is_arm():
+        if new is None:
+            return emit_call(builder, "llvm.aarch64.get.fpcr", I64)
+        return emit_call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), new)
+    slot = cgutils.alloca_once(builder, I32)
+    if new is not None:
+        builder.store(builder.trunc(new, I32), slot)
+    name = "llvm.x86.sse.stmxcsr" if new is None else "llvm.x86.sse.ldmxcsr"
+    emit_call(builder, name, ir.VoidType(), builder.bitcast(slot, I8.as_pointer()))
+    return builder.zext(builder.load(slot), I64)
+
+
+@emits(types.int64)
+def keep_subnormals(builder: Builder) -> Value:
+    """Give this thread the default float mode, and return what `restore_float_mode` needs."""
+    if not (machine.is_x86() or machine.is_arm()):
+        return I64(-1)
+    control, default = (_X86_CONTROL, _X86_DEFAULT) if machine.is_x86() else (-1, 0)
+    mode = _float_mode(builder)
+    differs = builder.icmp_unsigned("!=", builder.and_(mode, I64(control)), I64(default))
+    with builder.if_then(differs, likely=False):
+        _float_mode(builder, I64(default))
+    return builder.select(differs, mode, I64(-1))
+
+
+@emits(types.void)
+def restore_float_mode(builder: Builder, mode: Value) -> None:
+    if machine.is_x86() or machine.is_arm():
+        with builder.if_then(builder.icmp_signed(">=", mode, I64(0)), likely=False):
+            _float_mode(builder, mode)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, Loops, broadcast_strides, copy_loops, extent
 
@@ -32,7 +33,7 @@ class Block(NamedTuple):
     square: bool = False  # whether tiles are squares, which visit the target out of order
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_copy(
     shape: Shape,
     target_strides: Strides,
@@ -56,7 +57,7 @@ def plan_copy(
     return _walk_job(loops, block, mode, extent(shape, strides, itemsize), high - low)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_padded_copy(
     shape: Shape, target_strides: Strides, strides: Strides, itemsize: int, start: int, size: int
 ) -> Job | None:

@@ -4,7 +4,8 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.indexing import STRICT, Policy
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, dense_strides, extent, folded
@@ -12,7 +13,7 @@ from numba_tfops._core.views import Axis, dense_strides, extent, folded
 from .. import tuning
 from ..kernels import locate, near
 from ..runtime.compiler import Kernel
-from ..runtime.jobs import Job
+from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
 
 NEAR_WIDTHS = (1, 2, 4, 8, 16)
@@ -70,13 +71,13 @@ def row_cost(depth: int, width: int, span: int) -> float:
     return 0.4 * depth + (0.6 if span <= tuning.CACHED_TARGET_BYTES else 2) + width / 16
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
-    """A job that finds the first bad tuple among `count`."""
+    """A job that finds the first bad tuple among about `count`."""
     if _are_positions(dims, dtype, policy):
-        return Job(locate.check_positions(), locate.Dim(dims[0], 0), count, count * 0.25, written=0)
+        return Job(locate.check_positions(), locate.Dim(dims[0], 0), COUNT, count * 0.25, written=0)
     fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
-    return Job(locate.check(), fields, count, count * (0.3 + 0.4 * len(dims)), written=0)
+    return Job(locate.check(), fields, COUNT, count * (0.3 + 0.4 * len(dims)), written=0)
 
 
 def piece_count(axes: tuple[Axis, ...]) -> int:

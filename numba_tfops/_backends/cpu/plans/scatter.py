@@ -1,11 +1,12 @@
-"""Plan the jobs of a scatter."""
+"""Plan the jobs of a scatter. Each serves up to the number of index tuples that it is given."""
 
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.combiners import ADD, COMBINERS, NARROW_MEAN_UPDATES
 from numba_tfops._core.dtypes import FLOAT64, element_of, itemsize_of
 from numba_tfops._core.indexing import Policy
@@ -17,7 +18,7 @@ from ..kernels import fold, means, near, scatter
 from ..language.intrinsics import WORD
 from ..language.memory import width_class
 from ..runtime.compiler import Kernel
-from ..runtime.jobs import Job
+from ..runtime.jobs import COUNT, Job
 from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
 
 FIND_ZEROS = "find zeros"  # an op that writes nothing
@@ -28,14 +29,13 @@ class ScatterPlan(NamedTuple):
     scan: Job  # does one part
     serial: Job  # does it all, on the same operands; unless it is `scan`, it writes as it checks
     whole: np.ndarray  # the one part of a serial run
-    tuples: int
     columns: int  # in each run of a row
     column_bytes: int
     splits_columns: bool  # whether the applier takes any number of columns
     min_threads: int  # fewer are slower than one; 0 if no number would gain
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_scatter(
     op: str,
     shape: Shape,
@@ -43,12 +43,12 @@ def plan_scatter(
     dtype: np.dtype,
     update_dtype: np.dtype,
     update_step: int,
-    index_shape: Shape,
+    count: int,
+    depth: int,
     index_dtype: np.dtype,
     policy: Policy,
 ) -> ScatterPlan:
     """For packed indices, and updates in contiguous rows that are `update_step` bytes apart."""
-    depth, count = index_shape[-1], prod(index_shape[:-1])
     pieces, width = row_layout(shape[depth:], strides[depth:], dtype.itemsize)
     low, high = extent(shape, strides, dtype.itemsize)
     applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
@@ -57,7 +57,7 @@ def plan_scatter(
         applier,
         tuning.BLOCK,
         tuning.SLAB,
-        count,
+        COUNT,
         low,
         item,
         update_item,
@@ -83,10 +83,10 @@ def plan_scatter(
         loop = (
             near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:3])
         )
-        rows = update_step, count, 0
+        rows = update_step, COUNT, 0
         job = near_fields(loop, shape[:depth], strides[:depth], index_dtype, policy, rows)
-        serial = Job(near.near(False), job, count, cost)
-    return ScatterPlan(scan, serial, whole, count, columns, item, not fixed, min_threads)
+        serial = Job(near.near(False), job, COUNT, cost)
+    return ScatterPlan(scan, serial, whole, columns, item, not fixed, min_threads)
 
 
 def _applier(
@@ -107,24 +107,23 @@ def _applier(
     return scatter.scatter_combines(op, into, element, lanes), *sizes, lanes
 
 
-@tuning.cached_plan
 def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
     """Another kernel on the fields of a scatter's `scan` job."""
     cost = 0 if kernel == scatter.sample() else plan.cost
     return Job(kernel, plan.fields, units, cost, written)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_sort(count: int, dims: Shape, index_dtype: np.dtype, policy: Policy) -> Job:
     bits = max(prod(dims) - 1, 0).bit_length()
     widest = min(fold.MAX_DIGIT_BITS, max(count.bit_length(), 4))  # few buckets for few updates
     passes = -(-bits // widest)
     locating = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
-    fields = fold.Sort(count, passes, -(-bits // max(passes, 1)), locating)
+    fields = fold.Sort(COUNT, passes, -(-bits // max(passes, 1)), locating)
     return Job(fold.sort(), fields, 1, count * (2 + 3 * passes), written=2)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_fold(
     op: str,
     shape: Shape,
@@ -132,23 +131,23 @@ def plan_fold(
     itemsize: int,
     update_dtype: np.dtype,
     update_step: int,
-    index_shape: Shape,
+    count: int,
+    depth: int,
     fresh: bool,
 ) -> Job:
-    depth, count = index_shape[-1], prod(index_shape[:-1])
     element = COMBINERS[op].element_for(update_dtype)
     pieces, width = row_layout(shape[depth:], strides[depth:], itemsize)
     rows = merged(Axis(size, 0, step) for size, step in zip(shape[:depth], strides, strict=False))
     width = width // itemsize * update_dtype.itemsize
     columns = width // itemsize_of(element)
     fields = fold.Fold(
-        count, fresh, update_step, columns, piece_count(pieces), rows_ahead(width), rows, pieces
+        COUNT, fresh, update_step, columns, piece_count(pieces), rows_ahead(width), rows, pieces
     )
     cost = count * piece_count(pieces) * (6 + width / 12)
-    return Job(fold.fold(op, element), fields, count, cost)
+    return Job(fold.fold(op, element), fields, COUNT, cost)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_settle(
     op: str, dtype: np.dtype, rows: int, row_bytes: int, stores: bool, fills: bool
 ) -> Job:
@@ -169,19 +168,20 @@ def most_long_rows(rows: int, count: int) -> int:
     return min(rows, count // (NARROW_MEAN_UPDATES + 1))
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_sum_long(
     shape: Shape,
     updates: np.dtype,
     step: int,
-    index_shape: Shape,
+    count: int,
+    depth: int,
     index_dtype: np.dtype,
     policy: Policy,
 ) -> Job:
     """`shape` is that of the sums, if every row had a run of them."""
-    strides, dims, count = dense_strides(shape, WORD), shape[:-1], prod(index_shape[:-1])
+    strides, dims = dense_strides(shape, WORD), shape[:depth]
     scan = plan_scatter(
-        ADD_TO_SUMS, shape, strides, FLOAT64, updates, step, index_shape, index_dtype, policy
+        ADD_TO_SUMS, shape, strides, FLOAT64, updates, step, count, depth, index_dtype, policy
     ).scan
     numbering = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
     adding = scatter.Scatter._make(scan.fields)._replace(locator=numbering)
@@ -189,13 +189,13 @@ def plan_sum_long(
     return Job(means.sum_long(), fields, 1, scan.cost, written=3)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_settle_long(dtype: np.dtype, slots: int, words: int, listed: bool) -> Job:
     kernel = means.settle_long(ADD.element_for(dtype))
     cost = 0 if listed else slots * (2 + words / 2)  # a list is short, and is often empty
     return Job(kernel, means.SettleLong(words - 1, listed), slots, cost)
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_widen(dtype: np.dtype, size: int) -> Job:
     return Job(fold.widen(element_of(dtype)), (), size, 4 * size / tuning.BYTES_PER_NS)

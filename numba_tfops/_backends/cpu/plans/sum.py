@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.combiners import ADD
 from numba_tfops._core.dtypes import itemsize_of
 
@@ -10,7 +11,7 @@ from ..kernels import add_n
 from ..runtime.jobs import Job
 
 
-@tuning.cached_plan
+@cached_plan
 def plan_sum(dtype: np.dtype, size: int, inputs: int) -> Job:
     element, total = ADD.element_for(dtype), size * dtype.itemsize
     size = total // itemsize_of(element)

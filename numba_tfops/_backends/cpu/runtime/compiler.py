@@ -16,6 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
 from numba_tfops._codegen import store
+from numba_tfops._codegen.jit import jit_enabled
 
 from . import linker, machine
 
@@ -61,6 +62,7 @@ class Kernel(NamedTuple):
                     _addresses[self] = self._load() or self.compile()
         return _addresses[self]
 
+    @jit_enabled()
     def compile(self) -> int:
         """Compile the kernel and store it, whether or not it is cached."""
         factory, parameters, parallel = _factories[self.factory]

@@ -1,11 +1,14 @@
-"""A kernel with its constants, and how one is run."""
+"""A kernel with its constants, and how one becomes a step of a prepared call."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
-from time import perf_counter_ns
+from typing import Any
 
 import numpy as np
+
+from numba_tfops._backends.builder import place_of
+from numba_tfops._core.view import View
 
 from .. import tuning
 from ..kernels import entry
@@ -15,11 +18,19 @@ from . import threads
 from .compiler import Kernel
 from .machine import CHECKED
 
-Entry = Callable[..., int]
+# Takes the call's number of index tuples and its buffers; returns NO_FAULT or a bad position.
+Step = Callable[[int, list[np.ndarray]], int]
 
-# Besides its own, the kernels that a job may need: when it is small, and at any size.
-SMALL_ENTRY = (entry.serial_entry(False),)
-LARGE_ENTRY = (entry.serial_entry(True), entry.parallel_entry(), entry.launcher(), entry.worker())
+# Besides its own, the kernels that a job may need: when it is small, and when it is not.
+SMALL_ENTRY = (entry.small_entry(),)
+LARGE_ENTRY = (entry.large_entry(), entry.launcher(), entry.worker())
+
+
+class PerTuple(int):
+    """A word of a job that each call multiplies by its own number of index tuples."""
+
+
+COUNT = PerTuple(1)
 
 
 class Job:
@@ -30,79 +41,55 @@ class Job:
     and `written` the number of leading operands that the kernel writes.
     """
 
-    __slots__ = ("cost", "fields", "kernel", "packed", "run_small", "units", "words", "written")
+    __slots__ = ("_packed", "cost", "fields", "kernel", "per_tuple", "words", "written")
 
     def __init__(
         self, kernel: Kernel, fields: tuple[object, ...], units: int, cost: float, written: int = 1
     ) -> None:
-        self.kernel, self.units, self.cost, self.written = kernel, units, cost, written
-        self.fields = fields
+        self.kernel, self.fields, self.cost, self.written = kernel, fields, cost, written
         self.words = [*entry.Header(kernel, units), *laid_out(fields)]
-        self.packed: np.ndarray | None = None
-        self.run_small: Entry | None = None  # set once a small job has run: its whole launch
+        self.per_tuple = [at for at, word in enumerate(self.words) if type(word) is PerTuple]
+        self._packed: list[int] = []
 
     def kernels(self) -> list[Kernel]:
         """Every kernel that running the job may need."""
         entries = SMALL_ENTRY if self.cost < tuning.PARALLEL_COST else LARGE_ENTRY
         return [*entries, *(word for word in self.words if isinstance(word, Kernel))]
 
-    def pack(self) -> np.ndarray:
-        """The header and the fields, with each kernel's address. They work wherever they lie."""
-        words = [word.address() if isinstance(word, Kernel) else word for word in self.words]
-        return np.array(words, np.int64)
+    def step(self, operands: Sequence[View], thread_count: int = 0) -> Step:
+        """A launch on views of a call's buffers, by default on as many threads as are free then."""
+        if not self._packed:
+            self._packed = [x.address() if isinstance(x, Kernel) else x for x in self.words]
+        buffers, offsets = zip(*[place_of(view.address) for view in operands], strict=True)
+        image, patches = [*offsets, *self._packed], [len(offsets) + at for at in self.per_tuple]
+        header = len(image), len(offsets), len(patches)
+        launch = np.array([*header, *image, *buffers, *patches], np.int64)
+        if self.cost < tuning.PARALLEL_COST:
+            step: Step = partial(as_builtin(entry.small_entry()), launch)
+        else:
+            step = partial(
+                _launch, as_builtin(entry.large_entry()), launch, self.cost, thread_count
+            )
+        return partial(self._confined, step, operands) if CHECKED else step
+
+    def _confined(self, step: Step, operands: Sequence[View], count: int, buffers: Any) -> int:
+        spans = []
+        for view in operands:
+            (number, low), (_, high) = map(place_of, view.span())
+            start = buffers[number].ctypes.data
+            spans.append((start + low, start + high))
+        with checked.confined(self.kernel.name, spans, self.written):
+            return step(count, buffers)
 
 
-def run(job: Job, *operands: np.ndarray, thread_count: int = 0) -> int:
-    """Run `job`, and return NO_FAULT or the first bad position."""
-    if job.run_small is not None:
-        return job.run_small(*operands)
-    if job.packed is None:
-        job.packed = job.pack()
-    if not CHECKED:
-        return _launch(job, operands, thread_count)
-    with checked.confined(job.kernel.name, (*operands, job.packed), job.written):
-        return _launch(job, operands, thread_count)
-
-
-def _launch(job: Job, operands: tuple[np.ndarray, ...], count: int) -> int:
-    if job.cost < tuning.PARALLEL_COST:
-        run_small = partial(_serial_entry(False), job.packed)
-        if not CHECKED:
-            job.run_small = run_small
-        return run_small(*operands)
-    count = min(count or threads.available(job.cost), job.units)
-    lock = threads.in_pool.lock
-    if count < 2 or not lock.acquire(blocking=False):
-        return _serial_entry(True)(job.packed, *operands)
-    try:
-        if not threads.is_capped():
-            return _in_parallel(job, operands, count)
-        with threads.within_quota():
-            return _in_parallel(job, operands, count)
-    finally:
-        lock.release()
-
-
-def _in_parallel(job: Job, operands: tuple[np.ndarray, ...], count: int) -> int:
-    enter, launch = _parallel_entry()
-    launch[entry.THREADS], launch[entry.BUSY] = count, 0
-    began = perf_counter_ns()
-    fault = enter(job.packed, *operands)
-    threads.report(perf_counter_ns() - began, launch[entry.BUSY])
+def _launch(
+    enter: Any, launch: np.ndarray, cost: float, fixed: int, count: int, buffers: Any
+) -> int:
+    thread_count = fixed or threads.available(cost)
+    fault = enter(launch, count, buffers, thread_count, threads.pool)
+    if thread_count > 1:
+        threads.learn()
     return fault
-
-
-@cache
-def _serial_entry(release_gil: bool) -> Entry:
-    return _as_builtin(entry.serial_entry(release_gil))
-
-
-@cache
-def _parallel_entry() -> tuple[Entry, memoryview]:
-    """The entry, and its `Launch` record, which belongs to whoever holds the pool."""
-    kernels = entry.launcher().address(), entry.worker().address()
-    launch = np.array(entry.Launch(*kernels, 0, tuning.CHUNKS_PER_THREAD, 0), np.int64)
-    return partial(_as_builtin(entry.parallel_entry()), launch), launch.data
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -118,7 +105,8 @@ _METH_FASTCALL = 0x80
 _definitions: list[_MethodDefinition] = []  # CPython keeps only a pointer to each
 
 
-def _as_builtin(kernel: Kernel) -> Entry:
+@cache
+def as_builtin(kernel: Kernel) -> Callable[..., Any]:
     """A kernel as a built-in function, which skips a Numba dispatcher's type checks."""
     definition = _MethodDefinition(b"enter", kernel.address(), _METH_FASTCALL, None)
     _definitions.append(definition)

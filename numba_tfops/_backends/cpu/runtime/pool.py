@@ -6,6 +6,7 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -54,8 +55,9 @@ def _map(size: int) -> mmap.mmap:
 _IDLE = _references(_Buffer(_map(1), 0, 1))
 
 
-def take(shape: Shape, dtype: np.dtype, size: int) -> np.ndarray:
-    """An array of `size` bytes that nothing else refers to. It holds stale data."""
+def take(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """An array that nothing else refers to. It holds stale data."""
+    size = prod(shape) * dtype.itemsize
     with _guard.lock:
         for at in range(len(_buffers) - 1, -1, -1):
             buffer = _buffers[at]
@@ -76,10 +78,10 @@ def take(shape: Shape, dtype: np.dtype, size: int) -> np.ndarray:
         return array
 
 
-def untouched_zeros(shape: Shape, dtype: np.dtype, size: int) -> np.ndarray:
+def untouched_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """Zeros on small pages, each of which costs nothing until it is used."""
     try:
-        return np.ndarray(shape, dtype, _map(size))
+        return np.ndarray(shape, dtype, _map(prod(shape) * dtype.itemsize))
     except OSError:
         return np.zeros(shape, dtype)
 

@@ -1,20 +1,24 @@
 """Decide whether, and how widely, a call may use Numba's thread pool."""
 
+import ctypes
 import math
 import multiprocessing
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from time import perf_counter_ns
 
 import numba
+import numpy as np
+from llvmlite.binding import address_of_symbol
 from numba.core.compiler_lock import global_compiler_lock
 
-from numba_tfops._core.locks import ForkSafeLock, after_fork
+from numba_tfops._core.locks import after_fork
 
 from .. import tuning
+from ..kernels import entry
 from ..kernels.entry import MAX_THREADS
 from . import forks
 
@@ -24,20 +28,27 @@ STALL_NS = 500_000
 # After a stall, calls stay serial for a multiple of the time lost, which grows while stalls recur.
 FIRST_PATIENCE, MAX_PATIENCE, MAX_PAUSE_NS = 4, 256, 2_000_000_000
 
-# Some threading layers abort when two threads launch at once, so the second runs serially.
-in_pool = ForkSafeLock(reentrant=False)
+pool = np.zeros(len(entry.Pool._fields), np.int64)  # which kernels read and write too
+_pool = pool.data
 
 
 class _State:
-    def __init__(self, forked: bool) -> None:
-        self.forked = forked
+    def __init__(self) -> None:
+        self.forked = False
         self.limit = 0  # the most threads that this process may use; 0 until first asked
+        self.chosen: Callable[[], int] = int  # `numba.get_num_threads`, without its locks
         self.paused_until = 0
         self.patience: float = FIRST_PATIENCE
 
 
-_state = _State(forked=False)
-after_fork(lambda: _state.__init__(forked=True))  # type: ignore[misc]
+_state = _State()
+
+
+def _forget_pool() -> None:
+    _state.forked, _state.limit, _pool[entry.TAKEN] = True, 0, 0
+
+
+after_fork(_forget_pool)
 
 
 def available(cost: float) -> int:
@@ -45,31 +56,17 @@ def available(cost: float) -> int:
     if cost < tuning.PARALLEL_COST:
         return 1
     limit = _state.limit or _start()
-    if limit == 1 or in_pool.lock.locked() or perf_counter_ns() < _state.paused_until:  # type: ignore[union-attr]
+    if limit == 1 or _pool[entry.TAKEN] or perf_counter_ns() < _state.paused_until:
         return 1
-    return min(limit, numba.get_num_threads(), int(cost // tuning.COST_PER_THREAD))
+    return min(limit, _state.chosen(), int(cost // tuning.COST_PER_THREAD))
 
 
-@contextmanager
-def within_quota() -> Iterator[None]:
-    """Keep the pool's spare threads, which spin, from using up a container's CPU quota."""
-    before = numba.get_num_threads()
-    numba.set_num_threads(min(before, _state.limit))
-    try:
-        yield
-    finally:
-        numba.set_num_threads(before)
-
-
-def is_capped() -> bool:
-    return _state.limit < numba.config.NUMBA_NUM_THREADS
-
-
-def report(elapsed_ns: int, busy_ns: int) -> None:
-    """Learn from a launch whether other processes hold the cores."""
-    lost = elapsed_ns - busy_ns
-    if lost > STALL_NS:
-        _state.paused_until = perf_counter_ns() + int(min(lost * _state.patience, MAX_PAUSE_NS))
+def learn() -> None:
+    """Tell from the last launch whether other processes hold the cores."""
+    lost_ns, _pool[entry.LOST] = _pool[entry.LOST], 0
+    if lost_ns > STALL_NS:
+        pause = min(lost_ns * _state.patience, MAX_PAUSE_NS)
+        _state.paused_until = perf_counter_ns() + int(pause)
         _state.patience = min(_state.patience * 4, MAX_PATIENCE)
     else:
         _state.patience = max(_state.patience * 0.9, FIRST_PATIENCE)
@@ -84,6 +81,11 @@ def _start() -> int:
             else:
                 start_pool()
                 forks.release_pool_at_forks()
+                _state.chosen = ctypes.PYFUNCTYPE(ctypes.c_int)(
+                    address_of_symbol("get_num_threads")
+                )
+                kernels = entry.launcher().address(), entry.worker().address()
+                pool[:] = entry.Pool(*kernels, limit, tuning.CHUNKS_PER_THREAD, 0, 0)
             _state.limit = limit
     return _state.limit
 

@@ -1,11 +1,10 @@
 """Choose the kernels of a strided copy: pure integer logic."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import gcd, prod
 from typing import NamedTuple
 
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, copy_loops, merged
 
@@ -38,7 +37,7 @@ class Launch(NamedTuple):
     slots: Slots
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def plan_copy(
     shape: Shape, targets: Strides, sources: Strides, itemsize: int, target: int, source: int
 ) -> tuple[Launch, ...]:

@@ -1,20 +1,18 @@
 """Choose the kernels of a scatter: pure integer logic."""
 
-from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import Axis, broadcast_strides, merged
 
 from .. import tuning
-from ..indices import View
 from ..runtime.compiler import Capability
 from ..tuning import LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
-from .walks import Slots, Spec, alignment, divisor, sign_free, steps
+from .walks import Layout, Slots, Spec, alignment, divisor, sign_free, steps
 
 _INT32_MAX = 2**31 - 1
 _VECTOR_ATOMICS = (9, 0)
@@ -53,8 +51,8 @@ class Pass(NamedTuple):
 
 
 class Geometry(NamedTuple):
-    target: View
-    updates: View
+    target: Layout
+    updates: Layout
     outer: Shape  # of the positions
     depth: int
     aligned: int  # the alignment that the two arrays' addresses share
@@ -95,7 +93,7 @@ def _walks(geometry: Geometry, lanes: int) -> tuple[int, int, Slots]:
     return rank, prod(axis.size for axis in columns), slots
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def plan_spread(op: str, element: str, geometry: Geometry, capability: Capability) -> Pass:
     """An unordered pass. "div" only looks for zero divisors."""
     itemsize = itemsize_of(element)
@@ -116,7 +114,7 @@ def plan_spread(op: str, element: str, geometry: Geometry, capability: Capabilit
     return Pass(spec, columns, slots + divisor(columns))
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def plan_fold(op: str, element: str, geometry: Geometry) -> tuple[Pass, Pass]:
     """The ordered passes over the short runs and over the long ones."""
     if op == "update":  # on the bits, which widening a half might not keep

@@ -1,13 +1,13 @@
 """Kernel arguments that replace division by multiplication. `kernels.addressing` reads them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
+from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.types import Shape, Strided, Strides
 from numba_tfops._core.views import Axis
 
 from ..tuning import BLOCK, VECTOR
@@ -22,6 +22,18 @@ class Spec(NamedTuple):
     constants: tuple[Any, ...] = ()
 
 
+class Layout(NamedTuple):
+    """What a plan may know of an array."""
+
+    shape: Shape
+    strides: Strides
+    dtype: np.dtype
+
+
+def layout_of(array: Strided) -> Layout:
+    return Layout(array.shape, array.strides, array.dtype)
+
+
 def blocks_for(items: int, per_thread: int = 1) -> int:
     return -(-items // (BLOCK * per_thread))
 
@@ -31,7 +43,7 @@ def alignment(*offsets: int) -> int:
     return gcd(VECTOR, *offsets)
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def divisor(size: int) -> Slots:
     """(size, m, s), where `n // size == (2 * n * m) >> (64 + s)` for every n below 2**63."""
     shift = (size - 1).bit_length()

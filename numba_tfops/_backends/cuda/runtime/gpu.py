@@ -7,18 +7,18 @@ compiler, and a launch needs no wrapper objects and can go on any library's stre
 import ctypes
 import struct
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.strided import NO_FAULT
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen import store
 
 from .. import tuning
-from ..plans.walks import Slots, Spec
+from ..plans.walks import Spec
 from ..tuning import BLOCK
 from . import compiler
 from .compiler import Capability
@@ -111,7 +111,7 @@ class Gpu:
                 self._kernels[spec] = self._call("cuModuleGetFunction", module, name)
             return self._kernels[spec]
 
-    def launch(self, stream: int, spec: Spec, blocks: int, slots: Slots) -> None:
+    def launch(self, stream: int, spec: Spec, blocks: int, slots: Sequence[int]) -> None:
         """More blocks than a grid's row holds go in several, which may add a few idle ones."""
         function = self._kernels.get(spec)
         if function is None:

@@ -3,19 +3,19 @@
 import importlib
 import sys
 from abc import ABC, abstractmethod
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from numba_tfops._core import tensors
-from numba_tfops._core.arguments import PLAN_CACHE_SIZE
 from numba_tfops._core.arrays import is_instance, not_writable
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
 from numba_tfops._core.views import dense_strides
 
-from ..array import GpuArray
 from . import driver
 from .gpu import LEGACY_STREAM
 
@@ -33,14 +33,14 @@ class Library(ABC):
         """The stream on which work on `value` is in order."""
 
     @abstractmethod
-    def describe(self, value: Any, name: str) -> GpuArray: ...
+    def describe(self, value: Any, name: str) -> View: ...
 
     @abstractmethod
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         """A new array and its address. It may be dropped while its stream still has work on it."""
 
     @abstractmethod
-    def view(self, array: GpuArray) -> Any:
+    def view(self, array: View) -> Any:
         """The library's own array over the same memory."""
 
     def inherit_stream(self, result: Any, argument: Any) -> None:  # noqa: B027
@@ -60,8 +60,8 @@ class CuPy(Library):
     def stream(self, value: Any) -> int:
         return sys.modules["cupy"].cuda.get_current_stream(value.device.id).ptr
 
-    def describe(self, value: Any, name: str) -> GpuArray:
-        return GpuArray(value.data.ptr, value.shape, value.strides, value.dtype, value)
+    def describe(self, value: Any, name: str) -> View:
+        return View(value.data.ptr, value.shape, value.strides, value.dtype, value)
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         cupy = sys.modules["cupy"]
@@ -69,7 +69,7 @@ class CuPy(Library):
             array = cupy.empty(shape, dtype)
         return array, array.data.ptr
 
-    def view(self, array: GpuArray) -> Any:
+    def view(self, array: View) -> Any:
         memory = array.owner.data
         if array.size:
             memory = memory + (array.address - memory.ptr)
@@ -83,18 +83,18 @@ class Torch(Library):
     def stream(self, value: Any) -> int:
         return sys.modules["torch"].cuda.current_stream(value.get_device()).cuda_stream
 
-    def describe(self, value: Any, name: str) -> GpuArray:
+    def describe(self, value: Any, name: str) -> View:
         tensors.check_no_grad(value, name)
         if value.is_conj() or value.is_neg():
             value = value.resolve_conj().resolve_neg()
-        return GpuArray(*tensors.memory_of(value, name), value)
+        return View(*tensors.memory_of(value, name), value)
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         # An integer device is a GPU's ordinal.
         tensor = sys.modules["torch"].empty(shape, dtype=_torch_dtype(dtype), device=ordinal)
         return tensor, tensor.data_ptr()
 
-    def view(self, array: GpuArray) -> Any:
+    def view(self, array: View) -> Any:
         if min(array.strides, default=0) < 0:
             raise ValueError(
                 "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
@@ -127,7 +127,7 @@ class Interface(Library):
         stream = value.__cuda_array_interface__.get("stream") or 0
         return 0 if stream == LEGACY_STREAM else stream
 
-    def describe(self, value: Any, name: str) -> GpuArray:
+    def describe(self, value: Any, name: str) -> View:
         facts = value.__cuda_array_interface__
         if facts.get("mask") is not None:
             raise TypeError(f"{name} is a masked array, whose mask would be lost")
@@ -136,7 +136,7 @@ class Interface(Library):
         is_bfloat16 = typestr == "<V2" or "bfloat16" in str(getattr(value, "dtype", ""))
         dtype = dtype_of("bfloat16" if is_bfloat16 else typestr)
         strides = tuple(map(int, facts.get("strides") or dense_strides(shape, dtype.itemsize)))
-        return GpuArray(facts["data"][0] or 0, shape, strides, dtype, value)
+        return View(facts["data"][0] or 0, shape, strides, dtype, value)
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         cuda = _numba_cuda()
@@ -144,7 +144,7 @@ class Interface(Library):
             array = cuda.device_array(shape, dtype)
         return array, array.__cuda_array_interface__["data"][0]
 
-    def view(self, array: GpuArray) -> Any:
+    def view(self, array: View) -> Any:
         facts = {
             "shape": array.shape,
             "strides": array.strides,
@@ -189,7 +189,7 @@ class Jax(Interface):
     def stream(self, value: Any) -> int:
         return 0
 
-    def describe(self, value: Any, name: str) -> GpuArray:
+    def describe(self, value: Any, name: str) -> View:
         if len(value.sharding.device_set) > 1:
             raise ValueError(f"{name} is a JAX array on several GPUs, but a call runs on one")
         if value.is_deleted():
@@ -198,7 +198,7 @@ class Jax(Interface):
         dtype, order = dtype_of(value.dtype), value.format.layout.major_to_minor
         steps = dense_strides(tuple(value.shape[axis] for axis in order), dtype.itemsize)
         strides = tuple(steps[order.index(axis)] for axis in range(len(order)))
-        return GpuArray(value.unsafe_buffer_pointer(), value.shape, strides, dtype, value)
+        return View(value.unsafe_buffer_pointer(), value.shape, strides, dtype, value)
 
     def check_writable(self, value: Any, name: str) -> None:
         raise not_writable(value, name)
@@ -213,7 +213,7 @@ CUPY, TORCH, JAX, INTERFACE = CuPy(), Torch(), Jax(), Interface()
 _CLASSES = ("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)
 
 
-@lru_cache(PLAN_CACHE_SIZE)
+@cached_plan
 def _library_by_type(kind: type) -> Library | None:
     for module, name, library in _CLASSES:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):

@@ -1,0 +1,250 @@
+"""The rules on `out`, overlap and errors, once, as the steps of a prepared call.
+
+A builder sees only views. Each is at a made-up address, from which the number of its buffer and
+its offset there can be told. Steps run in order, and the first that finds a fault ends the call.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from numba_tfops._core.arguments import check_allocatable
+from numba_tfops._core.dtypes import INT64, field_runs, native
+from numba_tfops._core.indexing import Policy
+from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
+
+from .requests import Copy, Gather, Indices, Request, Scatter, Sum
+
+# What a step returns in place of a position when it finds nothing wrong. As the largest int64, it
+# lets threads agree on the first fault by taking a minimum.
+NO_FAULT = 2**63 - 1
+_SPACING = 1 << 65  # beyond any real address or offset
+
+
+def origin(buffer: int) -> int:
+    """The made-up address of a buffer."""
+    return (buffer + 1) * _SPACING
+
+
+def place_of(address: int) -> tuple[int, int]:
+    """The buffer that an address is in, and its offset there. The buffer is -1 for a real one."""
+    buffer = (address + _SPACING // 2) // _SPACING - 1
+    return buffer, address - origin(buffer)
+
+
+class Builder(ABC):
+    """Builds one call from a few primitives. The caller gives the first `given` buffers.
+
+    A primitive may assume that what it writes overlaps nothing that it reads. It takes any layout,
+    and empty arrays, unless it says otherwise. Its indices are in the form "tuples", and positions
+    count them in C order.
+    """
+
+    def __init__(self, given: int) -> None:
+        self._buffers = count(given)
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: np.dtype) -> View:
+        """A C-contiguous array that each call allocates."""
+
+    @abstractmethod
+    def move(self, target: View, source: View) -> None:
+        """Broadcast the bytes of `source`'s elements over the non-empty `target`."""
+
+    @abstractmethod
+    def fill(self, target: View, value: np.ndarray | None) -> None:
+        """Set every element to a 0-d host array, or to zero."""
+
+    @abstractmethod
+    def sum(self, result: View, inputs: Sequence[View]) -> None:
+        """Add into the dense, native, non-empty `result`, which may be the same view as any."""
+
+    @abstractmethod
+    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
+        """Stop at the first of some tuples that `policy` refuses."""
+
+    @abstractmethod
+    def find_zero_divisor(self, request: Scatter[View]) -> None:
+        """Stop at the first position that is not dropped and whose integer update holds a zero."""
+
+    @abstractmethod
+    def gather_rows(self, result: View, request: Gather[View]) -> None:
+        """Fill the dense, non-empty `result`, or stop anywhere at a bad index."""
+
+    @abstractmethod
+    def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
+        """Apply some updates, or stop at a bad index: with `guard`, before any write."""
+
+    @abstractmethod
+    def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
+        """Reduce some updates alone, in a dense `out` or a new array; or stop at a bad index."""
+
+    # What the primitives may use.
+
+    def new_view(self, shape: Shape, dtype: np.dtype) -> View:
+        """The whole of the next buffer."""
+        check_allocatable(shape, dtype.itemsize)
+        return View.dense(origin(next(self._buffers)), shape, dtype)
+
+    def full(
+        self, shape: Shape, dtype: np.dtype, value: np.ndarray | None, writes: int = 0
+    ) -> View:
+        """A new filled array. The caller will write about `writes` scattered runs into it."""
+        result = self.empty(shape, dtype)
+        self.fill(result, value)
+        return result
+
+    def copy(self, target: View, source: View) -> None:
+        """Broadcast `source` over `target`, whose dtype may differ in its byte order."""
+        if not target.size:
+            return
+        if target.dtype.isnative != source.dtype.isnative:
+            self.move(target.as_bytes(), source.as_bytes())
+            return
+        for run in field_runs(target.dtype):
+            self.move(target.field(*run), source.field(*run))
+
+    def copied(
+        self, source: View, shape: Shape | None = None, dtype: np.dtype | None = None
+    ) -> View:
+        """`source` in a new array, of its own shape and dtype unless others are given."""
+        shape, dtype = source.shape if shape is None else shape, dtype or source.dtype
+        result = self.empty(shape, dtype)
+        self.copy(result, source)
+        return result
+
+    def packed(self, array: View) -> View:
+        """`array`, C-contiguous and in native byte order."""
+        if array.is_dense and array.dtype.isnative:
+            return array
+        return self.copied(array, dtype=native(array.dtype))
+
+    def check(self, indices: Indices[View], dims: Shape) -> None:
+        """`find_bad_index`, unless there can be none."""
+        if indices.count and indices.memo is None and indices.policy.can_refuse(dims):
+            self.find_bad_index(indices.arrays[0], dims, indices.policy)
+
+    def tuples(self, indices: Indices[View]) -> Indices[View]:
+        """The same indices in the form "tuples"."""
+        if indices.form == "tuples":
+            return indices
+        if indices.depth == 1 and indices.arrays[0].shape == indices.outer:
+            stacked = indices.arrays[0][..., None]
+        else:
+            dtype = native(indices.arrays[0].dtype) if indices.depth else INT64
+            flat = self.empty((indices.count * indices.depth,), dtype)  # whatever their rank
+            stacked = View.dense(flat.address, indices.shape, dtype)
+            for axis, component in enumerate(indices.arrays):
+                self.copy(stacked[..., axis], component)
+        return replace(indices, arrays=(stacked,), form="tuples")
+
+    # The requests.
+
+    def build(self, request: Request[View], out: View | None) -> View:
+        """Add the steps for `request`, and return its result: `out`, or a whole new buffer."""
+        match request:
+            case Copy():
+                return self._regions(request, out)
+            case Sum():
+                return self._sum(request, out)
+            case Gather():
+                return self._gather(replace(request, indices=self.tuples(request.indices)), out)
+            case Scatter():
+                request = replace(request, indices=self.tuples(request.indices))
+                if request.base is None:
+                    return self._reduce(request, out)
+                return self._scatter(request, request.base, out)
+        raise TypeError(f"this device cannot {type(request).__name__.lower()}")
+
+    def _regions(self, request: Copy[View], out: View | None) -> View:
+        sources = [source[taken] for source, taken, _ in request.regions]
+        if out is None and request.zeros:
+            out = self.full(request.shape, request.dtype, None, sum(x.size for x in sources))
+        elif out is None:
+            out = self.empty(request.shape, request.dtype)
+        else:
+            # The first region is read before anything else is written, unless zeros are.
+            first = 0 if request.zeros else 1
+            sources[first:] = [self._apart(source, out) for source in sources[first:]]
+            if request.zeros:
+                self.fill(out, None)
+        for source, region in zip(sources, request.regions, strict=True):
+            self.assign(out[region.where], source)
+        return out
+
+    def _sum(self, request: Sum[View], out: View | None) -> View:
+        inputs, dtype = request.arrays, request.dtype
+        if out is not None and out.is_dense and dtype.isnative:
+            result = out
+            inputs = [x if x.is_same(out) else self._apart(x, out) for x in inputs]
+        else:
+            result = self.empty(request.shape, native(dtype))
+        if result.size:
+            self.sum(result, inputs)
+        return self._moved(result, out, dtype)
+
+    def _gather(self, request: Gather[View], out: View | None) -> View:
+        direct = self.usable(out, *request.arrays)
+        result = direct or self.empty(request.shape, request.dtype)
+        if direct or not result.nbytes:
+            self.check(request.indices, request.dims)
+        if result.nbytes:
+            self.gather_rows(result, request)
+        return self._moved(result, out, request.dtype)
+
+    def _scatter(self, request: Scatter[View], base: View, out: View | None) -> View:
+        in_place = out is not None and base.is_same(out)
+        if out is not None:
+            (indices,) = request.indices.arrays
+            if indices.overlaps(out):  # not `_apart`: indices must keep their shape
+                request.indices = replace(request.indices, arrays=(self.copied(indices),))
+            request.updates = self._apart(request.updates, out)
+        busy = bool(base.nbytes and request.indices.count)
+        divides = request.combiner.name == "div" and base.dtype.kind in "iu"
+        checked = not busy or divides or (out is not None and not in_place)
+        if checked:
+            self.check(request.indices, request.dims)
+        if busy and divides:
+            self.find_zero_divisor(request)
+        result = out or self.empty(base.shape, base.dtype)
+        self.assign(result, base)
+        for at, run in enumerate(field_runs(base.dtype) if busy else ()):
+            part = replace(request, updates=request.updates.field(*run))
+            self.scatter_rows(result.field(*run), part, in_place and not checked and not at)
+        return result
+
+    def _reduce(self, request: Scatter[View], out: View | None) -> View:
+        direct = self.usable(out, *request.arrays)
+        busy = request.indices.count and 0 not in request.shape and request.dtype.itemsize
+        if direct or not busy:
+            self.check(request.indices, request.dims)
+        if busy:
+            return self._moved(self.reduce_rows(request, direct), out, request.dtype)
+        result = out or self.empty(request.shape, request.dtype)
+        self.fill(result, request.fill)
+        return result
+
+    def usable(self, out: View | None, *inputs: View) -> View | None:
+        """`out`, if a kernel can treat it as a new array."""
+        if out is None or not out.is_dense or any(map(out.overlaps, inputs)):
+            return None
+        return out if field_runs(out.dtype) == ((0, out.itemsize),) else None
+
+    def assign(self, target: View, source: View) -> None:
+        """`copy`, for views that may overlap."""
+        if not source.is_same(target):
+            self.copy(target, self._apart(source, target))
+
+    def _apart(self, source: View, target: View) -> View:
+        """`source`, copied if writing to `target` could change it."""
+        return self.copied(source.unbroadcast()) if source.overlaps(target) else source
+
+    def _moved(self, result: View, out: View | None, dtype: np.dtype) -> View:
+        if out is None:
+            return result if result.dtype == dtype else self.copied(result, dtype=dtype)
+        self.assign(out, result)
+        return out

@@ -1,0 +1,112 @@
+"""The host's primitives."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from numba_tfops._backends.builder import place_of
+from numba_tfops._backends.requests import Copy, Gather, Request, Scatter, Sort
+from numba_tfops._core.dtypes import INT64, native
+from numba_tfops._core.view import View
+
+from . import tuning
+from .kernels.describe import most_tuples
+from .plans.copy import plan_padded_copy
+from .plans.gather import plan_gather
+from .plans.sum import plan_sum
+from .scattering import Scattering, sort
+from .steps import Steps
+
+
+class HostBuilder(Steps):
+    sorted: View | None = None  # an index plan's entries, the buffer that follows the given ones
+
+    def build(self, request: Request[View], out: View | None) -> View:
+        if isinstance(request, Copy):
+            return self._padded(request, out) or super().build(request, out)
+        if isinstance(request, Sort):
+            indices = self.tuples(request.indices)
+            return sort(self, indices, indices.into[: indices.depth], indices.count)
+        if not isinstance(request, Gather | Scatter):
+            return super().build(request, out)
+        if request.indices.memo is not None:
+            self.sorted = self.new_view((request.indices.count, 2), INT64)
+        elif len(request.indices.outer) == 1 and request.indices.count > 1:
+            self._note_per_tuple(request, out)
+        result = super().build(request, out)
+        if self.per_tuple and isinstance(request, Gather) and out is None:
+            number = place_of(result.address)[0] - self.given
+            allocator, shape, dtype, _ = self.allocations[number]
+            self.allocations[number] = allocator, shape[1:], dtype, True
+        return result
+
+    def _note_per_tuple(self, request: Gather[View] | Scatter[View], out: View | None) -> None:
+        """Note the buffers with an item for each index tuple. Only jobs that count those may
+        touch them, or else the call serves one count alone."""
+        if isinstance(request, Gather) and request.layout.axis:
+            return
+        rows = request.updates if isinstance(request, Scatter) else out
+        views = [*request.indices.arrays, *([rows] if rows else [])]
+        if not (out and any(view is not out and view.overlaps(out) for view in views)):
+            counted = (view for view in views if view.shape[:1] == request.indices.outer)
+            self.per_tuple = {place_of(view.address)[0] for view in counted}
+
+    def _padded(self, request: Copy[View], out: View | None) -> View | None:
+        """Zeros around one large region, in a single pass, if that pays."""
+        if not request.zeros or len(request.regions) != 1:
+            return None
+        ((source, taken, where),) = request.regions
+        value, whole = source[taken], out or View.dense(0, request.shape, request.dtype)
+        if not tuning.STREAM_BYTES <= whole.nbytes <= value.nbytes * tuning.MIN_PADDED_SHARE:
+            return None
+        if not value.nbytes or (out and not self.usable(out, value)):
+            return None
+        view, size = whole[where], whole.nbytes
+        start, strides = view.address - whole.address, value.broadcast(view.shape).strides
+        job = plan_padded_copy(view.shape, view.strides, strides, view.itemsize, start, size)
+        if job is None:
+            return None
+        result = out or self.empty(request.shape, request.dtype)
+        self.launch(job, result, value)
+        return result
+
+    def sum(self, result: View, inputs: Sequence[View]) -> None:
+        self.launch(
+            plan_sum(result.dtype, result.size, len(inputs)), result, *map(self.packed, inputs)
+        )
+
+    def gather_rows(self, result: View, request: Gather[View]) -> None:
+        params, layout, policy = request.params, request.layout, request.indices.policy
+        indices = self.packed(request.indices.arrays[0])
+        if self.per_tuple:
+            self.per_tuple.add(place_of(result.address)[0])
+            layout = layout._replace(shape=(most_tuples(layout.shape[0]), *layout.shape[1:]))
+        job, run = plan_gather(
+            params.shape, params.strides, params.itemsize, layout, indices.dtype, policy
+        )
+        filler = (
+            self.full((run,), params.dtype, request.fill) if policy.mode == "ignore" else params
+        )
+        self.launch(job, result, params, indices, filler)
+
+    def find_zero_divisor(self, request: Scatter[View]) -> None:
+        Scattering(self, request, self.sorted).find_zero_divisor()
+
+    def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
+        if target.dtype.isnative or request.combiner.name == "update":
+            Scattering(self, request, self.sorted).onto(target, guard)
+        else:
+            swapped = self.packed(target)
+            Scattering(self, self._in_native_order(request), self.sorted).onto(swapped, False)
+            self.copy(target, swapped)
+
+    def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
+        if request.combiner.name != "update":
+            request = self._in_native_order(request)
+        usable = out if out and out.dtype == request.dtype else None
+        return Scattering(self, request, self.sorted).reduce(usable)
+
+    def _in_native_order(self, request: Scatter[View]) -> Scatter[View]:
+        if request.updates.dtype.isnative:
+            return request
+        fill = None if request.fill is None else request.fill.astype(native(request.dtype))
+        return replace(request, updates=self.packed(request.updates.unbroadcast()), fill=fill)

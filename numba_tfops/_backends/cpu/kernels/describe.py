@@ -1,0 +1,201 @@
+"""The key of a call, made from its Python arguments in less time than Python takes to list them.
+
+Two calls have one key only if their arguments differ in nothing but the arrays' contents and
+addresses, the scalars that stand for arrays, and the number of index tuples.
+"""
+
+from typing import NamedTuple
+
+from ..language.intrinsics import WORD, allocator, external, peek, poke, record, stay_rolled
+from ..language.python import (
+    HEAD,
+    ITEMSIZE,
+    WRITABLE,
+    data_of,
+    from_int,
+    list_item,
+    list_size,
+    read_array,
+    tuple_item,
+    tuple_size,
+    type_of,
+)
+from ..runtime.compiler import Function, helper, kernel
+
+MAX_LEAVES = 64
+_MAX_WORDS = 1024
+_LEAF, _INT, _PER_TUPLE = 1, 2, -1  # words of a key that no object's address can be
+
+
+class Facts(NamedTuple):
+    """What is known of an op's parameters, and the addresses of some of Python's objects."""
+
+    arrays: int  # a bit for each position that takes an array
+    indices: int  # the position of the indices, or -1
+    none: int
+    ndarray: int
+    tuple_type: int
+    list_type: int
+    int_type: int
+    bool_type: int
+    float_type: int
+    float64: int
+    int64: int
+    scalar: int  # NumPy's base class of them
+    str_type: int
+    type_type: int
+    dtype: int
+
+
+_read_facts = record(Facts)
+_is_subtype, _next_entry = external("PyType_IsSubtype"), external("PyDict_Next")
+_to_word = external("PyLong_AsLongLongAndOverflow")
+
+
+def most_tuples(count: int) -> int:
+    """The highest of the numbers of index tuples that share their prepared calls with `count`."""
+    most = 4
+    while most < count:
+        most += most if most < 512 else most >> 3
+    return most
+
+
+_most_tuples = helper(most_tuples)
+
+
+@helper
+def _put(words: int, word: int) -> None:
+    """Append to words that start with their number. Those past the limit land on the last."""
+    count = min(peek(words) + 1, _MAX_WORDS)
+    poke(words, count)
+    poke(words + WORD * count, word)
+
+
+@helper
+def _note(facts: Facts, value: int, is_data: int, key: int, leaves: int, spare: int) -> bool:
+    """Take in a value that is no sequence, and tell whether that could be done.
+
+    What has no value of one word goes by its identity, so a key's user must keep it alive.
+    """
+    kind = type_of(value)
+    is_number = kind == facts.int_type or kind == facts.float_type or kind == facts.bool_type
+    if kind == facts.ndarray or (is_data and (is_number or _is_subtype((kind, facts.scalar)) & 1)):
+        _put(key, _LEAF)
+        _put(leaves, value)
+    elif kind == facts.int_type:
+        _put(key, _INT)
+        _put(key, _to_word((value, spare)))
+        return not peek(spare) & 0xFFFFFFFF
+    elif kind == facts.float_type or kind == facts.float64 or kind == facts.int64:
+        _put(key, kind)
+        _put(key, peek(value + HEAD))
+    else:
+        _put(key, -value)
+        is_plain = value == facts.none or kind == facts.bool_type or kind == facts.str_type
+        return is_plain or kind == facts.type_type or _is_subtype((kind, facts.dtype)) & 1 != 0
+    return True
+
+
+@helper
+def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int) -> None:
+    """Take in each leaf's layout, and its relation to each earlier leaf that it is or overlaps."""
+    for number in range(1, peek(leaves) + 1):
+        leaf = peek(leaves + WORD * number)
+        low = high = 0
+        _put(key, type_of(leaf))
+        if type_of(leaf) == facts.ndarray:
+            array = read_array(leaf + HEAD)
+            _put(key, array.dtype)
+            _put(key, array.rank & 0xFF | array.flags & WRITABLE)
+            low, high = array.data, array.data + peek(array.dtype + ITEMSIZE)
+            for at in range(0, WORD * (array.rank & 0xFF), WORD):
+                size, stride = peek(array.shape + at), peek(array.strides + at)
+                _put(key, _PER_TUPLE if at == 0 and size == count > 0 else size)
+                _put(key, stride)
+                low += min((size - 1) * stride, 0)
+                high += max((size - 1) * stride, 0)
+        poke(spans + 2 * WORD * number, low)
+        poke(spans + 2 * WORD * number + WORD, high)
+        for other in range(1, number):
+            stay_rolled()
+            earlier, span = peek(leaves + WORD * other), spans + 2 * WORD * other
+            if earlier == leaf:
+                _put(key, other)
+                break
+            if max(low, peek(span)) < min(high, peek(span + WORD)):
+                _put(key, -other)
+                _put(key, data_of(leaf) - data_of(earlier))
+
+
+@kernel
+def describe() -> Function:
+    """The Python function `describe(facts, args, kwargs)`, which gives `[key, count, *leaves]`.
+
+    Leaves are the ndarrays, and the scalars in the place of one. `count` is the length of the
+    indices, or 0 if that is below 2. The key says which arrays are that long, but of `count` holds
+    only `most_tuples`. The result is None if the arguments hold anything unusual.
+    """
+    new_words, new_spans = (
+        allocator(WORD * (_MAX_WORDS + 1)),
+        allocator(2 * WORD * (MAX_LEAVES + 1)),
+    )
+    new_entry, keep = allocator(4 * WORD), external("Py_IncRef")
+    new_list, set_item = external("PyList_New"), external("PyList_SetItem")
+    new_bytes = external("PyBytes_FromStringAndSize")
+
+    def enter(module: int, arguments: int, given: int) -> int:
+        facts, args = _read_facts(data_of(peek(arguments))), peek(arguments + WORD)
+        key, leaves, entry = new_words(), new_words(), new_entry()
+        for words in (key, leaves, entry):
+            poke(words, 0)
+        _put(key, peek(arguments))  # which tells the op
+        position, positions, count, usable = 0, tuple_size((args,)), 0, True
+        while usable:
+            is_data = 0
+            if position < positions:
+                value, is_data = tuple_item((args, position)), facts.arrays >> min(position, 63) & 1
+            elif (
+                _next_entry((peek(arguments + 2 * WORD), entry, entry + WORD, entry + 2 * WORD)) & 1
+            ):
+                _put(key, peek(entry + WORD))
+                value = peek(entry + 2 * WORD)
+            else:
+                break
+            kind, first, size = type_of(value), peek(leaves) + 1, 1
+            is_sequence = kind == facts.tuple_type or kind == facts.list_type
+            if is_sequence:
+                size = tuple_size((value,)) if kind == facts.tuple_type else list_size((value,))
+                _put(key, kind)
+                _put(key, size)
+            usable = size < _MAX_WORDS
+            for at in range(size if usable else 0):
+                item = value
+                if is_sequence:
+                    place = value, at
+                    item = tuple_item(place) if kind == facts.tuple_type else list_item(place)
+                    usable &= not is_data or type_of(item) == facts.ndarray
+                usable &= _note(facts, item, is_data, key, leaves, entry + 3 * WORD)
+            if position == facts.indices < positions and usable and peek(leaves) >= first:
+                indices = peek(leaves + WORD * first)
+                if type_of(indices) == facts.ndarray and read_array(indices + HEAD).rank & 0xFF:
+                    count = peek(read_array(indices + HEAD).shape)
+            position += 1
+        count = count if 2 <= count < 1 << 62 else 0
+        if usable and peek(leaves) <= MAX_LEAVES:
+            _put(key, _most_tuples(count) if count else 0)
+            _lay_out(facts, leaves, count, key, new_spans())
+        if not usable or peek(leaves) > MAX_LEAVES or peek(key) == _MAX_WORDS:
+            keep((facts.none,))
+            return facts.none
+        text = new_bytes((key + WORD, WORD * peek(key)))
+        number = from_int((count,)) if text else 0
+        found = new_list((2 + peek(leaves),)) if number else 0
+        if found:
+            set_item((found, 0, text))
+            set_item((found, 1, number))
+            for at in range(1, peek(leaves) + 1):
+                keep((peek(leaves + WORD * at),))
+                set_item((found, 1 + at, peek(leaves + WORD * at)))
+        return found
+
+    return enter

@@ -1,0 +1,119 @@
+"""A prepared call on the host, and the part of its builder that allocates, launches and copies."""
+
+from abc import ABC
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._backends.builder import NO_FAULT, Builder, place_of
+from numba_tfops._backends.strided import Fault
+from numba_tfops._core.indexing import Policy
+from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
+
+from . import tuning
+from .kernels.describe import most_tuples
+from .plans.copy import plan_copy
+from .plans.indices import plan_check
+from .runtime import pool
+from .runtime.jobs import Job, Step
+
+Allocator = Callable[[Shape, np.dtype], np.ndarray]
+# With a true flag, the shape lacks its first axis, which is as long as the call's indices.
+Allocation = tuple[Allocator, Shape, np.dtype, bool]
+
+
+class Prepared:
+    """`per_tuple` are the given buffers whose length may be any count of up to `most_tuples`, the
+    same for all of them; or None if the call serves only the count that it was built for."""
+
+    __slots__ = ("allocations", "per_tuple", "result", "steps")
+
+    def __init__(
+        self, allocations: list[Allocation], steps: list[Step], result: int, per_tuple: Any
+    ) -> None:
+        self.allocations, self.steps, self.result = allocations, steps, result
+        self.per_tuple: set[int] | None = per_tuple
+
+    def run(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
+        for allocate, shape, dtype, grows in self.allocations:
+            buffers.append(allocate((count, *shape) if grows else shape, dtype))
+        for step in self.steps:
+            if (fault := step(count, buffers)) != NO_FAULT:
+                raise Fault(fault)
+        return buffers[self.result]
+
+
+class Steps(Builder, ABC):
+    """Builds a call for `thread_count` threads, without loading or compiling anything."""
+
+    def __init__(self, given: int, thread_count: int) -> None:
+        super().__init__(given)
+        self.given, self.thread_count = given, thread_count
+        self.shared_cost = 0.0  # of the work whose steps depend on `thread_count`, if there is any
+        self.jobs: list[Job] = []
+        self.per_tuple: set[int] | None = None  # see `Prepared`; here, allocated buffers too
+        self.allocations: list[Allocation] = []
+        self._steps: list[Callable[[], Step]] = []
+
+    def given_per_tuple(self) -> set[int] | None:
+        return self.per_tuple and {number for number in self.per_tuple if number < self.given}
+
+    def finish(self, result: View) -> Prepared:
+        """The call. All its kernels are loaded here, before anything is written."""
+        steps = [make() for make in self._steps]
+        return Prepared(
+            self.allocations, steps, place_of(result.address)[0], self.given_per_tuple()
+        )
+
+    def launch(self, job: Job, *operands: View, thread_count: int = 0, then: Any = None) -> None:
+        """Add a step. `then(fault, buffers)` runs after it in Python, and gives its result."""
+        touched = {place_of(view.address)[0] for view in operands}
+        if self.per_tuple and self.per_tuple & touched and not job.per_tuple:
+            self.per_tuple = None
+        self.jobs.append(job)
+        make = partial(job.step, operands, thread_count)
+        self._steps.append(make if then is None else lambda: partial(_then, make(), then))
+
+    def allocate(self, allocator: Allocator, shape: Shape, dtype: np.dtype) -> View:
+        view = self.new_view(shape, dtype)
+        self.allocations.append((allocator, shape, dtype, False))
+        return view
+
+    def constant(self, array: np.ndarray) -> View:
+        """A C-contiguous array that no step writes."""
+        return self.allocate(lambda shape, dtype: array, array.shape, array.dtype)
+
+    def empty(self, shape: Shape, dtype: np.dtype) -> View:
+        pooled = tuning.POOLED_BYTES <= prod(shape) * dtype.itemsize <= pool.CAPACITY
+        return self.allocate(pool.take if pooled else np.empty, shape, dtype)
+
+    def full(
+        self, shape: Shape, dtype: np.dtype, value: np.ndarray | None, writes: int = 0
+    ) -> View:
+        size = prod(shape) * dtype.itemsize
+        if value is None or not any(value.tobytes()):
+            if size >= tuning.POOLED_BYTES and writes * tuning.FAULT_BYTES < size:
+                return self.allocate(pool.untouched_zeros, shape, dtype)
+            if not tuning.POOLED_BYTES <= size <= pool.CAPACITY:
+                return self.allocate(np.zeros, shape, dtype)
+        return super().full(shape, dtype, value)
+
+    def move(self, target: View, source: View) -> None:
+        job = plan_copy(target.shape, target.strides, source.shape, source.strides, target.itemsize)
+        self.launch(job, target, source)
+
+    def fill(self, target: View, value: np.ndarray | None) -> None:
+        value = np.zeros((), target.dtype) if value is None else value.astype(target.dtype)
+        self.copy(target, self.constant(value))
+
+    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
+        indices, most = self.packed(indices), most_tuples(prod(indices.shape[:-1]))
+        self.launch(plan_check(most, dims, indices.dtype, policy), indices)
+
+
+def _then(step: Step, then: Any, count: int, buffers: list[np.ndarray]) -> int:
+    return then(step(count, buffers), buffers)

@@ -1,0 +1,64 @@
+"""The GPU's primitives."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from numba_tfops._backends.requests import Gather, Scatter
+from numba_tfops._core.casting import needs_range_check
+from numba_tfops._core.indexing import Policy
+from numba_tfops._core.types import Shape
+from numba_tfops._core.view import View
+
+from . import indices as indexing
+from .queue import Queue
+from .scattering import Scattering
+from .summing import add
+
+
+@dataclass(slots=True)
+class Cast:
+    """A request that only a GPU takes. It is a `Fault` if an integer does not fit."""
+
+    source: View
+    dtype: np.dtype
+
+    @property
+    def arrays(self) -> tuple[View]:
+        return (self.source,)
+
+    def options(self) -> Hashable:
+        return Cast, self.dtype
+
+    def on(self, arrays: Iterator[View]) -> "Cast":
+        return Cast(next(arrays), self.dtype)
+
+
+class GpuBuilder(Queue):
+    def build(self, request: Any, out: View | None) -> View:
+        if not isinstance(request, Cast):
+            return super().build(request, out)
+        checked = needs_range_check(request.source.dtype, request.dtype)
+        return self.convert(request.source, request.dtype, checked)
+
+    def sum(self, result: View, inputs: Sequence[View]) -> None:
+        add(self, result, inputs)
+
+    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
+        indexing.find_bad_index(self, indices, dims, policy)
+
+    def find_zero_divisor(self, request: Scatter[View]) -> None:
+        Scattering(self, request).find_zero_divisor()
+
+    def gather_rows(self, result: View, request: Gather[View]) -> None:
+        indexing.gather_rows(self, result, request)
+
+    def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
+        Scattering(self, request).into(target)
+
+    def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
+        result = out or self.empty(request.shape, request.dtype)
+        Scattering(self, request).into(result)
+        return result

@@ -1,0 +1,170 @@
+"""Run a call that repeats an earlier one's layouts and options after a single look-up.
+
+No rule is stated here. A call that is new takes the op's general route, on a host that notes how
+the arguments became the buffers of a prepared call, and a repeat does the same with its own.
+Whatever is unusual or goes wrong is left to the general route, to do or to explain.
+"""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial, wraps
+from operator import itemgetter
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from numba_tfops._core.arrays import as_array
+from numba_tfops._core.caches import lasting_cache
+from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.types import ArrayLike
+
+from .cpu.device import Host
+from .cpu.kernels.describe import Facts, describe
+from .cpu.runtime.jobs import as_builtin
+from .dispatch import PLAIN
+from .requests import Request
+from .strided import Fault
+from .torch import through_arrays
+
+Function = Callable[..., Any]
+Found = list[Any]  # what `describe` gives: the key, the number of index tuples, and the leaves
+_LEAVES = 2  # where they start
+
+_repeats = lasting_cache()
+_OBJECTS = (None, np.ndarray, tuple, list, int, bool, float, np.float64, np.int64, np.generic)
+_KNOWN = [id(known) for known in (*_OBJECTS, str, type, np.dtype)]
+
+
+class Hooks:
+    # A recorder's. It makes each call, as `observer(op, args, kwargs)`, and none is then repeated.
+    observer: ClassVar[Function | None] = None
+
+
+def _describe(*arguments: Any) -> Found | None:
+    """Replaces itself, since the import must load no kernel."""
+    globals()["_describe"] = as_builtin(describe())
+    return _describe(*arguments)
+
+
+def repeatable(op: Function, arrays: frozenset[str]) -> Function:
+    """`op`, but quick to repeat. `arrays` names its parameters that take arrays."""
+    names = op.__code__.co_varnames[: op.__code__.co_argcount]
+    positions, others = [at for at, x in enumerate(names) if x in arrays], arrays - {"out"}
+    mask = sum(1 << at for at in positions)
+    indices = names.index("indices") if "indices" in names else -1
+    facts, find = np.array(Facts(mask, indices, *_KNOWN), np.int64), _repeats.get
+
+    @wraps(op)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        found = _describe(facts, args, kwargs)
+        if found is not None and (repeat := find(found[0]) or find((found[0], found[1]))):
+            try:
+                return repeat(found)
+            except (Fault, ValueError):  # nothing has been written
+                pass
+        elif Hooks.observer:
+            return Hooks.observer(op, args, kwargs)
+        elif found is not None:
+            return _learn(op, args, kwargs, found, dict(zip(names, args), **kwargs), arrays)  # noqa: B905
+        elif (result := through_arrays(call, args, kwargs, positions, others)) is not None:
+            return result
+        return op(*args, **kwargs)
+
+    return call
+
+
+class _Noting(Host):
+    """Keeps the conversions and the prepared calls of one op."""
+
+    def __init__(self) -> None:
+        self.conversions: list[tuple[Any, Function, np.ndarray]] = []
+        self.runs: list[tuple[Any, int, list[np.ndarray], np.ndarray] | None] = []
+
+    def _noted(self, convert: Function, value: ArrayLike) -> np.ndarray:
+        array = convert(value)
+        if array is not value:
+            self.conversions.append((value, convert, array))
+        return array
+
+    def read(self, value: ArrayLike, name: str) -> np.ndarray:
+        return self._noted(lambda value: as_array(value, name), value)
+
+    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> np.ndarray:
+        return self._noted(lambda value: as_array_of(value, dtype, name), value)
+
+    def turn(self) -> AbstractContextManager[object]:
+        self.runs.append(None)  # a repeat would not take the lock
+        return super().turn()
+
+    def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
+        given, indices = list(buffers), getattr(request, "indices", None)
+        result = super().execute(prepared, request, buffers)
+        self.runs.append((prepared, indices.count if indices else 0, given, result))
+        return result
+
+
+def _learn(
+    op: Function, args: Any, kwargs: Any, found: Found, named: dict[str, Any], arrays: Any
+) -> Any:
+    """Take the general route, and keep what a repeat needs."""
+    host = _Noting()
+    token = PLAIN.set(host)
+    try:
+        result = op(*args, **kwargs)
+    finally:
+        PLAIN.reset(token)
+    # The key holds these by their identity, and does not hold the contents of an array among them.
+    options = [x for name in named.keys() - arrays for x in _items(named[name])]
+    kept = *named, *options, *[getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
+    key: Any = found[0]
+    repeat: Function | None = None
+    only = host.runs[0] if len(host.runs) == 1 else None
+    if only and only[-1] is result and np.ndarray not in map(type, options):
+        key, repeat = _bound(found, host.conversions, *only[:-1])
+    if repeat is None:
+        repeat, kept = partial(_decline), ()
+    repeat.keeps = kept  # type: ignore[attr-defined]
+    _repeats.keep(key, repeat)
+    return result
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return value if type(value) in (list, tuple) else (value,)
+
+
+def _decline(found: Found) -> NoReturn:
+    raise Fault
+
+
+def _bound(
+    found: Found, conversions: Any, prepared: Any, count: int, buffers: list[np.ndarray]
+) -> tuple[Any, Function | None]:
+    """A key, and the function that runs `prepared` on what is found for that key, if one can."""
+    # A leaf that is given twice is so in every call with this key.
+    places = {id(leaf): at for at, leaf in enumerate(found) if at >= _LEAVES}
+    origins, converters = list(range(len(found))), []
+    for value, convert, array in conversions:
+        if id(value) in places:
+            converters.append((places[id(value)], convert, array.dtype))
+            origins.append(origins[places[id(value)]])
+            places[id(array)] = len(origins) - 1
+    if not buffers or any(id(buffer) not in places for buffer in buffers):
+        return found[0], None
+    order = [places[id(buffer)] for buffer in buffers]
+    # Of one item, `itemgetter` would give no sequence.
+    pick: Function = itemgetter(*order if len(order) > 1 else [slice(order[0], order[0] + 1)])
+    run = prepared.run
+
+    # The key leaves the count open. So may the call, if only the arrays of that length are indexed
+    # by it.
+    counted = {at for at, x in enumerate(order) if np.shape(found[origins[x]])[:1] == (found[1],)}
+    any_count = found[1] == count and prepared.per_tuple == counted
+
+    def repeat(found: Found) -> np.ndarray:
+        for source, convert, dtype in converters:
+            found.append(convert(found[source]))
+            if found[-1].dtype != dtype:  # as for an integer beyond int64
+                _decline(found)
+        return run(found[1] if any_count else count, [*pick(found)])
+
+    return found[0] if any_count or not found[1] else (found[0], found[1]), repeat

@@ -1,0 +1,141 @@
+"""A call that repeats an earlier one's layouts skips the general route, but none of its rules."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+
+import numba_tfops as tfo
+from numba_tfops._backends.cpu.device import Host
+from numba_tfops._core.caches import CACHE_SIZE
+from tests.support.backends import cpu
+from tests.support.compare import assert_same
+from tests.support.cpu_paths import PARALLEL
+
+TABLE, ROWS = np.arange(60.0).reshape(20, 3), np.array([3, 19, 3])
+CALLS = {
+    "gather_nd": lambda: tfo.gather_nd(TABLE, ROWS[:, None]),
+    "gather on an axis": lambda: tfo.gather(TABLE.T, ROWS, axis=1),
+    "tuple of arrays": lambda: tfo.gather_nd(TABLE, (ROWS, ROWS % 3)),
+    "out": lambda: tfo.gather(TABLE, ROWS, out=np.empty((3, 3))),
+    "scatter_nd": lambda: tfo.scatter_nd(ROWS, TABLE[:3], TABLE.shape),
+    "reduce": lambda: tfo.scatter_nd(ROWS, TABLE[:3], [20, 3], reduce="mean", fill_value=0.5),
+    "scalar update": lambda: tfo.scatter_nd_add(TABLE.copy(), ROWS[:, None], 1),
+    "cast": lambda: tfo.tensor_scatter_nd_max(TABLE, ROWS, TABLE[:3].astype("f4")),
+    "slice": lambda: tfo.strided_slice(TABLE, [1, 0], [9, 3], [2, 1]),
+    "assignment": lambda: tfo.strided_slice_assign(TABLE.copy(), [1], [9], [2], 7.0),
+    "reverse": lambda: tfo.reverse(TABLE, [0]),
+    "broadcast_to": lambda: tfo.broadcast_to(TABLE, (50, 20, 3)),
+    "add_n": lambda: tfo.add_n([TABLE, TABLE[::-1]]),
+}
+
+
+@pytest.fixture
+def general(monkeypatch):
+    """The requests that the general route has made."""
+    requests, run = [], Host.run
+    monkeypatch.setattr(Host, "run", lambda *args: requests.append(type(args[1])) or run(*args))
+    with cpu(1):
+        yield requests
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_a_repeat_skips_the_general_route(general, call):
+    assert_same(call(), call())
+    assert len(general) == 1
+
+
+@pytest.mark.parametrize("threads", [1, 3, 7])
+@pytest.mark.parametrize("width", [1, 5, 70])
+def test_the_number_of_indices_may_change(threads, width):
+    rng = np.random.default_rng(0)
+    table = rng.random((50, width))
+    with cpu(threads, PARALLEL if threads > 1 else {}):
+        for count in (*range(20), 600, 580, 640, 577, 3000, 2900, 50, 49, 51, 50):
+            rows, values = rng.integers(0, 50, count), rng.random((count, width))
+            sums, counts = np.zeros_like(table), np.bincount(rows, minlength=50)[:, None]
+            for row, value in zip(rows, values, strict=True):
+                sums[row] += value
+            assert_same(tfo.gather(table, rows), table[rows])
+            assert_same(tfo.gather(table, rows, out=np.empty_like(values)), table[rows])
+            assert_same(tfo.gather_nd(table, (rows, rows % width)), table[rows, rows % width])
+            assert_same(tfo.gather(table.T, rows, axis=1), table.T[:, rows])
+            assert_same(tfo.scatter_nd(rows, values, table.shape), sums)
+            assert_same(tfo.scatter_nd_add(np.zeros_like(table), rows[::-1][::-1], values), sums)
+            means = tfo.scatter_nd(rows, values, table.shape, reduce="mean")
+            assert_same(means, sums / np.maximum(counts, 1))
+            assert_same(tfo.scatter_nd(rows, 1, 50), counts[:, 0])
+
+
+def test_a_new_number_of_indices_is_seldom_prepared(general):
+    for count in range(1000, 2000):
+        rows, ones = np.zeros(count, int), np.ones((count, 3))
+        assert tfo.gather(TABLE, rows).shape == (count, 3)
+        assert tfo.scatter_nd(rows, ones, (9, 3), reduce="mean")[0, 0] == 1
+        assert tfo.scatter_nd_add(np.zeros((9, 3)), rows, ones)[0, 0] == count
+    assert len(general) < 30
+
+
+def test_arrays_must_still_agree_in_length():
+    tfo.scatter_nd_add(TABLE.copy(), np.zeros(6, int), np.ones((6, 3)))
+    with pytest.raises(ValueError, match=r"updates must have shape \(7, 3\)"):
+        tfo.scatter_nd_add(TABLE.copy(), np.zeros(7, int), np.ones((6, 3)))
+
+
+def test_values_and_writability_are_checked_each_time():
+    target = np.zeros(20, "i1")
+    tfo.scatter_nd_add(target, ROWS, 1)
+    before = target.copy()
+    with pytest.raises(IndexError, match=r"indices\[2\] = 20"):
+        tfo.scatter_nd_add(target, np.array([3, 19, 20]), 1)
+    for value in (300, 2**70):
+        with pytest.raises(ValueError, match=f"holds {value}, which does not fit"):
+            tfo.scatter_nd_add(target, ROWS, value)
+    with pytest.raises(TypeError, match="float64 cannot be cast"):
+        tfo.scatter_nd_add(target, ROWS, 1.0)
+    target.flags.writeable = False
+    with pytest.raises(ValueError, match="must be writable"):
+        tfo.scatter_nd_add(target, ROWS, 1)
+    assert_same(target, before)
+
+
+@pytest.mark.parametrize("size", [8, 5000])
+def test_overlap_is_judged_each_time(size):
+    for shift in (size, 0, 1, size - 1, 1, 0, size):
+        memory = np.arange(2.0 * size)
+        tfo.reverse(memory[:size], 0, out=memory[shift:][:size])
+        assert_same(memory[shift:][:size], np.arange(size - 1.0, -1, -1))
+
+
+def test_options_that_are_equal_but_differ_are_told_apart():
+    for fill in (0.0, -0.0, 0.0):
+        found = tfo.scatter_nd(ROWS, TABLE[0], 20, fill_value=fill)
+        assert np.signbit(found[0]) == np.signbit(fill)
+    assert_same(tfo.reverse(TABLE, [1, 0]), TABLE[::-1, ::-1].copy())
+    assert_same(tfo.reverse(TABLE, [True, False]), TABLE[::-1].copy())
+
+
+def test_options_that_are_changed_in_place_are_read_again():
+    for shape in ([20], np.array([20])):
+        for size in (20, 20, 30):
+            shape[0] = size
+            assert tfo.scatter_nd(ROWS, TABLE[0], shape).shape == (size,)
+
+
+def test_no_array_is_kept_alive():
+    arrays = [TABLE.copy(), ROWS.copy(), np.ones((3, 3))]
+    references = list(map(weakref.ref, arrays))
+    for _ in range(2):
+        tfo.scatter_nd_add(*arrays)
+        tfo.copyto(arrays[0][:3], arrays[2])
+        tfo.add_n([arrays[2], arrays[2]])
+    del arrays
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3
+
+
+def test_the_prepared_calls_are_bounded():
+    for size in range(CACHE_SIZE + 50):
+        tfo.add_n([np.empty((size, 0))])
+    assert len(Host.calls) == CACHE_SIZE
