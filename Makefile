@@ -2,21 +2,25 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-# Tests of other libraries skip unless these are added: test-peers,test-tensorflow,test-cuda
-EXTRAS ?= test
+ALL_EXTRAS = test,test-peers,test-tensorflow,test-cuda
 BIN = $(VENV)/bin
 PYTEST = $(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-checked test-oldest test-wheel lint bench clean
+.PHONY: demo test test-all test-checked test-oldest test-wheel lint bench clean
 
 demo: $(VENV)/with-bfloat16
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/with-$(EXTRAS)
+# Every op and kernel path, on a sample of the dtypes.
+test: $(VENV)/with-test
+	$(PYTEST) --sample
+
+# Every test, with the other libraries.
+test-all: $(VENV)/with-$(ALL_EXTRAS)
 	$(PYTEST)
 
 # The property tests, with kernels that check every memory access.
-test-checked: $(VENV)/with-$(EXTRAS)
+test-checked: $(VENV)/with-test
 	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
 		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
 		-k "unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8"

@@ -9,6 +9,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
+from tests.support import dtypes, sampling
 from tests.support.backends import BACKENDS
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +38,7 @@ MARKERS = [
     "arguments: checks what happens before any kernel runs, so one entry per device is enough",
     "host: needs what only host arrays have, such as strings, objects or memory maps",
 ]
+collect_ignore = [] if importlib.util.find_spec("dask") else ["backends/dask"]
 OPTIONAL_MODULES = {"cuda": "numba_cuda", "dask": "dask"}
 
 
@@ -51,6 +53,7 @@ class SkipUnimportableDoctests:
 
 
 def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help=sampling.__doc__)
     parser.addoption(
         "--backend",
         default="*",
@@ -71,6 +74,8 @@ def selected_backends(config):
 
 def pytest_configure(config):
     selected_backends(config)
+    if config.getoption("sample"):
+        del dtypes.INDEX_DTYPES[2:]
     config.pluginmanager.register(SkipUnimportableDoctests())
     # Not in pyproject.toml, where it would import Numba before the environment is set.
     config.addinivalue_line("filterwarnings", "error::numba.core.errors.NumbaWarning")
@@ -84,12 +89,15 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("tfo_backend", [BACKENDS[name] for name in names], ids=names)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     def suited(item):
         backend = item.callspec.params.get("tfo_backend") if hasattr(item, "callspec") else None
         return backend is None or backend.suits(item)
 
     items[:] = filter(suited, items)
+    if config.getoption("sample"):
+        config.hook.pytest_deselected(items=[x for x in items if not sampling.is_kept(x.nodeid)])
+        items[:] = [item for item in items if sampling.is_kept(item.nodeid)]
 
 
 @pytest.fixture
@@ -104,6 +112,7 @@ def for_all(request, tfo_backend):
     """`for_all(strategy, check, share)` runs a share of the profile's examples through `check`."""
 
     def run(strategy, check, share=1.0):
+        share *= sampling.EXAMPLES if request.config.getoption("sample") else 1
         count = max(2, round(hypothesis.settings().max_examples * share * tfo_backend.examples))
 
         # Seeded by name, so that each dtype and back end explores other cases.

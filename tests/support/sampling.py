@@ -1,0 +1,37 @@
+"""What `--sample` keeps: every op and kernel path, on few dtypes, since compiling is slow."""
+
+import re
+
+EXAMPLES = 0.3  # a factor on the number of Hypothesis examples
+NONE = "^$"
+_USUAL = r"^(?!.*\[.*\b(u?int(8|16)|uint\d+|int64|bfloat16|float64|complex128|[iu][12]|u[48])\b)"
+
+# The first pattern that a test's id matches gives the pattern that its id must also match.
+_KEPT = {
+    "test_properties.*(scatter_equals|scatter_nd_folds)": (
+        r"(add|update|max|mean|argmax)-float32|cpu-1-\w+-float32|add-float16|cpu-1-div-int32"
+    ),
+    "test_properties.*add_n": "float32|cpu-1-float16",
+    "test_properties.*strings": "cpu-(1|owners)",
+    "test_reduce.*equal_to_the_identity": "float32",
+    "test_index_plan.*same_bits": "cpu-(1|folded)",
+    "test_large": r"cpu-(2|7)-(add-f4|mixed|max|mean|update|c-)|add_n|gather",
+    "test_long_means.*both_sides": "cpu-1-float32",
+    "test_times.*any_layout": "cpu-1-max",
+    "test_indices.*narrow_indices": "cpu-1-.*int8",
+    "test_bounded": NONE,
+    "test_processes": r"(omp-(eight_threads|forked_pool)|ctrl_c)",
+    "test_disk_cache": "upgrade|private|own_name|truncation|not_run|pipe",
+    "warmup/test_command": "bad_value|bad_usage|plain_line|clear|machinery",
+    "test_recording": "replays|only_warns|raises|endless",
+    "test_default_set": "every_public|add_n|gather",
+    "test_agreement": r"scatters\[add-0|reductions\[mean-0|gathers\[0",
+    "overloads/test_errors": "catch_an_error|typing_errors",
+    "overloads/test_prange": "its_own_work",
+    "overloads/test_process|bench/test_(command|scaling)|njit.md": NONE,
+}
+
+
+def is_kept(test_id):
+    wanted = next((_KEPT[tests] for tests in _KEPT if re.search(tests, test_id)), _USUAL)
+    return bool(re.search(wanted, test_id))
