@@ -7,6 +7,7 @@ import argparse
 import functools
 import sys
 
+from bench import drawing, racing
 from bench.contenders import CONTENDERS
 from bench.measuring import machine
 from bench.report import idiom_table, report
@@ -33,6 +34,8 @@ def _parser():
     add = parser.add_argument
     add("--group", type=_some_of(GROUPS), help=f"{','.join(GROUPS)} or all (default: large,tiny)")
     add("-k", "--only", type=_some_of(WORKLOADS), metavar="NAMES", help="workloads, by name")
+    add("--draw", type=int, metavar="N", help="race this many random calls, and no workload")
+    add("--seed", type=int, default=0, help="of the random calls (default: 0)")
     add("--contenders", type=_some_of(CONTENDERS), default="all", help=",".join(CONTENDERS))
     add("--rounds", type=int, default=3, help="0 only reports what --load reads (default: 3)")
     add("--budget", type=float, default=0.2, help="seconds per workload and round (default: 0.2)")
@@ -44,9 +47,23 @@ def _parser():
     return parser
 
 
+def _race_drawn(options):
+    drawn = drawing.draw(options.draw, options.seed)
+    races, rivals = racing.run(drawn, options.contenders, 3 * options.rounds)
+    peers = ", ".join(CONTENDERS[name].title for name in rivals)
+    print(f"{racing.report(races)}\n\nSeed {options.seed}, against {peers}. {machine()}.")
+    if options.chart:
+        from bench.chart import draw_races
+
+        draw_races(races, options.chart)
+    return 0
+
+
 def main(arguments=None):
     parser = _parser()
     options = parser.parse_args(arguments)
+    if options.draw:
+        return _race_drawn(options)
     names = [work.name for group in options.group or [] for work in GROUPS[group]]
     names += [name for name in options.only or [] if name not in names]
     fresh = Results(machine(), options.scale)

@@ -1,11 +1,13 @@
-"""A bar chart of our lead over the fastest peer on each workload."""
+"""Charts of our lead over the fastest peer."""
+
+import statistics
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullLocator
 
 from bench.contenders import CONTENDERS
-from bench.measuring import show_ratio
+from bench.measuring import machine, show_ratio, show_size
 from bench.report import standing, summary
 from bench.workloads import GROUPS
 
@@ -55,5 +57,33 @@ def draw(results, names, path):
     axes.set_axisbelow(True)
     mean = show_ratio(summary(rows, "lead")[0])
     title = f"Lead over the fastest peer, {group} workloads: geometric mean {mean}"
+    axes.set_title(title, loc="left", weight="bold")
+    figure.savefig(path, dpi=150, metadata={"Date": None})
+
+
+@matplotlib.rc_context(STYLE)
+def draw_races(races, path):
+    """Each drawn call's lead, against the bytes that it moves."""
+    figure = Figure(figsize=(8, 4.2), layout="constrained")
+    axes = figure.subplots()
+    ops = [race.call.split()[0] for race in races]
+    for op, marker in zip(dict.fromkeys(ops), "osD^vP*X", strict=False):
+        points = [(race.size, race.lead) for race, own in zip(races, ops, strict=True) if own == op]
+        axes.scatter(*zip(*points, strict=True), s=22, marker=marker, label=op)
+    axes.set(xscale="log", yscale="log", xlabel=f"Bytes moved ({machine()})")
+    axes.set_ylabel("The fastest peer's time over ours")
+    axes.xaxis.set_major_formatter(lambda size, _: show_size(size))
+    axes.yaxis.set_major_locator(LogLocator(base=2))
+    axes.yaxis.set_major_formatter("{x:g}\N{MULTIPLICATION SIGN}")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_minor_locator(NullLocator())
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    axes.axhline(1, color=INK, linewidth=0.8)
+    axes.grid(color=GRID)
+    axes.set_axisbelow(True)
+    figure.legend(loc="outside right center", frameon=False)
+    mean = show_ratio(statistics.geometric_mean(race.lead for race in races))
+    title = f"Lead on {len(races)} random calls: geometric mean {mean}"
     axes.set_title(title, loc="left", weight="bold")
     figure.savefig(path, dpi=150, metadata={"Date": None})

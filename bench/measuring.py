@@ -14,6 +14,9 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parent.parent
 # Quick calls are timed in batches of about this long, which hides the cost of the clock.
 SAMPLE_SECONDS = 0.0001
+TURN_SECONDS = 0.01  # long enough for another library's idle threads to stop spinning
+# An idiom this many times slower than the best is left out of later rounds.
+HOPELESS = 2.0
 ABSENT = "-"
 
 
@@ -27,6 +30,21 @@ def median_time(call, budget=0.3):
     while time.perf_counter() < deadline:
         samples.append(timer.timeit(batch) / batch)
     return statistics.median(samples)
+
+
+def in_turns(calls, rounds):
+    """Each call's median seconds in each round. One that is hopeless sits out the later rounds.
+
+    The first call is the one that the others are compared with, and always takes its turn.
+    """
+    times = {key: [] for key in calls}
+    first, *others = calls
+    for done in range(rounds):
+        for key in (first, *others):
+            times[key].append(median_time(calls[key], TURN_SECONDS))
+        best = min(min(times[key]) for key in others)
+        others = [key for key in others if not done or min(times[key]) < HOPELESS * best]
+    return times
 
 
 def in_new_process(function, *arguments, **environment):

@@ -21,7 +21,8 @@ class Standing(NamedTuple):
 
 def standing(results, name):
     time = {contender: results.best(name, contender) for contender in CONTENDERS}
-    rival = min((peer for peer in PEERS if time[peer]), key=time.get, default=None)
+    counting = (peer for peer in PEERS if (time[peer] or -1) >= CONTENDERS[peer].least_seconds)
+    rival = min(counting, key=time.get, default=None)
     return Standing(
         name,
         rival,

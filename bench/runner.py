@@ -13,11 +13,9 @@ import time
 from pathlib import Path
 
 from bench.contenders import CONTENDERS
-from bench.measuring import ROOT, SAMPLE_SECONDS
+from bench.measuring import HOPELESS, ROOT, SAMPLE_SECONDS
 
 TEST_FILE = "bench/test_workloads.py"
-# An idiom this many times slower than its library's best is left out of later rounds.
-HOPELESS = 2.0
 # Enough for a median, where one call takes the whole budget.
 MIN_SAMPLES = 3
 

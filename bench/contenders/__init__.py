@@ -51,6 +51,7 @@ class Contender:
     module: str
     requires: str
     environment: dict[str, str] = field(default_factory=dict)
+    least_seconds: float = 0  # a time below this does not count
 
     def installed(self):
         return importlib.util.find_spec(self.requires) is not None
@@ -67,9 +68,11 @@ CONTENDERS = {
     "torch": Contender("PyTorch", "with_torch", "torch"),
     "jax": Contender("JAX", "with_jax", "jax"),
     "opencv": Contender("OpenCV", "with_opencv", "cv2"),
+    # Nobody writes one for a call that is over in microseconds.
+    "loop": Contender("the loop", "with_loop", "numba", least_seconds=20e-6),
     "limit": Contender("the limit", "limit", "numba"),
 }
-PEERS = ("numpy", "tensorflow", "torch", "jax", "opencv")
+PEERS = ("numpy", "tensorflow", "torch", "jax", "opencv", "loop")
 
 
 def prepared_calls(contender, work, data):

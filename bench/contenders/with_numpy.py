@@ -69,7 +69,7 @@ def flat_ufunc_at(work, data):
     return call
 
 
-@idioms.of("scatter_nd", when=lambda work: not work.row)
+@idioms.of("scatter_nd", when=lambda work: not work.row and "int" not in work.dtype)
 def bincount(work, data):
     rows, size = _rows(work, data), math.prod(work.shape)
     return lambda: np.bincount(rows(), data.values, size).astype(work.dtype).reshape(work.shape)

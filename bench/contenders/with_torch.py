@@ -111,7 +111,7 @@ def slice_contiguous(work, data):
     flipped = [axis for axis, kept in enumerate(work.picked) if kept.step < 0]
     if flipped:
         return lambda: data.array[items].flip(flipped)
-    return lambda: data.array[items].contiguous()
+    return lambda: data.array[items].clone(memory_format=torch.contiguous_format)
 
 
 @idioms.of("strided_slice_grad", "strided_slice_assign")
