@@ -105,7 +105,7 @@ class RehearsalHost(StridedDevice[Any]):
     def prepare(self, request: Request[View], out: View | None) -> None:
         for count in () if by_numpy.suits(request) else self.thread_counts:
             builder, _ = build(request, out, 1)
-            if share := min(count, int(builder.shared_cost // tuning.COST_PER_THREAD)):
+            if (share := min(count, threads.worth(builder.shared_cost))) > 1:
                 builder, _ = build(request, out, share)
             for job in builder.jobs:
                 for kernel in job.kernels():

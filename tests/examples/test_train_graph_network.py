@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from examples import train_graph_network as example
+from numba_tfops._backends.cpu.kernels.entry import Pool
 from numba_tfops._backends.cpu.runtime import threads
 from tests.support.backends import cpu
 from tests.support.compare import assert_same
@@ -21,17 +22,16 @@ def test_the_loss_falls_and_unseen_nodes_are_labelled():
     assert example.accuracy(graph, weights) > 0.7
 
 
-def test_the_weights_are_bit_identical_at_one_and_two_threads(monkeypatch):
+def test_the_weights_are_bit_identical_at_one_and_two_threads():
     if threads.cpu_quota() < 2:
         pytest.skip("this process is allowed only one CPU")
-    launches = []
-    monkeypatch.setattr(threads, "learn", lambda: launches.append(True))
     trained = []
     for count in (1, 2):
         with cpu(count):
             graph, weights = start()
-            launches.clear()
+            threads.update(launches=0)
             example.train(graph, weights, steps=3)
+        launches = Pool(*threads.pool).launches
         assert bool(launches) == (count > 1), "parallel kernels must run, at two threads only"
         trained.append(weights)
     for initial, serial, parallel in zip(start()[1], *trained, strict=True):

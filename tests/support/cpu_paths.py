@@ -1,6 +1,5 @@
 """Thresholds that force each path of the CPU back end on small inputs."""
 
-import math
 from contextlib import contextmanager
 
 import pytest
@@ -43,9 +42,7 @@ def tuned(settings):
     from numba_tfops._core.caches import forget_plans
 
     with pytest.MonkeyPatch.context() as patch:
-        # A busy test machine must not turn the parallel paths serial.
-        patch.setattr(threads, "STALL_NS", math.inf)
-        patch.setattr(threads._state, "paused_until", 0)
+        threads.update(least_loss=2**62, paused_until=0)  # stay parallel on a busy machine
         for name, value in settings.items():
             patch.setattr(tuning, name, value)
         forget_plans()

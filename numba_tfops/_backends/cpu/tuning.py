@@ -5,18 +5,24 @@ They were set with `python -m bench` and `python -m bench.sweep` on two cores of
 nanoseconds.
 """
 
+from .runtime.limits import cache_bytes
+
+L2 = min(max(cache_bytes(2, 1 << 20), 256 << 10), 4 << 20)
+# A server's larger L3 is shared with many other cores, and often with other tenants.
+L3 = min(max(cache_bytes(3, 32 << 20), 8 << 20), 64 << 20)
+
 # Threads.
-PARALLEL_COST = 60_000  # below this, a launch and the loss of the GIL cost more than they gain
+PARALLEL_COST = 12_000  # below this, a launch costs more than it gains
 PARALLEL_SCATTER_COST = 150_000  # a scatter also pays for sampling and for sorting out its rows
-COST_PER_THREAD = 20_000  # the least work that is worth one more thread
+COST_PER_THREAD = 6_000  # the least work that is worth one more thread
 CHUNKS_PER_THREAD = 16  # so that threads which finish early can take over from a slow one
 BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
 
 # Copies.
 TINY_COPY = 2048  # elements; NumPy's own loop finishes these before a plan is looked up
-STREAM_BYTES = 12 << 20  # from here, source and result overflow L3, and uncached stores win
-STREAM_FILL_BYTES = 24 << 20  # the same for a fill, which has no source
-PREFETCH_BYTES = 2 << 20  # source and target together; in less, prefetches only add work
+STREAM_BYTES = L3 * 3 // 8  # from here, source and result overflow L3, and uncached stores win
+STREAM_FILL_BYTES = L3 * 3 // 4  # the same for a fill, which has no source
+PREFETCH_BYTES = 2 * L2  # source and target together; in less, prefetches only add work
 TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
 STAGED_TILE_BYTES = 2 << 10  # the same when streaming; at 8 KiB, reads and writes stop overlapping
 TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines that they straddle
@@ -27,7 +33,7 @@ MIN_PADDED_SHARE = 16  # a slice under 1/16 of a gradient's size is better zeroe
 BLOCK = 512  # indices located at a time; their offsets stay in L1
 PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved
 SPLIT_ROW_BYTES = 256 << 10  # a gathered row wider than this is shared between threads
-CACHED_TARGET_BYTES = 2 << 20  # narrow rows into less than this scatter faster on one thread
+CACHED_TARGET_BYTES = 2 * L2  # narrow rows into less than this scatter faster on one thread
 CACHED_TARGET_THREADS = 8  # until partitioning, about four times the work, has this many threads
 MIN_COLUMN_BYTES = 128  # the narrowest share of a hot row that is worth a thread
 FILTER_THREADS = 4  # up to here each thread scans all indices; beyond, they are partitioned
@@ -35,7 +41,7 @@ MAX_PARTITIONED = 1 << 27  # indices, at 16 bytes of scratch space each
 SLAB = 4096  # indices partitioned at a time
 SAMPLES_PER_THREAD = 128  # indices sampled to balance the threads, to within about 5%
 MIN_FOLD_BYTES = 32  # narrower rows of halves fold badly, since each comes from a new cache line
-PLANNED_TARGET_BYTES = 12 << 20  # a plan's order pays once the target falls out of L3,
+PLANNED_TARGET_BYTES = L3 * 3 // 8  # a plan's order pays once the target falls out of L3,
 PLANNED_ROW_BYTES = 128  # if its rows are wide enough to be worth fetching out of order
 DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
 

@@ -18,7 +18,7 @@ def package():
     import numba_tfops
     from numba_tfops._backends.cpu.runtime import threads
 
-    threads.STALL_NS = math.inf  # stay parallel however busy the test machine is
+    threads.update(least_loss=2**62)  # stay parallel however busy the test machine is
     return numba_tfops
 
 
@@ -148,7 +148,6 @@ def fork_while_locked():
     work()
     from numba.core.compiler_lock import global_compiler_lock
 
-    from numba_tfops._backends.cpu.kernels import entry
     from numba_tfops._backends.cpu.runtime import pool, threads
     from numba_tfops._core import locks
 
@@ -156,12 +155,12 @@ def fork_while_locked():
 
     def hold():
         with locks.USE_LOCKING.lock, pool._guard.lock:
-            threads.pool[entry.TAKEN] = 1
+            threads.update(taken=1)
             with global_compiler_lock:
                 held.set()
                 time.sleep(0.3)
             forked.wait()
-            threads.pool[entry.TAKEN] = 0
+            threads.update(taken=0)
 
     def child():
         work()

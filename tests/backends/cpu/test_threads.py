@@ -1,73 +1,90 @@
 """How many threads a call gets."""
 
-import numba
+import math
+import time
+
+import numpy as np
 import pytest
 
+import numba_tfops as tfo
 from numba_tfops._backends.cpu import tuning
 from numba_tfops._backends.cpu.kernels import entry
-from numba_tfops._backends.cpu.runtime import threads
+from numba_tfops._backends.cpu.runtime import limits, threads
+from tests.support.backends import cpu
 
 LARGE = 1e9
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    if min(numba.config.NUMBA_NUM_THREADS, threads.cpu_quota()) < 2:
+def launches():
+    """`launches(size)`: whether a sum of so many bytes runs on the pool."""
+
+    def ran_in_parallel(size):
+        threads.update(launches=0)
+        assert tfo.add_n([np.ones(size, "u1")] * 2).min() == 2
+        return entry.Pool(*threads.pool).launches == 1
+
+    if threads.start() < 2:
         pytest.skip("needs two threads")
-    now = [10**12]
-    monkeypatch.setattr(threads, "perf_counter_ns", lambda: now[0])
-    monkeypatch.setattr(threads._state, "paused_until", 0)
-    monkeypatch.setattr(threads._state, "patience", threads.FIRST_PATIENCE)
-    return now
+    with cpu(2):
+        yield ran_in_parallel
+        threads.update(taken=0, paused_until=0)
 
 
-def test_small_work_is_serial(clock):
-    assert threads.available(tuning.PARALLEL_COST - 1) == 1
-    assert threads.available(tuning.PARALLEL_COST) > 1
+def test_small_work_is_serial(launches):
+    assert threads.available(tuning.PARALLEL_COST - 1) == 1 < threads.available(LARGE)
+    assert not launches(10_000)
+    assert launches(1_000_000)
 
 
-def launch(lost_ns):
-    threads.pool[entry.LOST] = lost_ns
-    threads.learn()
+def test_a_second_caller_is_serial(launches):
+    threads.update(taken=1)
+    assert threads.available(LARGE) == 1
+    assert not launches(1_000_000)
 
 
-def test_a_second_caller_is_serial(clock):
-    threads.available(LARGE)
-    threads.pool[entry.TAKEN] = 1
-    try:
-        assert threads.available(LARGE) == 1
-    finally:
-        threads.pool[entry.TAKEN] = 0
+def test_a_pause_holds_back_only_work_that_the_loss_would_outweigh(launches):
+    threads.update(loss=20_000, paused_until=time.time_ns() + entry.MAX_PAUSE_NS)
+    assert threads.available(100_000) == 1 < threads.available(LARGE)
+    assert not launches(1_000_000)
+    assert launches(30_000_000)
 
 
-def test_a_launch_that_gains_keeps_the_pool(clock):
-    launch(-4_000_000)
-    assert threads.available(LARGE) > 1
+def test_a_clock_that_is_set_back_prolongs_no_pause():
+    assert entry.is_paused(1, 1000, entry.MAX_PAUSE_NS)
+    assert not entry.is_paused(1, 1000, entry.MAX_PAUSE_NS + 1)
+    assert not entry.is_paused(1, 1000, 0)
 
 
-def test_stalls_pause_the_pool_for_longer_each_time_but_not_forever(clock):
-    pauses = []
+def test_waking_the_threads_once_is_no_reason_to_pause():
+    assert entry.after_launch(50_000, 0, 0) == (0, 0)
+    assert entry.after_launch(50_000, 50_000, 0)[0] > 50_000
+    assert entry.after_launch(entry.STALL_NS, 0, 0)[0] > entry.STALL_NS
+
+
+def test_pauses_grow_while_losses_recur_and_shrink_again_after_gains():
+    pauses, patience = [], 0
     for _ in range(8):
-        launch(7_900_000)
-        assert threads.available(LARGE) == 1
-        pauses.append(threads._state.paused_until - clock[0])
-        clock[0] += pauses[-1]
-        assert threads.available(LARGE) > 1
+        pause, patience = entry.after_launch(8_000_000, 0, patience)
+        pauses.append(pause)
     assert pauses == sorted(pauses)
-    assert pauses[0] < pauses[-1] <= threads.MAX_PAUSE_NS
+    assert pauses[0] < pauses[-1] <= entry.MAX_PAUSE_NS
+    for _ in range(50):
+        pause, patience = entry.after_launch(0, 0, patience)
+    assert (pause, patience) == (0, 0)
 
 
 @pytest.mark.parametrize(
     ("groups", "files", "expected"),
     [
         ("0::/", {"cpu.max": "150000 100000"}, 2),
-        ("0::/", {"cpu.max": "max 100000"}, threads.MAX_THREADS),
+        ("0::/", {"cpu.max": "max 100000"}, math.inf),
         ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "800000 100000"}, 3),
         ("3:cpu,cpuacct:/a", {"cpu/a/cpu.cfs_quota_us": "5", "cpu/a/cpu.cfs_period_us": "10"}, 1),
         (
             "3:cpu:/",
             {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "10"},
-            threads.MAX_THREADS,
+            math.inf,
         ),
     ],
 )
@@ -75,4 +92,4 @@ def test_the_quota_is_the_tightest_of_the_control_groups(tmp_path, groups, files
     for name, text in {**files, "own": groups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert threads.cpu_quota(tmp_path, tmp_path / "own") == expected
+    assert limits.cpus(tmp_path, tmp_path / "own") == expected

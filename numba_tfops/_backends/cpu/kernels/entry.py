@@ -3,7 +3,7 @@
 A job kernel is `kernel(job, operands, start, stop)`. It does units `start` to `stop` of the work
 that `job` describes on the addresses in `operands`, and returns NO_FAULT or a bad position.
 
-An entry is a Python function in CPython's fast calling convention. It takes a packed `Launch`, the
+The entry is a Python function in CPython's fast calling convention. It takes a packed `Launch`, the
 call's number of index tuples, and the list of the call's buffers, which are ndarrays.
 """
 
@@ -35,6 +35,7 @@ from ..runtime.compiler import Callee, Function, helper, kernel, parallel_kernel
 from ..runtime.machine import LINE
 
 MAX_THREADS = 256
+_CHUNK_COST = 10_000  # the least work that is worth taking over from another thread
 _STACKED_WORDS = 1024  # enough for any job, unless it is a sum of about as many arrays
 
 
@@ -45,6 +46,9 @@ class Launch(NamedTuple):
     words: int  # in the image
     operands: int
     patches: int
+    cost: int  # estimated nanoseconds on one thread
+    threads: int  # the most that it is worth
+    pool: int  # the address of the `Pool`, if that is more than 1
 
 
 class Header(NamedTuple):
@@ -57,12 +61,42 @@ class Header(NamedTuple):
 class Pool(NamedTuple):
     """The process's one record of its thread pool."""
 
-    launcher: int
-    worker: int
-    limit: int  # the most threads that this process may use
-    chunks_per_thread: int
-    taken: int  # some threading layers abort if two threads launch at once
-    lost_ns: int  # by how much the last launch outlasted its threads' work together
+    launcher: int = 0
+    worker: int = 0
+    chosen: int = 0  # Numba's `get_num_threads`
+    limit: int = 0  # the most threads that this process may use; 0 until that is known
+    chunks_per_thread: int = 0
+    taken: int = 0  # some threading layers abort if two threads launch at once
+    launches: int = 0
+    least_loss: int = 2000  # nanoseconds; see `after_launch` for this and the rest
+    loss: int = 0
+    patience: int = 0
+    paused_until: int = 0
+
+
+# A launch that loses this much was waiting for a core. Waking a sleeping thread takes a tenth of
+# it, and a scheduler's time slice several times more.
+STALL_NS = 500_000
+FIRST_PATIENCE, MAX_PATIENCE, MAX_PAUSE_NS = 4, 256, 2_000_000_000
+GIL_COST = 60_000  # a shorter serial call keeps the GIL, since taking it back can cost far more
+
+
+def after_launch(loss: int, last_loss: int, patience: int) -> tuple[int, int]:
+    """The pause and the new patience, after a launch outlasted its threads' work by `loss`.
+
+    One small loss is no reason to pause: it has woken the threads. Patience grows while they recur.
+    """
+    if not loss:
+        return 0, patience - (patience + 7) // 8
+    if not last_loss and loss < STALL_NS:
+        return 0, patience
+    patience = min(max(4 * patience, FIRST_PATIENCE), MAX_PATIENCE)
+    return min(loss * patience, MAX_PAUSE_NS), patience
+
+
+def is_paused(cost: int, loss: int, wait: int) -> bool:
+    """Whether to stay serial, `wait` before a pause ends. Work that dwarfs the loss does not."""
+    return 0 < wait <= MAX_PAUSE_NS and cost < 8 * loss
 
 
 class Team(NamedTuple):
@@ -75,7 +109,8 @@ class Team(NamedTuple):
     chunks_per_thread: int
 
 
-TAKEN, LOST = map(Pool._fields.index, ("taken", "lost_ns"))
+_TAKEN, _LAUNCHES, _, _LOSS, _PATIENCE, _PAUSED_UNTIL = range(0, WORD * len(Pool._fields), WORD)[5:]
+_after_launch, _is_paused = helper(after_launch), helper(is_paused)
 _FAULT, _BUSY, _JOB, _OPERANDS, _CHUNKS = range(0, WORD * len(Team._fields), WORD)
 _IMAGE, _FIELDS = WORD * len(Launch._fields), WORD * len(Header._fields)
 _read_launch, _read_header, _read_pool, _read_team = map(record, (Launch, Header, Pool, Team))
@@ -96,8 +131,58 @@ def _now() -> int:
     return peek(space) * 1_000_000_000 + (peek(space + WORD) & 0xFFFFFFFF)
 
 
-def _entry(run: Function) -> Function:
-    """The entry that gives `run(job, operands, arguments)` its own copy of a launch's image."""
+@helper
+def _alone(job: int, operands: int, cost: int) -> int:
+    thread = _release_gil(()) if cost >= GIL_COST else 0
+    header, mode = _read_header(job), keep_subnormals()
+    fault = call(header.kernel, (job + _FIELDS, operands, 0, header.units))
+    restore_float_mode(mode)
+    if thread:
+        _restore_gil((thread,))
+    return fault
+
+
+_new_team = allocator(LINE * (MAX_THREADS + 1))
+
+
+@helper
+def _together(job: int, operands: int, launch: Launch) -> int:
+    """The pool is taken and given back here, where Ctrl-C cannot come between the two.
+
+    Numba's launcher releases the GIL itself.
+    """
+    state, began = launch.pool, _now()
+    pool, team = _read_pool(state), _new_team()
+    threads = min(launch.threads, _read_header(job).units, pool.limit)
+    if threads > 1:
+        threads = min(threads, call(pool.chosen, ()) & 0xFFFFFFFF)
+    paused = _is_paused(launch.cost, pool.loss, pool.paused_until - began)
+    if threads < 2 or paused or _exchange(state + _TAKEN, 1):
+        return _alone(job, operands, launch.cost)
+    poke(team + _FAULT, NO_FAULT)
+    poke(team + _BUSY, 0)
+    poke(team + _JOB, job)
+    poke(team + _OPERANDS, operands)
+    poke(team + _CHUNKS, min(pool.chunks_per_thread, 1 + launch.cost // threads // _CHUNK_COST))
+    for thread in range(threads):
+        stay_rolled()
+        poke(team + LINE * (thread + 1), 0)
+    call(pool.launcher, (pool.worker, threads, pool.limit, team))
+    ended = _now()
+    loss = ended - began - peek(team + _BUSY)
+    loss *= loss > pool.least_loss
+    pause, patience = _after_launch(loss, pool.loss, pool.patience)
+    poke(state + _LAUNCHES, pool.launches + 1)
+    poke(state + _LOSS, loss)
+    poke(state + _PATIENCE, patience)
+    poke(state + _PAUSED_UNTIL, ended + pause)
+    _exchange(state + _TAKEN, 0)
+    return peek(team + _FAULT)
+
+
+@kernel
+def entry() -> Function:
+    """`enter(launch, count, buffers)`, which runs the job from its own copy of the image."""
     new_image, no_memory = stack(Raw, WORD * _STACKED_WORDS), external("PyErr_NoMemory")
     allocate, free = external("PyMem_RawMalloc"), external("PyMem_RawFree")
 
@@ -118,60 +203,13 @@ def _entry(run: Function) -> Function:
             stay_rolled()
             word = image + WORD * peek(numbers + WORD * patch)
             poke(word, peek(word) * count)
-        fault = run(image + WORD * launch.operands, image, arguments)
+        job = image + WORD * launch.operands
+        fault = _together(job, image, launch) if launch.pool else _alone(job, image, launch.cost)
         if on_heap:
             free((image,))
         return from_int((fault,))
 
     return enter
-
-
-@helper
-def _alone(job: int, operands: int, arguments: int) -> int:
-    header, mode = _read_header(job), keep_subnormals()
-    fault = call(header.kernel, (job + _FIELDS, operands, 0, header.units))
-    restore_float_mode(mode)
-    return fault
-
-
-@kernel
-def small_entry() -> Function:
-    """`enter(launch, count, buffers)`, which keeps the GIL: taking it back can cost far more."""
-    return _entry(_alone)
-
-
-@kernel
-def large_entry() -> Function:
-    """`enter(launch, count, buffers, threads, pool)`. Numba's launcher releases the GIL itself.
-
-    The pool is taken and given back here, where Ctrl-C cannot come between the two.
-    """
-    new_team = allocator(LINE * (MAX_THREADS + 1))
-
-    @helper
-    def run(job: int, operands: int, arguments: int) -> int:
-        threads = min(to_int((peek(arguments + 3 * WORD),)), _read_header(job).units)
-        state = data_of(peek(arguments + 4 * WORD))
-        if threads < 2 or _exchange(state + WORD * TAKEN, 1):
-            thread = _release_gil(())
-            fault = _alone(job, operands, arguments)
-            _restore_gil((thread,))
-            return fault
-        pool, team, began = _read_pool(state), new_team(), _now()
-        poke(team + _FAULT, NO_FAULT)
-        poke(team + _BUSY, 0)
-        poke(team + _JOB, job)
-        poke(team + _OPERANDS, operands)
-        poke(team + _CHUNKS, pool.chunks_per_thread)
-        for thread in range(threads):
-            stay_rolled()
-            poke(team + LINE * (thread + 1), 0)
-        call(pool.launcher, (pool.worker, threads, pool.limit, team))
-        poke(state + WORD * LOST, _now() - began - peek(team + _BUSY))
-        _exchange(state + WORD * TAKEN, 0)
-        return peek(team + _FAULT)
-
-    return _entry(run)
 
 
 @parallel_kernel

@@ -41,6 +41,11 @@ def fill() -> Function:
         move(at, pattern + (at - base) % period, head)
         at += head
         phase, advance = (at - base) % period, LINE % period
+        line = load_line(pattern + phase)
+        while not (advance or plan.streamed) and at + 2 * LINE <= end:  # every line is the same
+            store_line(at, line)
+            store_line(at + LINE, line)
+            at += 2 * LINE
         while at + LINE <= end:
             if plan.streamed:
                 stream_line(at, load_line(pattern + phase))

@@ -35,6 +35,7 @@ from ..language.tables import Raw, address, kernel
 from ..language.vectors import emit_shuffle
 from ..runtime import machine
 from ..runtime.compiler import Function, helper
+from ..runtime.machine import LINE
 from .stage import State
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives
@@ -157,6 +158,50 @@ def copy_repeated(width: int) -> Function:
                 at += 2 * SPLAT
             store(to + min(at, size - SPLAT), value)
             store(to + size - SPLAT, value)
+        return 0
+
+    return block
+
+
+def _reverser(width: int, size: int) -> Function:
+    """`reverse(target, last)`: `size` bytes of elements, from the one at `last` downwards."""
+    load, store = vector_loader(size), bytes_storer(size)
+    order = [at + byte for at in range(size - width, -1, -width) for byte in range(width)]
+
+    @emits(Vector(ir.VectorType(I8, size)))
+    def backwards(builder: Builder, elements: Value) -> Value:
+        return emit_shuffle(builder, elements, elements, order)
+
+    return helper(lambda target, last: store(target, backwards(load(last + width - size))))
+
+
+@kernel
+def copy_reversed(width: int) -> Function:
+    """Rows that are contiguous on both sides, and run backwards in the source."""
+    line, half, move_one = _reverser(width, LINE), _reverser(width, SPLAT), mover(width)
+
+    def block(
+        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
+    ) -> int:
+        size, ahead = columns * width, state.next_source
+        for row in range(rows):
+            to, last, at = target + row * tile.row_target, source + row * tile.row_source, 0
+            while size < SPLAT and at < size:  # the end of a row that spans several tiles
+                stay_rolled()
+                move_one(to + at, last - at, width)
+                at += width
+            if size >= 4 * LINE and not to % width:  # aligned stores pay
+                line(to, last)
+                at = -to & (LINE - 1)
+            while at + LINE <= size:
+                stay_rolled()
+                prefetch(last - at + ahead)
+                line(to + at, last - at)
+                at += LINE
+            if at + SPLAT < size:
+                half(to + at, last - at)
+            if at < size:
+                half(to + size - SPLAT, last - size + SPLAT)
         return 0
 
     return block

@@ -83,9 +83,10 @@ def _choose_block(loops: Loops) -> Block:
     axes, width = loops.axes, loops.width
     if width > max(FIXED_WIDTHS):
         return Block(tiles.copy_runs(False), (*axes, Axis(width, 1, 1)), 1, 0)
-    repeats = axes and axes[-1][1:] == (width, 0) and width.bit_count() == 1
-    if repeats and axes[-1].size * width >= tiles.SPLAT:
-        return Block(tiles.copy_repeated(width), axes, width, 0)
+    in_vectors = {0: tiles.copy_repeated, -width: tiles.copy_reversed}
+    whole = axes and axes[-1].target == width and axes[-1].size * width >= tiles.SPLAT
+    if whole and width.bit_count() == 1 and axes[-1].source in in_vectors:
+        return Block(in_vectors[axes[-1].source](width), axes, width, 0)
     plain = Block(tiles.copy_elements(width_class(width)), axes, width, 1)
     return _shuffled(axes, width) or _transposed(plain) or plain
 

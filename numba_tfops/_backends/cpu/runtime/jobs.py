@@ -10,7 +10,6 @@ import numpy as np
 from numba_tfops._backends.builder import place_of
 from numba_tfops._core.view import View
 
-from .. import tuning
 from ..kernels import entry
 from ..language import checked
 from ..language.tables import laid_out
@@ -20,10 +19,6 @@ from .machine import CHECKED
 
 # Takes the call's number of index tuples and its buffers; returns NO_FAULT or a bad position.
 Step = Callable[[int, list[np.ndarray]], int]
-
-# Besides its own, the kernels that a job may need: when it is small, and when it is not.
-SMALL_ENTRY = (entry.small_entry(),)
-LARGE_ENTRY = (entry.large_entry(), entry.launcher(), entry.worker())
 
 
 class PerTuple(int):
@@ -53,8 +48,8 @@ class Job:
 
     def kernels(self) -> list[Kernel]:
         """Every kernel that running the job may need."""
-        entries = SMALL_ENTRY if self.cost < tuning.PARALLEL_COST else LARGE_ENTRY
-        return [*entries, *(word for word in self.words if isinstance(word, Kernel))]
+        team = (entry.launcher(), entry.worker()) if threads.worth(self.cost) > 1 else ()
+        return [entry.entry(), *team, *(word for word in self.words if isinstance(word, Kernel))]
 
     def step(self, operands: Sequence[View], thread_count: int = 0) -> Step:
         """A launch on views of a call's buffers, by default on as many threads as are free then."""
@@ -62,14 +57,12 @@ class Job:
             self._packed = [x.address() if isinstance(x, Kernel) else x for x in self.words]
         buffers, offsets = zip(*[place_of(view.address) for view in operands], strict=True)
         image, patches = [*offsets, *self._packed], [len(offsets) + at for at in self.per_tuple]
-        header = len(image), len(offsets), len(patches)
+        most = thread_count or threads.worth(self.cost)
+        pool = threads.pool.ctypes.data if most > 1 and threads.start() > 1 else 0
+        sizes = len(image), len(offsets), len(patches)
+        header = entry.Launch(*sizes, int(min(self.cost, 2**62)), most, pool)
         launch = np.array([*header, *image, *buffers, *patches], np.int64)
-        if self.cost < tuning.PARALLEL_COST:
-            step: Step = partial(as_builtin(entry.small_entry()), launch)
-        else:
-            step = partial(
-                _launch, as_builtin(entry.large_entry()), launch, self.cost, thread_count
-            )
+        step: Step = partial(as_builtin(entry.entry()), launch)
         return partial(self._confined, step, operands) if CHECKED else step
 
     def _confined(self, step: Step, operands: Sequence[View], count: int, buffers: Any) -> int:
@@ -80,16 +73,6 @@ class Job:
             spans.append((start + low, start + high))
         with checked.confined(self.kernel.name, spans, self.written):
             return step(count, buffers)
-
-
-def _launch(
-    enter: Any, launch: np.ndarray, cost: float, fixed: int, count: int, buffers: Any
-) -> int:
-    thread_count = fixed or threads.available(cost)
-    fault = enter(launch, count, buffers, thread_count, threads.pool)
-    if thread_count > 1:
-        threads.learn()
-    return fault
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -1,49 +1,52 @@
 """Reuse the memory of large results, since faulting in new pages costs more than filling them."""
 
 import ctypes
+import math
 import mmap
 import os
 import sys
+import threading
 import warnings
 from contextlib import suppress
-from math import prod
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from time import monotonic
 
 import numpy as np
 
 from numba_tfops._core.locks import ForkSafeLock
 from numba_tfops._core.types import Shape
 
-DEFAULT_MEGABYTES = 512
+from . import limits
+
+# Unless the user sets its size, the pool may take this share of the process's memory. What it holds
+# beyond LASTING_BYTES goes back to the system once it has been idle for about IDLE_SECONDS.
+MEMORY_SHARE, LASTING_BYTES, IDLE_SECONDS = 4, 512 << 20, 10
 MAX_BUFFERS = 64  # every one may be looked at for a result
 HUGE_PAGE = 2 << 20
 
 
-class _Buffer(NamedTuple):
+@dataclass(slots=True)
+class _Buffer:
     memory: mmap.mmap  # every array, view and memoryview over it holds a reference
     start: int  # past the padding that aligns it to a huge page
     size: int
+    used: float = field(default_factory=monotonic)  # when it was last handed out
 
 
-def _capacity() -> int:
-    setting = os.environ.get("NUMBA_TFOPS_POOL_MB", "").strip() or str(DEFAULT_MEGABYTES)
-    if not (setting.isascii() and setting.isdigit()):
-        warnings.warn(
-            f"NUMBA_TFOPS_POOL_MB must be a whole number of MiB, got {setting!r}; "
-            f"using {DEFAULT_MEGABYTES}",
-            stacklevel=1,
-        )
-        return DEFAULT_MEGABYTES << 20
-    return int(setting) << 20
+def _setting() -> int | None:
+    setting = os.environ.get("NUMBA_TFOPS_POOL_MB", "").strip()
+    if setting.isascii() and setting.isdigit():
+        return int(setting) << 20
+    if setting:
+        message = f"NUMBA_TFOPS_POOL_MB must be a whole number of MiB, got {setting!r}"
+        warnings.warn(f"{message}; using the default", stacklevel=1)
+    return None
 
 
-CAPACITY = _capacity()
-_buffers: list[_Buffer] = []  # in use or idle; the most recently handed out is last
+SETTING = _setting()
+CAPACITY = limits.memory() // MEMORY_SHARE if SETTING is None else SETTING
+_buffers: list[_Buffer] = []  # in use or idle
 _guard = ForkSafeLock()
-
-
-def _references(buffer: _Buffer) -> int:
-    return sys.getrefcount(buffer.memory)
 
 
 def _map(size: int) -> mmap.mmap:
@@ -52,19 +55,26 @@ def _map(size: int) -> mmap.mmap:
     return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)  # a fork must get its own copy
 
 
-_IDLE = _references(_Buffer(_map(1), 0, 1))
+def _claimed(buffer: _Buffer) -> tuple[mmap.mmap, int]:
+    """Its memory, and the references to that. Of two threads that ask at once, one sees both."""
+    memory = buffer.memory
+    return memory, sys.getrefcount(memory)
+
+
+_PROBE = _Buffer(_map(1), 0, 1)
+_IDLE = _claimed(_PROBE)[1]
 
 
 def take(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """An array that nothing else refers to. It holds stale data."""
-    size = prod(shape) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
+    for buffer in _buffers[::-1]:
+        if size <= buffer.size <= size + size // 4:
+            memory, references = _claimed(buffer)
+            if references == _IDLE:
+                buffer.used = monotonic()
+                return np.ndarray(shape, dtype, memory, buffer.start)
     with _guard.lock:
-        for at in range(len(_buffers) - 1, -1, -1):
-            buffer = _buffers[at]
-            if size <= buffer.size <= size + size // 4 and _references(buffer) == _IDLE:
-                array = np.ndarray(shape, dtype, buffer.memory, buffer.start)
-                _buffers.append(_buffers.pop(at))
-                return array
         try:
             buffer = _new_buffer(size)
         except OSError:
@@ -72,16 +82,41 @@ def take(shape: Shape, dtype: np.dtype) -> np.ndarray:
             return np.empty(shape, dtype)
         array = np.ndarray(shape, dtype, buffer.memory, buffer.start)
         _buffers.append(buffer)
-        # A forgotten buffer lives on while a result uses it, and is then unmapped.
-        while len(_buffers) > MAX_BUFFERS or sum(held.size for held in _buffers) > CAPACITY:
-            del _buffers[0]
+        _shrink(CAPACITY, math.inf)
         return array
+
+
+def _shrink(capacity: int, before: float) -> None:
+    """Forget the buffers that were used longest ago, if that was `before`, down to `capacity`.
+
+    A forgotten buffer lives on while a result uses it, and is then unmapped.
+    """
+    with _guard.lock:
+        kept = sorted(_buffers, key=lambda buffer: buffer.used)[-MAX_BUFFERS:]
+        while sum(buffer.size for buffer in kept) > capacity and kept[0].used < before:
+            del kept[0]
+        _buffers[:] = kept
+        if SETTING is None and sum(buffer.size for buffer in kept) > LASTING_BYTES:
+            _Timer.ensure()
+
+
+class _Timer:
+    running: threading.Timer | None = None
+
+    @classmethod
+    def ensure(cls) -> None:
+        timer = cls.running
+        if timer is None or timer is threading.current_thread() or not timer.is_alive():
+            cls.running = threading.Timer(IDLE_SECONDS, _shrink, (LASTING_BYTES, monotonic()))
+            cls.running.daemon = True
+            with suppress(RuntimeError):  # the interpreter is shutting down
+                cls.running.start()
 
 
 def untouched_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """Zeros on small pages, each of which costs nothing until it is used."""
     try:
-        return np.ndarray(shape, dtype, _map(prod(shape) * dtype.itemsize))
+        return np.ndarray(shape, dtype, _map(math.prod(shape) * dtype.itemsize))
     except OSError:
         return np.zeros(shape, dtype)
 

@@ -1,14 +1,10 @@
 """Decide whether, and how widely, a call may use Numba's thread pool."""
 
 import ctypes
-import math
 import multiprocessing
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from time import perf_counter_ns
+from time import time_ns
 
 import numba
 import numpy as np
@@ -20,74 +16,62 @@ from numba_tfops._core.locks import after_fork
 from .. import tuning
 from ..kernels import entry
 from ..kernels.entry import MAX_THREADS
-from . import forks
+from . import forks, limits
 
-# A launch that takes this much longer than its threads' work together was waiting for a core.
-# Waking a sleeping thread takes a tenth of it; a scheduler's time slice, several times more.
-STALL_NS = 500_000
-# After a stall, calls stay serial for a multiple of the time lost, which grows while stalls recur.
-FIRST_PATIENCE, MAX_PATIENCE, MAX_PAUSE_NS = 4, 256, 2_000_000_000
-
-pool = np.zeros(len(entry.Pool._fields), np.int64)  # which kernels read and write too
-_pool = pool.data
+pool = np.array(entry.Pool(), np.int64)  # which the entry reads and writes too
+_words = pool.data
+_LIMIT, _TAKEN, _LOSS, _PAUSED_UNTIL = map(
+    entry.Pool._fields.index, ("limit", "taken", "loss", "paused_until")
+)
 
 
 class _State:
-    def __init__(self) -> None:
-        self.forked = False
-        self.limit = 0  # the most threads that this process may use; 0 until first asked
-        self.chosen: Callable[[], int] = int  # `numba.get_num_threads`, without its locks
-        self.paused_until = 0
-        self.patience: float = FIRST_PATIENCE
-
-
-_state = _State()
+    forked = False
+    chosen: Callable[[], int] = int  # `numba.get_num_threads`, without its locks
 
 
 def _forget_pool() -> None:
-    _state.forked, _state.limit, _pool[entry.TAKEN] = True, 0, 0
+    _State.forked, _words[_LIMIT], _words[_TAKEN] = True, 0, 0
 
 
 after_fork(_forget_pool)
 
 
+def update(**fields: int) -> None:
+    for name, value in fields.items():
+        _words[entry.Pool._fields.index(name)] = value
+
+
+def worth(cost: float) -> int:
+    """The most threads that can speed up work which takes about `cost` nanoseconds on one."""
+    return (
+        int(min(cost // tuning.COST_PER_THREAD, MAX_THREADS)) if cost >= tuning.PARALLEL_COST else 1
+    )
+
+
 def available(cost: float) -> int:
-    """The number of threads for work that takes about `cost` nanoseconds on one."""
-    if cost < tuning.PARALLEL_COST:
-        return 1
-    limit = _state.limit or _start()
-    if limit == 1 or _pool[entry.TAKEN] or perf_counter_ns() < _state.paused_until:
-        return 1
-    return min(limit, _state.chosen(), int(cost // tuning.COST_PER_THREAD))
+    """The threads that a launch would get now, for work that is planned by their number."""
+    most = min(worth(cost), _words[_LIMIT] or start())
+    paused = entry.is_paused(int(cost), _words[_LOSS], _words[_PAUSED_UNTIL] - time_ns())
+    return 1 if most < 2 or paused or _words[_TAKEN] else min(most, _State.chosen())
 
 
-def learn() -> None:
-    """Tell from the last launch whether other processes hold the cores."""
-    lost_ns, _pool[entry.LOST] = _pool[entry.LOST], 0
-    if lost_ns > STALL_NS:
-        pause = min(lost_ns * _state.patience, MAX_PAUSE_NS)
-        _state.paused_until = perf_counter_ns() + int(pause)
-        _state.patience = min(_state.patience * 4, MAX_PATIENCE)
-    else:
-        _state.patience = max(_state.patience * 0.9, FIRST_PATIENCE)
-
-
-def _start() -> int:
+def start() -> int:
+    """Start the pool if it may be used, and give the most threads that may be."""
     with global_compiler_lock:  # which a fork waits for
-        if not _state.limit:
-            limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota(), MAX_THREADS)
-            if limit == 1 or forks.may_have_inherited_pool(_state.forked):
+        if not _words[_LIMIT]:
+            limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota())
+            if limit == 1 or forks.may_have_inherited_pool(_State.forked):
                 limit = 1
             else:
                 start_pool()
                 forks.release_pool_at_forks()
-                _state.chosen = ctypes.PYFUNCTYPE(ctypes.c_int)(
-                    address_of_symbol("get_num_threads")
-                )
-                kernels = entry.launcher().address(), entry.worker().address()
-                pool[:] = entry.Pool(*kernels, limit, tuning.CHUNKS_PER_THREAD, 0, 0)
-            _state.limit = limit
-    return _state.limit
+                chosen = address_of_symbol("get_num_threads")
+                _State.chosen = ctypes.PYFUNCTYPE(ctypes.c_int)(chosen)
+                update(launcher=entry.launcher().address(), worker=entry.worker().address())
+                update(chosen=chosen, chunks_per_thread=tuning.CHUNKS_PER_THREAD)
+            update(limit=limit)
+    return _words[_LIMIT]
 
 
 def start_pool() -> None:
@@ -102,22 +86,5 @@ def start_pool() -> None:
         torch.set_num_threads(torch_threads)
 
 
-@cache
-def cpu_quota(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int:
-    """The CPUs that this process's control groups allow it, rounded up."""
-    folders = {root, root / "cpu"}
-    with suppress(OSError):
-        for line in own.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                mount, group = root / "cpu" if controllers else root, Path(path.lstrip("/"))
-                folders |= {mount / above for above in (group, *group.parents)}
-    quotas = [MAX_THREADS]
-    for folder in folders:
-        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with suppress(OSError, ValueError):  # no such file, or a quota of "max"
-                text = " ".join((folder / name).read_text() for name in files)
-                quota, period = map(int, text.split())
-                if quota > 0:
-                    quotas.append(math.ceil(quota / period))
-    return min(quotas)
+def cpu_quota() -> int:
+    return int(min(limits.cpus(), MAX_THREADS))
