@@ -12,7 +12,6 @@ import numpy as np
 
 import numba_tfops as tfo
 from numba_tfops._backends.builder import NO_FAULT
-from numba_tfops._backends.cpu.plans import parts
 from numba_tfops._backends.cpu.runtime.jobs import Job
 from numba_tfops._core.caches import forget_plans
 
@@ -88,7 +87,7 @@ def main():
         kernels.update(kernel.name for kernel in job.kernels())
         return lambda count, buffers: NO_FAULT
 
-    Job.step, parts.balance = note, lambda *arguments: None
+    Job.step = note
     for name, call in CALLS.items():
         kernels.clear()
         forget_plans()

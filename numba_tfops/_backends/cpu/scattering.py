@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT, place_of
+from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.requests import Indices, Scatter
 from numba_tfops._core.dtypes import FLOAT64, INT64, native, widened
 from numba_tfops._core.types import Shape
@@ -16,7 +16,6 @@ from . import tuning
 from .kernels import scatter
 from .kernels.describe import most_tuples
 from .kernels.locate import MAX_AHEAD
-from .plans import parts
 from .plans import scatter as plans
 from .plans.method import long_rows, method_of, sharing_of
 from .plans.scatter import ADD_TO_SUMS, FIND_ZEROS, ScatterPlan, plan_step
@@ -84,7 +83,7 @@ class Scattering:
         updates, dtype = self.updates[0], native(self.request.dtype)
         plan = self._plan(FIND_ZEROS, View.dense(0, self.request.shape, dtype), self.updates)
         operands = updates, updates, self.indices, self.steps.constant(plan.whole)
-        self.steps.launch(plan.scan, *operands, then=_as_zero_divisor)
+        self.steps.launch(plan.scan, *operands, thread_count=1, report=_as_zero_divisor)
 
     def _filled(self, out: View | None) -> View:
         request = self.request
@@ -133,17 +132,12 @@ class Scattering:
         """Each destination has one writer. A sample of the indices decides which."""
         steps, threads = self.steps, self.steps.thread_count
         launch = partial(steps.launch, thread_count=threads)
-        count = min(tuning.SAMPLES_PER_THREAD * threads, self.count)
-        samples = steps.allocate(lambda shape, dtype: np.full(shape, count), (count,), INT64)
-        table = steps.allocate(np.zeros, (2 * threads, len(scatter.Part._fields)), INT64)
-        bounds = steps.allocate(np.empty, (1 + threads,), INT64)
-        numbers = [place_of(view.address)[0] for view in (samples, table, bounds)]
-
-        def balance(_: int, buffers: list[np.ndarray]) -> int:
-            parts.balance(plan, threads, *(buffers[number] for number in numbers))
-            return NO_FAULT
-
-        steps.launch(plan_step(scatter.sample(), plan.scan, 1), samples, self.indices, then=balance)
+        balance, samples = plans.plan_balance(plan, threads)
+        table, bounds = (
+            steps.empty((2 * threads, plan.whole.size), INT64),
+            steps.empty((1 + threads,), INT64),
+        )
+        steps.launch(balance, table, bounds, steps.empty((samples,), INT64), self.indices)
         if not partitions:
             job = plan_step(scatter.scatter(), plan.scan, 2 * threads)
             launch(job, target, updates, self.indices, table)
@@ -190,5 +184,5 @@ class Scattering:
         steps.launch(job, target, updates, entries, initial)
 
 
-def _as_zero_divisor(fault: int, _: list[np.ndarray]) -> int:
+def _as_zero_divisor(fault: int) -> int:
     return fault if fault == NO_FAULT else ~fault

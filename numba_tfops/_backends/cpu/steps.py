@@ -69,14 +69,14 @@ class Steps(Builder, ABC):
             self.allocations, steps, place_of(result.address)[0], self.given_per_tuple()
         )
 
-    def launch(self, job: Job, *operands: View, thread_count: int = 0, then: Any = None) -> None:
-        """Add a step. `then(fault, buffers)` runs after it in Python, and gives its result."""
+    def launch(self, job: Job, *operands: View, thread_count: int = 0, report: Any = None) -> None:
+        """Add a step. `report(fault)` may change what it returns."""
         touched = {place_of(view.address)[0] for view in operands}
         if self.per_tuple and self.per_tuple & touched and not job.per_tuple:
             self.per_tuple = None
         self.jobs.append(job)
         make = partial(job.step, operands, thread_count)
-        self._steps.append(make if then is None else lambda: partial(_then, make(), then))
+        self._steps.append(make if report is None else lambda: partial(_reported, make(), report))
 
     def allocate(self, allocator: Allocator, shape: Shape, dtype: np.dtype) -> View:
         view = self.new_view(shape, dtype)
@@ -115,5 +115,5 @@ class Steps(Builder, ABC):
         self.launch(plan_check(most, dims, indices.dtype, policy), indices)
 
 
-def _then(step: Step, then: Any, count: int, buffers: list[np.ndarray]) -> int:
-    return then(step(count, buffers), buffers)
+def _reported(step: Step, report: Any, count: int, buffers: list[np.ndarray]) -> int:
+    return report(step(count, buffers))

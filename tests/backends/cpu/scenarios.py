@@ -220,12 +220,12 @@ def halves_and_bytes():
     assert np.array_equal(tfo.reverse(image, 1), image[:, ::-1])
 
 
-def run_job(job, *arrays):
+def run_job(job, *arrays, count=3):
     from numba_tfops._backends.builder import origin
     from numba_tfops._core.view import View
 
     views = [View(origin(at), x.shape, x.strides, x.dtype) for at, x in enumerate(arrays)]
-    job.step(views)(3, list(arrays))
+    job.step(views)(count, list(arrays))
 
 
 def stray_write():

@@ -7,12 +7,14 @@ from numpy import s_
 import numba_tfops as tfo
 from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.plans.parts import cut
+from numba_tfops._backends.cpu.plans.scatter import plan_balance, plan_scatter
 from numba_tfops._backends.cpu.runtime import machine
 from numba_tfops._backends.cpu.runtime import threads as thread_pool
 from numba_tfops._backends.cpu.runtime.compiler import Kernel
 from numba_tfops._backends.cpu.runtime.jobs import Job
 from numba_tfops._core.caches import forget_plans
+from numba_tfops._core.indexing import STRICT
+from tests.backends.cpu.scenarios import run_job
 from tests.support.cpu_paths import tuned
 
 shuffles = pytest.mark.skipif(machine.byte_shuffle() is None, reason="needs a byte shuffle")
@@ -69,7 +71,7 @@ def test_positions_in_a_cached_array_need_no_offsets(kernels):
     table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
     assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
     used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
-    assert {"check_positions", "near_combines-add-float32-float32"} <= used
+    assert {"check-8", "near_combines-add-float32-float32"} <= used
 
 
 def test_a_short_pattern_is_a_fill(kernels):
@@ -106,14 +108,14 @@ def test_many_threads_partition_and_few_scan(kernels):
     def scatter():
         tfo.scatter_nd_add(target, rows, np.ones((1, 16), "f4"))
 
-    assert "sample" not in kernels(scatter, threads=1)
-    assert {"sample", "scatter"} <= kernels(scatter, threads=2)
+    assert "balance" not in kernels(scatter, threads=1)
+    assert {"balance", "scatter"} <= kernels(scatter, threads=2)
     assert {"partition", "scatter_partitioned"} <= kernels(scatter, threads=64)
     assert (target == 6).all()
 
 
 def test_scalars_into_a_small_target_stay_serial(kernels):
-    assert "sample" not in kernels(lambda: tfo.scatter_nd(np.arange(10**6) % 99, 1.0, 99), 4)
+    assert "balance" not in kernels(lambda: tfo.scatter_nd(np.arange(10**6) % 99, 1.0, 99), 4)
 
 
 def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
@@ -137,17 +139,29 @@ def test_a_mean_over_few_rows_takes_one_pass(kernels, count, rows, expected):
     assert {name for name in used if name.startswith(("settle", "sum_long"))} == expected
 
 
+def cut(rows, threads, columns):
+    """The (low, high, first column, columns) of each part of a scatter into rows of bytes."""
+    layouts = (10**5, columns), (columns, 1), *[np.dtype("i1")] * 2, columns
+    plan = plan_scatter("add", *layouts, 10**7, 1, rows.dtype, STRICT)
+    job, samples = plan_balance(plan, threads)
+    table, bounds = np.empty((2 * threads, 5), np.int64), np.empty(1 + threads, np.int64)
+    run_job(job, table, bounds, np.empty(samples, np.int64), rows, count=len(rows))
+    return sorted(tuple(part[:4]) for part in table.tolist() if part[3])
+
+
 def test_skewed_indices_are_cut_into_equal_work():
-    samples = np.sort(np.random.default_rng(0).exponential(1000, 800).astype(np.int64))
-    parts, _ = cut(samples, 8, columns=4, grain=16, most_splits=1)
-    assert (parts[0].low, parts[-1].high) == (0, NO_FAULT)
-    shares = [((samples >= part.low) & (samples < part.high)).sum() for part in parts]
-    assert sum(shares) == 800
-    assert max(shares) < 110
+    rows = np.random.default_rng(0).exponential(1000, 80_000).astype(np.int64)
+    parts = cut(rows, 8, columns=16)
+    assert (parts[0][0], parts[-1][1]) == (0, NO_FAULT)
+    shares = [((16 * rows >= low) & (16 * rows < high)).sum() for low, high, _, _ in parts]
+    assert sum(shares) == len(rows)
+    assert max(shares) < 1.2 * len(rows) / 8
 
 
 def test_a_hot_row_is_cut_by_columns():
-    parts, _ = cut(np.full(512, 4096), 4, columns=256, grain=16, most_splits=8)
-    assert [(part.first_column, part.columns) for part in parts] == [
-        (first, 64) for first in range(0, 256, 64)
-    ]
+    parts = cut(np.full(512, 7), 4, columns=1024)
+    assert parts == [(0, NO_FAULT, first, 256) for first in range(0, 1024, 256)]
+
+
+def test_a_reversed_row_moves_in_whole_vectors(kernels):
+    assert "copy_reversed-2" in kernels(lambda: tfo.reverse(np.zeros((50, 99), "i2"), 1))

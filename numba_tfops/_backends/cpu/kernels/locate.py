@@ -15,6 +15,7 @@ from numba_tfops._codegen.arithmetic import constant
 from numba_tfops._core.views import Axis
 
 from ..language.intrinsics import (
+    I8,
     I32,
     I64,
     WORD,
@@ -29,7 +30,7 @@ from ..language.intrinsics import (
     stay_rolled,
     within,
 )
-from ..language.memory import bytes_storer, integer_loader, vector_loader
+from ..language.memory import bytes_storer, integer_loader, load_line, vector_loader
 from ..language.tables import Raw, Words, address, emit_constant, job_kernel, kernel, stack
 from ..language.vectors import emit_shuffle, emit_splat
 from ..runtime.compiler import Callee, Function, helper
@@ -65,7 +66,7 @@ def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
 
 
 _LANES = 8
-_READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
+READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
 _OFFSETS = ir.VectorType(I64, _LANES)
 
 
@@ -120,7 +121,7 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool) -> Function:
         while fixed_depth > 0 and plan.compact and done + _LANES <= count:
             at = source + done * depth * size
             for line in range(0, _LANES * vector_depth * size, LINE):
-                prefetch(at + line + _READ_AHEAD)
+                prefetch(at + line + READ_AHEAD)
             found = in_vectors(load_tuples(at), dims, origin)
             if _any_dropped(found):
                 break
@@ -204,25 +205,52 @@ def first_outside(words: Words, start: int, stop: int, size: int) -> int:
     return NO_FAULT
 
 
+class Check(NamedTuple):
+    locator: Locator
+    highest: Sequence[int]  # the valid indices of as many lines as a tuple has components; or none
+
+
+def _line_checker(size: int) -> Function:
+    """`exceeds(first, step, lines, highest)`, for lines of indices that are read as unsigned."""
+    lanes = ir.VectorType(ir.IntType(8 * size), LINE // size)
+    bytes_ = ir.VectorType(I8, LINE)
+
+    @emits(Vector(bytes_))
+    def larger(builder: Builder, first: Value, second: Value) -> Value:
+        pair = builder.bitcast(first, lanes), builder.bitcast(second, lanes)
+        return builder.bitcast(builder.select(builder.icmp_unsigned(">", *pair), *pair), bytes_)
+
+    @emits(types.boolean)
+    def differ(builder: Builder, first: Value, second: Value) -> Value:
+        flags = builder.bitcast(builder.icmp_unsigned("!=", first, second), I64)
+        return builder.icmp_unsigned("!=", flags, I64(0))
+
+    @helper
+    def exceeds(first: Raw, step: int, lines: int, highest: Raw) -> bool:
+        most = bound = load_line(highest)
+        for line in range(lines):
+            prefetch(first + line * step + READ_AHEAD)
+            most = larger(most, load_line(first + line * step))
+        return differ(most, bound)
+
+    return exceeds
+
+
 @job_kernel
-def check_positions() -> Function:
-    """`check` for int64 positions along one axis."""
+def check(size: int) -> Function:
+    """Find the first bad index. A unit is a tuple. Only what fails a quick look is located."""
+    exceeds, together = _line_checker(size), LINE // size
 
-    def run(dim: Dim, indices: Words, start: int, stop: int) -> int:
-        return first_outside(indices, start, stop, dim.size)
-
-    return run
-
-
-@job_kernel
-def check() -> Function:
-    """Find the first bad index. A unit is a tuple."""
-
-    def run(locator: Locator, indices: Raw, start: int, stop: int) -> int:
-        offsets = new_offsets()
+    def run(plan: Check, indices: Raw, start: int, stop: int) -> int:
+        offsets, depth = new_offsets(), len(plan.highest) * WORD // LINE
         for first in range(start, stop, MAX_BLOCK):
             count = min(MAX_BLOCK, stop - first)
-            fault = locate_block(locator, indices, first, count, offsets)[1]
+            lines = count // together if depth else 0
+            for line in range(0, depth * LINE, LINE):
+                at, highest = indices + first * depth * size + line, address(plan.highest) + line
+                lines *= not exceeds(at, depth * LINE, lines, highest)
+            passed = lines * together
+            fault = locate_block(plan.locator, indices, first + passed, count - passed, offsets)[1]
             if fault != NO_FAULT:
                 return fault
         return NO_FAULT

@@ -1,18 +1,18 @@
 """Gather and scatter of short rows in an array that is in cache.
 
 There, a prefetch or a second pass over the indices costs as much as the work. So these loops
-check as they go, and need no locator at all for int64 positions along one axis.
+check as they go, and need no locator at all for signed positions along one axis.
 """
 
 from typing import NamedTuple
 
 from numba_tfops._backends.builder import NO_FAULT
 
-from ..language.intrinsics import call, within
-from ..language.memory import mover
-from ..language.tables import Raw, Words, address, job_kernel, kernel
+from ..language.intrinsics import WORD, call, within
+from ..language.memory import integer_loader, mover
+from ..language.tables import Raw, address, job_kernel, kernel
 from ..language.vectors import fixed_row_combiner
-from ..runtime.compiler import Callee, Function
+from ..runtime.compiler import Callee, Function, helper
 from .locate import MAX_BLOCK, Locator, locate_block, new_offsets
 
 
@@ -20,7 +20,7 @@ class Near(NamedTuple):
     """The `table` is the array that is indexed; `rows` is the other."""
 
     loop: Callee
-    direct: int  # whether the indices serve as they are; if not, a block is located first
+    direct: int  # the bytes in an index if they serve as they are; if 0, a block is located first
     limit: int  # of a valid index or offset
     scale: int  # from either to bytes
     table_low: int
@@ -31,10 +31,13 @@ class Near(NamedTuple):
 
 
 def _loop(apply_one: Function, gathers: bool) -> Function:
-    def run(plan: Near, table: Raw, rows: Raw, entries: Words, count: int, rounds: int) -> int:
-        for _ in range(rounds):
+    def for_entries_of(size: int) -> Function:
+        load = integer_loader(size, signed=True)
+
+        @helper
+        def loop(plan: Near, table: Raw, rows: Raw, entries: Raw, count: int) -> int:
             for at in range(count):
-                entry = entries[at]
+                entry = load(entries + at * size)
                 if not within(entry, plan.limit):
                     return at
                 if gathers:
@@ -42,6 +45,19 @@ def _loop(apply_one: Function, gathers: bool) -> Function:
                 else:
                     apply_one(table + entry * plan.scale, rows, 0)
                 rows += plan.row_step
+            return NO_FAULT
+
+        return loop
+
+    narrow, wide = for_entries_of(4), for_entries_of(WORD)
+
+    def run(plan: Near, table: Raw, rows: Raw, entries: Raw, count: int, rounds: int) -> int:
+        for _ in range(rounds):
+            given = plan, table, rows, entries, count
+            fault = narrow(*given) if plan.direct == 4 else wide(*given)
+            if fault != NO_FAULT:
+                return fault
+            rows += count * plan.row_step
             table += plan.repeat_step
         return NO_FAULT
 
@@ -66,7 +82,7 @@ def near(gathers: bool) -> Function:
     A unit is a tuple; or, if the job has a `repeat_step`, a round over all of them.
     """
 
-    def run(plan: Near, target: Raw, source: Raw, indices: Words, start: int, stop: int) -> int:
+    def run(plan: Near, target: Raw, source: Raw, indices: Raw, start: int, stop: int) -> int:
         table, rows = (source, target) if gathers else (target, source)
         table, offsets, rounds = table + plan.table_low, new_offsets(), 1
         if plan.repeat_step:  # the plan has made sure that the tuples fit one block
@@ -74,10 +90,10 @@ def near(gathers: bool) -> Function:
             rows += start * plan.tuples * plan.row_step
             rounds, start, stop = stop - start, 0, plan.tuples
         while start < stop:
-            count, entries = stop - start, indices[start:]
+            count, entries = stop - start, indices + start * plan.direct
             if not plan.direct:
-                count, entries = min(count, MAX_BLOCK), offsets
-                locate_block(plan.locator, address(indices), start, count, offsets)
+                count, entries = min(count, MAX_BLOCK), address(offsets)
+                locate_block(plan.locator, indices, start, count, offsets)
             first = rows + start * plan.row_step
             fault = call(plan.loop, (plan, table, first, entries, count, rounds))
             if fault != NO_FAULT:

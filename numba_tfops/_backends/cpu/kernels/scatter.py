@@ -1,8 +1,4 @@
-"""The scatter kernels.
-
-Work is split into parts, each a range of destinations and a range of columns. One thread does a
-part, in index order, so the result is a serial loop's however the parts are cut.
-"""
+"""The scatter kernels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,13 +7,14 @@ from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
 from numba_tfops._core.views import Axis
 
-from ..language.intrinsics import WORD, call, choose, prefetch, stay_rolled, within
+from ..language.intrinsics import WORD, call, choose, prefetch, stay_rolled
 from ..language.memory import integer_loader, mover, run_mover
 from ..language.tables import Bytes, Raw, Table, Words, job_kernel, kernel, stack
 from ..language.vectors import far_row_combiner, fixed_row_combiner
 from ..runtime.compiler import Callee, Function, helper
 from .entry import MAX_THREADS
-from .locate import DROPPED, Locator, locate_block, new_offsets, offset_of
+from .locate import DROPPED, READ_AHEAD, Locator, locate_block, new_offsets, offset_of
+from .parts import Part, keep_owned
 
 FIXED_LANES = (1, 2, 3, 4)  # row lengths with a combiner of their own
 ANY_LANES = 0
@@ -42,19 +39,13 @@ class Scatter(NamedTuple):
     locator: Locator
 
 
-class Part(NamedTuple):
-    low: int  # of the offsets that it owns
-    high: int
-    first_column: int
-    columns: int  # 0 for a place that holds no part
-    owner: int  # its place among the distinct ranges of offsets
-
-
-def applier(apply_one: Function) -> Function:
+def applier(apply_one: Function, apply_near: Function | None = None) -> Function:
     """A kernel that applies the update at each position to the run at each offset.
 
     `apply_one(target, source, columns, next_target, next_source)` prefetches the last two.
+    `apply_near(target, source, columns)` is for a plan that wants no prefetching.
     """
+    has_near, near = apply_near is not None, apply_near or mover(1)
 
     def run(
         plan: Scatter,
@@ -66,6 +57,12 @@ def applier(apply_one: Function) -> Function:
         columns: int,
     ) -> int:
         step, ahead = plan.update_step, plan.ahead
+        if has_near and not ahead:
+            for at in range(count):
+                update = updates + positions[at] * step
+                prefetch(update + READ_AHEAD)
+                near(target + offsets[at], update, columns)
+            return NO_FAULT
         for at in range(min(ahead, count)):
             stay_rolled()
             prefetch(target + offsets[at])
@@ -79,16 +76,17 @@ def applier(apply_one: Function) -> Function:
 
 
 def _narrow_applier(apply_fixed: Function, width: int) -> Function:
-    """For short rows, whose updates lie so close that the hardware prefetches them."""
+    """For short rows, whose updates lie close together."""
 
     @helper
     def apply_one(target: int, source: int, columns: int, next_target: int, _: int) -> None:
+        prefetch(source + READ_AHEAD)
         prefetch(next_target)
         if width > WORD:  # it may straddle two lines
             prefetch(next_target + width - 1)
         apply_fixed(target, source, columns)
 
-    return applier(apply_one)
+    return applier(apply_one, apply_fixed)
 
 
 @kernel
@@ -174,32 +172,12 @@ def scatter() -> Function:
                     return fault
                 positions = every
                 if dropped or part.low > 0 or part.high < NO_FAULT:
-                    owned, positions = 0, kept
-                    for at in range(count):  # no branch: the next entry overwrites one not owned
-                        offset = offsets[at]
-                        offsets[owned], kept[owned] = offset, at
-                        owned += within(offset - part.low, part.high - part.low)
+                    owned, positions = keep_owned(part, offsets, kept, count), kept
                 block = updates + first * plan.update_step
                 fault = _apply(plan, part, target, block, offsets, positions, owned)
                 if fault != NO_FAULT:
                     return first + fault
                 first += count
-        return NO_FAULT
-
-    return run
-
-
-@job_kernel
-def sample() -> Function:
-    """Locate indices from all over. `offsets` comes with their number in its first place."""
-
-    def run(plan: Scatter, offsets: Words, indices: Raw, start: int, stop: int) -> int:
-        count, samples = plan.tuples, offsets[0]
-        for at in range(samples):
-            # Jittered, so that no period in the indices lines up with the samples.
-            jitter = (at * 0x9E3779B1 >> 8) % (count // samples + 1)
-            position = min(count * at // samples + jitter, count - 1)
-            locate_block(plan.locator, indices, position, 1, offsets[at:])
         return NO_FAULT
 
     return run

@@ -32,11 +32,6 @@ def locator(
     return locate.Locator(kernel, origin, modulo, policy.mode != "ignore", compact, pairs)
 
 
-def _are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
-    """Whether each index is a 64-bit word that only needs comparing with one size."""
-    return len(dims) == 1 and dtype.itemsize == 8 and policy == STRICT
-
-
 def is_near(width: int, span: int, policy: Policy) -> bool:
     """Whether `near` kernels suit rows of `width` bytes among `span`."""
     return width in NEAR_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
@@ -51,7 +46,8 @@ def near_fields(
     rows: tuple[int, int, int],
 ) -> near.Near:
     """The job of a `near` kernel. `rows` is its `row_step`, `tuples` and `repeat_step`."""
-    direct, low = _are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
+    are_positions = len(dims) == 1 and dtype.name in ("int32", "int64") and policy == STRICT
+    direct, low = dtype.itemsize * are_positions, extent(dims, strides, 0)[0]
     reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
     return near.Near(loop, direct, *reach, *rows, locator(dims, strides, -low, dtype, policy))
 
@@ -68,16 +64,17 @@ def rows_ahead(width: int) -> int:
 
 def row_cost(depth: int, width: int, span: int) -> float:
     """Nanoseconds to locate a row of `width` bytes, and reach it somewhere in `span` bytes."""
-    return 0.4 * depth + (0.6 if span <= tuning.CACHED_TARGET_BYTES else 2) + width / 16
+    return 0.4 * depth + (0.6 if span <= tuning.CACHED_TARGET_BYTES else 2) + width / 32
 
 
 @cached_plan
 def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
     """A job that finds the first bad tuple among about `count`."""
-    if _are_positions(dims, dtype, policy):
-        return Job(locate.check_positions(), locate.Dim(dims[0], 0), COUNT, count * 0.25, written=0)
-    fields = locator(dims, (0,) * len(dims), 0, dtype, policy)
-    return Job(locate.check(), fields, COUNT, count * (0.3 + 0.4 * len(dims)), written=0)
+    highest = [min(size - 1, np.iinfo(dtype).max) for size in dims] if 0 not in dims else []
+    lines = np.array(highest * (LINE // dtype.itemsize), dtype).view(np.int64).tolist()
+    fields = locate.Check(locator(dims, (0,) * len(dims), 0, dtype, policy), lines)
+    cost = count * len(dims) * dtype.itemsize / 2 / tuning.BYTES_PER_NS
+    return Job(locate.check(dtype.itemsize), fields, COUNT, cost, written=0)
 
 
 def piece_count(axes: tuple[Axis, ...]) -> int:

@@ -14,11 +14,12 @@ from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, dense_strides, extent, merged
 
 from .. import tuning
-from ..kernels import fold, means, near, scatter
+from ..kernels import fold, means, near, parts, scatter
 from ..language.intrinsics import WORD
 from ..language.memory import width_class
 from ..runtime.compiler import Kernel
 from ..runtime.jobs import COUNT, Job
+from ..runtime.machine import LINE
 from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
 
 FIND_ZEROS = "find zeros"  # an op that writes nothing
@@ -64,18 +65,18 @@ def plan_scatter(
         update_step,
         columns,
         piece_count(pieces),
-        rows_ahead(width),
+        0 if fixed and high - low <= tuning.CACHED_TARGET_BYTES else rows_ahead(width),
         pieces,
         locator(shape[:depth], strides[:depth], -low, index_dtype, policy),
     )
-    cost = count * piece_count(pieces) * row_cost(depth, 2 * width, high - low)
-    if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS:
+    cost = count * piece_count(pieces) * row_cost(depth, width, high - low)
+    # Two owners of neighbouring rows pass the line between those back and forth.
+    crowded = width < tuning.MIN_HOT_ROW_BYTES and high - low < tuning.MIN_SHARED_BYTES
+    if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS or crowded:
         min_threads = 0
-    elif width < tuning.MIN_COLUMN_BYTES and high - low <= tuning.CACHED_TARGET_BYTES:
-        min_threads = tuning.CACHED_TARGET_THREADS
     else:
-        min_threads = 2
-    whole = np.array(scatter.Part(0, NO_FAULT, 0, columns, 0), np.int64)
+        min_threads = tuning.NEAR_THREADS if is_near(width, high - low, policy) else 2
+    whole = np.array([0, NO_FAULT, 0, columns, 0], np.int64)
     scan = Job(scatter.scatter(), fields, 1, cost)
     serial, short = scan, fixed and not pieces and (op == "update" or columns == 1)
     if short and is_near(width, high - low, policy):
@@ -109,8 +110,18 @@ def _applier(
 
 def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
     """Another kernel on the fields of a scatter's `scan` job."""
-    cost = 0 if kernel == scatter.sample() else plan.cost
-    return Job(kernel, plan.fields, units, cost, written)
+    return Job(kernel, plan.fields, units, plan.cost, written)
+
+
+def plan_balance(plan: ScatterPlan, threads: int) -> tuple[Job, int]:
+    """The job that cuts a scatter into parts, and the most samples that it takes."""
+    few, many = tuning.SAMPLES_PER_THREAD
+    samples = threads * min(max(int(plan.scan.cost / threads // tuning.COST_PER_SAMPLE), few), many)
+    width = plan.columns * plan.column_bytes
+    splits = max(width // tuning.MIN_COLUMN_BYTES, 1) if plan.splits_columns else 1
+    cutting = plan.columns, max(LINE // plan.column_bytes, 1), splits
+    fields = parts.Balance(COUNT, samples, threads, *cutting, plan.scan.fields[-1])
+    return Job(parts.balance(), fields, 1, 0, written=3), samples
 
 
 @cached_plan
