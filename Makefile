@@ -22,7 +22,7 @@ test-all: $(VENV)/with-$(ALL_EXTRAS)
 # The property tests, with kernels that check every memory access.
 test-checked: $(VENV)/with-test
 	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
-		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed \
+		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed,cpu-slabs \
 		-k "unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8"
 
 # The oldest Numba and NumPy that pyproject.toml admits.

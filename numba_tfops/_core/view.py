@@ -1,5 +1,6 @@
 """An array's layout at an address, without its data."""
 
+from collections.abc import Sequence
 from itertools import count
 from math import prod
 from typing import Any
@@ -96,6 +97,10 @@ class View:
 
     def restrided(self, shape: Shape, strides: Strides, offset: int = 0) -> "View":
         return View(self.address + offset, shape, strides, self.dtype, self.owner)
+
+    def transpose(self, order: Sequence[int]) -> "View":
+        shape, strides = (tuple(x[axis] for axis in order) for x in (self.shape, self.strides))
+        return self.restrided(shape, strides)
 
     def broadcast(self, shape: Shape) -> "View":
         return self.restrided(shape, broadcast_strides(self.shape, self.strides, len(shape)))

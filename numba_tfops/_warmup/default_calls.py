@@ -48,12 +48,19 @@ def default_calls(filters: Filters) -> Iterator[Call]:
 
 
 def _copies(op: str, filters: Filters) -> Iterator[Arguments]:
+    yield from _shifts(filters)
     for dtype in filters.moved:
         for view in _views(dtype, max(filters.ranks)):
             yield {"destination": _array(dtype, view["shape"]), "value": view}
         for view in _padded_rows(dtype, max(filters.ranks)):
             yield {"destination": view, "value": _array(dtype, view["shape"])}
             yield {"destination": view, "value": _array(dtype, ())}
+
+
+def _shifts(filters: Filters) -> Iterator[Arguments]:
+    for dtype in filters.moved[:1]:
+        first, second = ({**_array(dtype, (1 << 12,)), "memory": 0, "offset": at} for at in (0, 64))
+        yield {"destination": first, "value": second}
 
 
 def _sums(op: str, filters: Filters) -> Iterator[Arguments]:
@@ -71,6 +78,11 @@ def _array(dtype: str, shape: Shape, steps: Strides | None = None) -> Arguments:
     if steps is not None:
         layout["strides"] = [step * named_dtype(dtype).itemsize for step in steps]
     return layout
+
+
+def _stepped(dtype: str, shape: Shape) -> Arguments:
+    """Every other element."""
+    return _array(dtype, shape, dense_strides(shape, 2))
 
 
 def _widths(dtype: str) -> tuple[int, ...]:
@@ -162,6 +174,8 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
             indices = _array(indices["dtype"], case.updates[:1])
         arguments = {"params": _array(dtype, case.shape), "indices": indices, **case.policy}
         yield arguments
+        if case.varied:
+            yield {**arguments, "params": _stepped(dtype, case.shape)}
         if case.varied or case.rows == _SIZES[-1][0]:
             yield {**arguments, "out": _array(dtype, case.updates), "fill_value": {}}
 
@@ -184,6 +198,9 @@ def _combining(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
         if op == "scatter_nd" and (case.varied or combiner == "add"):
             yield {**arguments, "fill_value": {}}
         if case.varied:
+            if combiner == "update" and op != "scatter_nd":
+                target = "out" if op.startswith("tensor") else "ref"
+                yield {**arguments, target: _stepped(dtype, case.shape)}
             yield {**arguments, "indices": {"plan": case.plan()}}
             yield {**arguments, "updates": _array(dtype, ()), "deterministic": False}
             if op.startswith("tensor") or (op == "scatter_nd" and combiner == "update"):

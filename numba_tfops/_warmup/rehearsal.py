@@ -1,7 +1,7 @@
 """Learn the kernels of a call by making it, on a device that launches nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -13,10 +13,10 @@ from numba_tfops._backends.cpu import by_numpy, tuning
 from numba_tfops._backends.cpu.device import HOST, build
 from numba_tfops._backends.cpu.kernels.describe import describe
 from numba_tfops._backends.cpu.runtime import threads
+from numba_tfops._backends.cpu.slabs import SlabbedDevice
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import PLAIN
 from numba_tfops._backends.requests import Request, Scatter
-from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import integer, integers, shape_of, show
 from numba_tfops._core.caches import Cache
 from numba_tfops._core.types import ArrayLike, Scalar
@@ -66,7 +66,7 @@ def playing_on(device: Device[Any]) -> Iterator[None]:
         PLAIN.reset(token)
 
 
-class RehearsalHost(StridedDevice[Any]):
+class RehearsalHost(SlabbedDevice[Any]):
     """Builds calls as the host does, for phantoms."""
 
     def __init__(self, collect: Callable[[Any], None], thread_counts: tuple[int, ...]) -> None:
@@ -98,6 +98,9 @@ class RehearsalHost(StridedDevice[Any]):
 
     def distance(self, first: View, second: View) -> int | None:
         return first.distance_to(second)
+
+    def slab_starts(self, starts: range) -> Iterable[int]:
+        return {starts[0], starts[-1]}  # the rest are like the first
 
     def join_strings(self, request: Scatter[View], fill_value: Scalar) -> View:
         return phantom(request.shape, request.dtype)

@@ -88,6 +88,7 @@ BACKENDS = {
     "cpu-folded": Backend(partial(cpu, 2, cpu_paths.FOLDED), ("scatter",), examples=0.25),
     "cpu-streamed": Backend(partial(cpu, 7, cpu_paths.STREAMED), ("copy", "gather", "add_n")),
     "cpu-transposed": Backend(partial(cpu, 2, cpu_paths.TRANSPOSED), ("copy",)),
+    "cpu-slabs": Backend(partial(cpu, 2, cpu_paths.SLABBED), ("scatter", "gather", "add_n")),
     "cpu-repeated": Backend(partial(repeated, 2, cpu_paths.NEAR), examples=0.5),
     "cuda-ir": Backend(partial(cuda, False), examples=0.1, arguments=True, host=False),
 }

@@ -19,7 +19,7 @@ _KEPT = {
     "test_long_means.*both_sides": "cpu-1-float32",
     "test_times.*any_layout": "cpu-1-max",
     "test_indices.*narrow_indices": "cpu-1-.*int8",
-    "test_bounded": NONE,
+    "test_bounded": "packed",
     "test_processes": r"(omp-(eight_threads|forked_pool)|ctrl_c)",
     "test_disk_cache": "upgrade|private|own_name|truncation|not_run|pipe",
     "warmup/test_command": "bad_value|bad_usage|plain_line|clear|machinery",

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._core.view import View, phantom
+from numba_tfops._core.view import phantom
 from numba_tfops._warmup import selection
 from numba_tfops._warmup.rehearsal import RehearsalHost, playing_on, thread_counts
 from numba_tfops._warmup.worker import default_needs
@@ -50,14 +50,10 @@ def test_the_benchmark_needs_no_other_kernel(monkeypatch):
     from bench.contenders import with_tfo
     from bench.workloads import WORKLOADS
 
-    def transposed(view, order):
-        return view.restrided(*(tuple(x[k] for k in order) for x in (view.shape, view.strides)))
-
     def indices(rng, work):
         return phantom((work.count, work.depth), np.dtype(work.index_dtype))
 
     monkeypatch.setattr(data, "_random", lambda rng, shape, dtype: phantom(shape, np.dtype(dtype)))
-    monkeypatch.setattr(View, "transpose", transposed, raising=False)
     monkeypatch.setattr(data, "_indices", indices)
     for work in WORKLOADS.values():
         if work.dtype in ("float32", "uint8"):

@@ -10,9 +10,11 @@ from numba_tfops._core.view import View
 
 from . import tuning
 from .kernels.describe import most_tuples
-from .plans.copy import plan_padded_copy
+from .plans.copy import plan_padded_copy, plan_shift
 from .plans.gather import plan_gather
+from .plans.slices import plan_slices
 from .plans.sum import plan_sum
+from .runtime.jobs import Job
 from .scattering import Scattering, sort
 from .steps import Steps
 
@@ -80,6 +82,12 @@ class HostBuilder(Steps):
         if self.per_tuple:
             self.per_tuple.add(place_of(result.address)[0])
             layout = layout._replace(shape=(most_tuples(layout.shape[0]), *layout.shape[1:]))
+        axes = range(layout.axis, layout.axis + layout.depth)
+        if not layout.batch_dims and policy.mode != "ignore":
+            shape = *params.shape[: axes.start], request.indices.count, *params.shape[axes.stop :]
+            rows = View.dense(result.address, shape, result.dtype)
+            if job := plan_slices(params, axes, rows, indices.dtype, policy, gathers=True):
+                return self.launch(job, result, params, indices)
         job, run = plan_gather(
             params.shape, params.strides, params.itemsize, layout, indices.dtype, policy
         )
@@ -92,12 +100,35 @@ class HostBuilder(Steps):
         Scattering(self, request, self.sorted).find_zero_divisor()
 
     def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
-        if target.dtype.isnative or request.combiner.name == "update":
+        if job := self._by_slices(target, request):
+            indices = self.packed(request.indices.arrays[0])
+            if guard:
+                self.check(replace(request.indices, arrays=(indices,)), request.dims)
+            self.launch(job, target, request.updates, indices)
+        elif target.dtype.isnative or request.combiner.name == "update":
             Scattering(self, request, self.sorted).onto(target, guard)
         else:
             swapped = self.packed(target)
             Scattering(self, self._in_native_order(request), self.sorted).onto(swapped, False)
             self.copy(target, swapped)
+
+    def _by_slices(self, target: View, request: Scatter[View]) -> Job | None:
+        indices = request.indices
+        if request.combiner.name != "update" or len(indices.outer) != 1:
+            return None
+        rows, dtype = (
+            request.updates.broadcast(indices.outer + request.row),
+            native(indices.arrays[0].dtype),
+        )
+        return plan_slices(target, range(indices.depth), rows, dtype, indices.policy, gathers=False)
+
+    def assign(self, target: View, source: View) -> None:
+        alike = (source.shape, source.dtype) == (target.shape, target.dtype)
+        shifted = alike and source.overlaps(target) and not source.is_same(target)
+        if shifted and source.is_dense and self.usable(target):
+            self.launch(plan_shift(target.nbytes), target, source)
+        else:
+            super().assign(target, source)
 
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
         if request.combiner.name != "update":

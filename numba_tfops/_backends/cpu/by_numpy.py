@@ -61,8 +61,9 @@ def run(request: Any, out: np.ndarray | None, explain: Explain) -> np.ndarray:
     if isinstance(request, Gather):
         result = _gather(request, cells, kept)
     else:
-        # The updates may be a view of the target.
-        updates = _as_rows(request)[kept] if kept is not None else _as_rows(request).copy()
+        updates = _as_rows(request) if kept is None else _as_rows(request)[kept]
+        if out is not None and np.may_share_memory(updates, out):
+            updates = updates.copy()
         if request.base is None:
             result = _filled(request.shape, request.dtype, request.fill)
         else:
@@ -80,7 +81,9 @@ def _cells(
     indices: Indices[np.ndarray], dims: Shape, explain: Explain
 ) -> tuple[list[np.ndarray], np.ndarray | None]:
     """Each axis's flat indices, and unless all are in bounds, a mask of those that are."""
-    flat = (np.broadcast_to(x, indices.outer).reshape(-1) for x in indices.components())
+    flat = [np.broadcast_to(x, indices.outer).reshape(-1) for x in indices.components()]
+    if all(x.size and x.min() >= 0 and x.max() < size for x, size in zip(flat, dims, strict=True)):
+        return flat, None
     cells = list(map(indices.policy.cells, flat, dims))
     kept = np.ones(indices.count, bool)
     for axis, size in zip(cells, dims, strict=True):
@@ -95,8 +98,8 @@ def _cells(
 def _indexed(array: np.ndarray, cells: list[np.ndarray], count: int) -> tuple[np.ndarray, Any]:
     """A view and a subscript that give `count` rows. NumPy cannot index arrays of every rank, so
     axes of size 1 are left out, of the rows too."""
-    where = [axis for axis, size in zip(cells, array.shape, strict=False) if size != 1]
-    return array.squeeze()[None], (np.zeros(count, np.intp), *where)
+    where = tuple(axis for axis, size in zip(cells, array.shape, strict=False) if size != 1)
+    return (array.squeeze(), where) if where else (array.squeeze()[None], np.zeros(count, np.intp))
 
 
 def _squeezed(row: Shape) -> Shape:
@@ -152,7 +155,7 @@ def join_strings(request: Scatter[np.ndarray], fill_value: Scalar, explain: Expl
     cells, kept = _cells(request.indices, request.dims, explain)
     rows = np.zeros(request.indices.count, np.int64)
     for axis, size in zip(cells, request.dims, strict=True):
-        rows = rows * size + axis
+        rows = rows * size + axis.astype(np.int64)
     updates = _as_rows(request).reshape(len(rows), width)
     if kept is not None:
         rows, updates = rows[kept], updates[kept]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._backends.requests import Copy, Request, Scatter
-from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import as_array, as_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
@@ -18,6 +17,7 @@ from numba_tfops._core.views import check_distinct_elements
 from . import by_numpy, tuning
 from .builder import HostBuilder
 from .runtime import threads
+from .slabs import SlabbedDevice
 from .steps import Prepared
 
 
@@ -37,7 +37,7 @@ class _ByThreads:
         return self._prepare(threads.available(self._cost)).run(count, buffers)
 
 
-class Host(StridedDevice[np.ndarray]):
+class Host(SlabbedDevice[np.ndarray]):
     calls = lasting_cache()
 
     def read(self, value: ArrayLike, name: str) -> np.ndarray:

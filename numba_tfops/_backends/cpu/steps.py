@@ -96,9 +96,10 @@ class Steps(Builder, ABC):
     ) -> View:
         size = prod(shape) * dtype.itemsize
         if value is None or not any(value.tobytes()):
-            if size >= tuning.POOLED_BYTES and writes * tuning.FAULT_BYTES < size:
+            if size > pool.LASTING_BYTES and writes * tuning.FAULT_BYTES < size:
                 return self.allocate(pool.untouched_zeros, shape, dtype)
-            if not tuning.POOLED_BYTES <= size <= pool.CAPACITY:
+            is_sparse = 2 * writes * pool.HUGE_PAGE < size
+            if is_sparse or not tuning.POOLED_BYTES <= size <= pool.CAPACITY:
                 return self.allocate(np.zeros, shape, dtype)
         return super().full(shape, dtype, value)
 

@@ -48,6 +48,9 @@ PLANNED_TARGET_BYTES = L3 * 3 // 8  # a plan's order pays once the target falls 
 PLANNED_ROW_BYTES = 128  # if its rows are wide enough to be worth fetching out of order
 DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
 
+MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own
+SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be packed
+
 # add_n.
 SUM_GROUP = 8  # inputs read at once; more streams than this defeat the hardware prefetcher
 SUM_BLOCK = 4096  # elements whose partial sums stay in L1

@@ -10,6 +10,7 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu.runtime import compiler
+from tests.support.cpu_paths import tuned
 
 CALLS = int(os.environ.get("TFOPS_TEST_CALLS", "60000"))
 
@@ -58,3 +59,40 @@ def test_an_in_place_scatter_leaves_the_rest_of_a_target_alone(dtype, op, layout
     twice, once = {"update": (2, 2), "add": (16, 14), "div": (3, 6), "max": (22, 22)}[op]
     assert (target[5, 6], target[2000, 1]) == (twice, once)
     assert np.count_nonzero(whole != 12) == 2
+
+
+def transposed_terms():
+    terms = [np.full((1500, 1000), term, "f4").T for term in range(20)]
+    return lambda: tfo.add_n(terms), 190
+
+
+def stepped_terms():
+    terms = [np.full((1500, 2000), term, "f4")[:, ::2] for term in range(20)]
+    return lambda: tfo.add_n(terms), 190
+
+
+def repeated_updates():
+    rows, column = np.arange(10**6) % 100, np.ones((10**6, 1), "f4")
+    return lambda: tfo.scatter_nd_add(np.zeros((100, 32), "f4"), rows, column), 10**4
+
+
+def crossed_indices():
+    table, where = np.full((50, 50), 7, "f4"), np.ix_(*[np.arange(2000) % 50] * 2)
+    return lambda: tfo.gather_nd(table, where), 7
+
+
+@pytest.mark.parametrize(
+    "job", [transposed_terms, stepped_terms, repeated_updates, crossed_indices]
+)
+def test_no_argument_is_packed_or_expanded_whole(job):
+    call, value = job()
+    with tuned({"POOLED_BYTES": 2**62, "SLAB_BYTES": 2 << 20}):  # so that all memory is traced
+        call()
+        tracemalloc.start()
+        try:
+            result = call()
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert (result == value).all()
+    assert peak < result.nbytes + (4 << 20)

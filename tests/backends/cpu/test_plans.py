@@ -165,3 +165,11 @@ def test_a_hot_row_is_cut_by_columns():
 
 def test_a_reversed_row_moves_in_whole_vectors(kernels):
     assert "copy_reversed-2" in kernels(lambda: tfo.reverse(np.zeros((50, 99), "i2"), 1))
+
+
+def test_long_strided_rows_are_copied_one_by_one(kernels):
+    images, columns = np.zeros((9, 20, 20, 3), "u1"), np.zeros((8, 999)).T
+    assert "slices-True" in kernels(lambda: tfo.gather(images[..., 0], [1, 2]))
+    assert "slices-True" in kernels(lambda: tfo.gather(columns, 3, axis=1))
+    assert "slices-False" in kernels(lambda: tfo.scatter_nd_update(images[..., 0], [[1]], 5))
+    assert "slices-True" not in kernels(lambda: tfo.gather(columns.copy(), [3], axis=1))

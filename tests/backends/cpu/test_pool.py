@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._backends.cpu.runtime import pool
+from numba_tfops._backends.cpu.runtime import limits, pool
 from tests.backends.cpu.scenarios import in_threads
 from tests.backends.cpu.test_processes import python
 
@@ -78,6 +78,32 @@ def test_the_pool_is_bounded(monkeypatch):
     assert all((result == value).all() for value, result in enumerate(results))
     tfo.release_memory()
     assert held_bytes() == 0
+
+
+@pytest.mark.parametrize(("setting", "left"), [(None, 2), (8 * SIZE, 4)])
+def test_idle_memory_goes_back_unless_the_user_has_sized_the_pool(monkeypatch, setting, left):
+    for name, value in {"SETTING": setting, "LASTING_BYTES": 3 * SIZE, "IDLE_SECONDS": 0.3}.items():
+        monkeypatch.setattr(pool, name, value)
+    monkeypatch.setattr(pool._Timer, "running", None)
+    results = [filled(value) for value in range(4)]
+    while pool._Timer.running and pool._Timer.running.is_alive():
+        pool._Timer.running.join()
+    assert len(pool._buffers) == left
+    assert [result.max() for result in results] == [0, 1, 2, 3]
+
+
+def test_a_containers_limit_caps_the_memory(tmp_path):
+    (tmp_path / "a").mkdir()
+    for name, text in {"own": "0::/a", "memory.max": "max", "a/memory.max": "4096"}.items():
+        (tmp_path / name).write_text(text + "\n")
+    assert limits.memory(tmp_path, tmp_path / "own") == 4096
+    assert limits.memory(tmp_path, tmp_path / "absent") > 1 << 28
+
+
+def test_cache_sizes_are_read_from_the_system(tmp_path):
+    (tmp_path / "cpu0/cache/index2").mkdir(parents=True)
+    (tmp_path / "cpu0/cache/index2/size").write_text("1280K\n")
+    assert [limits.cache_bytes(level, 7, tmp_path) for level in (2, 3)] == [1280 << 10, 7]
 
 
 def test_threads_never_share_a_buffer():

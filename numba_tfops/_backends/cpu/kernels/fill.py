@@ -1,10 +1,10 @@
-"""The kernel that fills memory."""
+"""The kernels that fill and shift contiguous memory."""
 
 from typing import NamedTuple
 
 from numba_tfops._backends.builder import NO_FAULT
 
-from ..language.intrinsics import end_streaming
+from ..language.intrinsics import end_streaming, external
 from ..language.memory import load_line, move, store_line, stream_line
 from ..language.tables import Raw, job_kernel, stack
 from ..runtime.compiler import Function
@@ -56,6 +56,22 @@ def fill() -> Function:
         move(at, pattern + phase, end - at)
         if plan.streamed:
             end_streaming()
+        return NO_FAULT
+
+    return run
+
+
+class Shift(NamedTuple):
+    size: int
+
+
+@job_kernel
+def shift() -> Function:
+    """Copy between ranges that overlap. It is a single unit."""
+    memmove = external("memmove")
+
+    def run(plan: Shift, target: Raw, source: Raw, start: int, stop: int) -> int:
+        memmove((target, source, plan.size))
         return NO_FAULT
 
     return run

@@ -73,6 +73,10 @@ def plan_padded_copy(
     return _walk_job(loops, block, walk.PADDED, extent(shape, strides, itemsize), size)
 
 
+def plan_shift(size: int) -> Job:
+    return Job(fill.shift(), fill.Shift(size), 1, size / tuning.BYTES_PER_NS)
+
+
 def _fill_job(loops: Loops, size: int) -> Job:
     streamed = size >= tuning.STREAM_FILL_BYTES
     fields = fill.Fill(size, loops.width, streamed, loops.target_start, loops.source_start)

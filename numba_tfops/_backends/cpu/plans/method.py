@@ -1,7 +1,7 @@
 """Choose how a scatter is done: pure logic on its layouts."""
 
 from math import prod
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -43,6 +43,15 @@ def method_of(request: Scatter[View], count: int, target: View | None) -> Method
     return "sums" if long_rows(request, count) == rows else "totals"
 
 
+def is_stepwise(request: Scatter[Any]) -> bool:
+    """Whether the updates can be applied a few at a time, with no failure but a bad index."""
+    combiner, dtype = request.combiner, request.dtype
+    if combiner.state or not dtype.isnative or (combiner.name == "div" and dtype.kind in "iu"):
+        return False
+    widens = element_of(dtype) in HALVES and not combiner.selects
+    return not widens and (request.base is not None or _fill_is_identity(request))
+
+
 def long_rows(request: Scatter[View], count: int) -> int:
     """The most rows that can take enough updates for their mean to go on in float64."""
     if request.combiner.finish != "divide" or not sums_words(request.dtype, request.row):
@@ -58,6 +67,6 @@ def sharing_of(plan: ScatterPlan, count: int, threads: int) -> Sharing:
     return "scan" if few_threads or count > tuning.MAX_PARTITIONED else "partition"
 
 
-def _fill_is_identity(request: Scatter[View]) -> bool:
+def _fill_is_identity(request: Scatter[Any]) -> bool:
     fill = np.zeros((), request.dtype) if request.fill is None else request.fill
     return request.combiner.start(request.dtype).tobytes() == fill.tobytes()

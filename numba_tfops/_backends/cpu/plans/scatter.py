@@ -120,7 +120,8 @@ def plan_balance(plan: ScatterPlan, threads: int) -> tuple[Job, int]:
     width = plan.columns * plan.column_bytes
     splits = max(width // tuning.MIN_COLUMN_BYTES, 1) if plan.splits_columns else 1
     cutting = plan.columns, max(LINE // plan.column_bytes, 1), splits
-    fields = parts.Balance(COUNT, samples, threads, *cutting, plan.scan.fields[-1])
+    locating = scatter.Scatter._make(plan.scan.fields).locator
+    fields = parts.Balance(COUNT, samples, threads, *cutting, locating)
     return Job(parts.balance(), fields, 1, 0, written=3), samples
 
 

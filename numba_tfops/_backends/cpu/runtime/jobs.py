@@ -36,12 +36,13 @@ class Job:
     and `written` the number of leading operands that the kernel writes.
     """
 
-    __slots__ = ("_packed", "cost", "fields", "kernel", "per_tuple", "words", "written")
+    __slots__ = ("_packed", "cost", "fields", "kernel", "per_tuple", "units", "words", "written")
 
     def __init__(
         self, kernel: Kernel, fields: tuple[object, ...], units: int, cost: float, written: int = 1
     ) -> None:
         self.kernel, self.fields, self.cost, self.written = kernel, fields, cost, written
+        self.units = units
         self.words = [*entry.Header(kernel, units), *laid_out(fields)]
         self.per_tuple = [at for at, word in enumerate(self.words) if type(word) is PerTuple]
         self._packed: list[int] = []
