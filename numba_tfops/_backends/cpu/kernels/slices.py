@@ -15,6 +15,7 @@ class Slices(NamedTuple):
 
     copier: Callee
     pieces: int  # the units of one copy
+    by_rows: int  # whether a unit is a piece of one row; if not, it is that piece of every row
     tuples: int
     row_step: int
     table_low: int
@@ -24,12 +25,11 @@ class Slices(NamedTuple):
 
 @job_kernel
 def slices(gathers: bool) -> Function:
-    """A unit of a gather is a piece of a row. One of a scatter is that piece of every row."""
     new_words = stack(Words, 3)
 
     def run(plan: Slices, target: Raw, source: Raw, indices: Raw, start: int, stop: int) -> int:
         operands, pieces = new_words(), plan.pieces
-        first, end = (start // pieces, -(-stop // pieces)) if gathers else (0, plan.tuples)
+        first, end = (start // pieces, -(-stop // pieces)) if plan.by_rows else (0, plan.tuples)
         for position in range(first, end):
             fault = locate_block(plan.locator, indices, position, 1, operands[2:])[1]
             if fault != NO_FAULT:
@@ -38,7 +38,7 @@ def slices(gathers: bool) -> Function:
                 cell, row = plan.table_low + operands[2], position * plan.row_step
                 operands[0] = target + (row if gathers else cell)
                 operands[1] = source + (cell if gathers else row)
-                done = position * pieces if gathers else 0
+                done = position * pieces * plan.by_rows
                 share = max(start - done, 0), min(stop - done, pieces)
                 call(plan.copier, (plan.copy, operands, *share))
         return NO_FAULT

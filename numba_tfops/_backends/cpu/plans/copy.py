@@ -87,7 +87,7 @@ def _choose_block(loops: Loops) -> Block:
     axes, width = loops.axes, loops.width
     if width > max(FIXED_WIDTHS):
         return Block(tiles.copy_runs(False), (*axes, Axis(width, 1, 1)), 1, 0)
-    in_vectors = {0: tiles.copy_repeated, -width: tiles.copy_reversed}
+    in_vectors = {0: tiles.copy_repeated} | ({-width: tiles.copy_reversed} if width <= 8 else {})
     whole = axes and axes[-1].target == width and axes[-1].size * width >= tiles.SPLAT
     if whole and width.bit_count() == 1 and axes[-1].source in in_vectors:
         return Block(in_vectors[axes[-1].source](width), axes, width, 0)

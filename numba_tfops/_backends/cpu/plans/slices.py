@@ -35,7 +35,9 @@ def plan_slices(
     to, start = (own, strides) if gathers else (strides, own)
     copy, low = plan_copy(shape, to, shape, start, table.itemsize), extent(dims, steps, 0)[0]
     locating = locator(dims, steps, -low, index_dtype, policy)
-    layout = COUNT, rows.strides[first], low
+    # A scatter must keep its rows in order, and rows that are interleaved share their lines.
+    by_rows = gathers and not first
+    layout = by_rows, COUNT, rows.strides[first], low
     fields = slices.Slices(copy.kernel, copy.units, *layout, copy.fields, locating)
-    units = PerTuple(copy.units) if gathers else copy.units
+    units = PerTuple(copy.units) if by_rows else copy.units
     return Job(slices.slices(gathers), fields, units, rows.shape[first] * (copy.cost + 20))
