@@ -101,8 +101,9 @@ class Benchmark:
         work = enlarged(work).scaled(self.scale)
         measure = self._timer(work)
         mine, peers = measure(self.home, ours, True), [measure(self.cupy), measure(self.torch)]
-        source = self.home.send(np.zeros(traffic(work) // 2, np.uint8))
-        share = ratio(self.seconds(partial(self.home.clone, source)), mine)
+        copier = self.torch or self.home
+        source = copier.send(np.zeros(traffic(work) // 16))
+        share = ratio(self.seconds(partial(copier.clone, source)), mine)
         verdict = _verdict((share, BANDWIDTH_TARGET), *((ratio(x, mine), 1) for x in peers))
         unchecked = partial(ours, bad_indices_policy="ignore")
         times = mine, measure(self.home, unchecked, True) if work.count else None, *peers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._core.arrays import is_instance
+from numba_tfops._core.arrays import is_on_gpu, library_name
 from numba_tfops._core.types import Array, Strided
 
 from .cpu.device import HOST
@@ -37,27 +37,17 @@ def select_in_memory(complaint: str, *values: Any) -> StridedDevice[Strided]:
 
 
 def _select_foreign(values: tuple[Any, ...]) -> Device[Any]:
-    # Indices may come as a tuple of arrays.
-    arrays = [x for value in values for x in (value if type(value) is tuple else (value,))]
-    if any(is_instance(x, "dask.array", "Array") for x in arrays):
+    arrays: list[Any] = []
+    for value in values:
+        arrays += value if type(value) is tuple else (value,)  # indices may be a tuple of arrays
+    libraries = [library_name(type(array)) for array in arrays]
+    if "dask.array" in libraries:
         return _dask()
-    on_gpu = [x for x in arrays if _is_on_gpu(x)]
-    if on_gpu:
+    if on_gpu := [x for x, library in zip(arrays, libraries) if is_on_gpu(x, library)]:  # noqa: B905
         from .cuda import select_gpu
 
         return select_gpu(on_gpu)
-    if any(is_instance(x, "torch", "Tensor") for x in arrays):
-        return select_torch(arrays)
-    return PLAIN.get()
-
-
-def _is_on_gpu(value: Any) -> bool:
-    if is_instance(value, "torch", "Tensor"):  # its interface raises if it requires grad
-        return value.is_cuda
-    if is_instance(value, "jax", "Array"):  # it lacks the interface for bfloat16, even on a GPU
-        devices = value.sharding.device_set if hasattr(value, "sharding") else ()
-        return any(device.platform == "gpu" for device in devices)
-    return hasattr(value, "__cuda_array_interface__")
+    return select_torch(arrays) if "torch" in libraries else PLAIN.get()
 
 
 @lru_cache(1)

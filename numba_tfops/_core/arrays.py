@@ -8,6 +8,7 @@ import numpy as np
 
 from . import tensors
 from .arguments import show, warn
+from .caches import cached_plan
 
 _PYTHON_VALUES = (list, tuple, range, int, float, complex, str, bytes, date, timedelta, type(None))
 
@@ -20,6 +21,27 @@ def is_python_value(value: Any) -> bool:
 def is_instance(value: Any, module: str, name: str) -> bool:
     """`isinstance` for a class of a library that must not be imported for the question."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+_ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array", "dask.array": "Array"}
+
+
+@cached_plan
+def library_name(kind: type) -> str | None:
+    """The module whose class of arrays this is, if it has a back end or can be on a GPU."""
+    for module, name in _ARRAY_CLASSES.items():
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return module
+    return None
+
+
+def is_on_gpu(value: Any, library: str | None) -> bool:
+    if library == "torch":  # its interface raises if it requires grad
+        return value.is_cuda
+    if library == "jax":  # it lacks the interface for bfloat16, and a tracer has no sharding
+        devices = value.sharding.device_set if hasattr(value, "sharding") else ()
+        return any(device.platform == "gpu" for device in devices)
+    return library == "cupy" or hasattr(value, "__cuda_array_interface__")
 
 
 def as_array(value: Any, name: str) -> np.ndarray:

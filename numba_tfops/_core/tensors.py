@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .caches import cached_plan
 from .dtypes import NUMBERS, dtype_of
 from .types import Shape, Strides
 from .views import extent
+
+
+def _unreadable(name: str, reason: str) -> TypeError:
+    return TypeError(f"{name} is a tensor that cannot be read as an array: {reason}")
 
 
 def check_no_grad(tensor: Any, name: str) -> None:
@@ -38,26 +43,33 @@ def _numpy_dtype(dtype: Any) -> np.dtype | None:
     return dtype_of(dtype) if str(dtype).removeprefix("torch.") in NUMBERS else None
 
 
+@cached_plan
+def _in_bytes(shape: Shape, steps: Strides, itemsize: int) -> tuple[Strides, int]:
+    """A tensor's strides, and how far its elements reach."""
+    strides = tuple(step * itemsize for step in steps)
+    return strides, extent(shape, strides, itemsize)[1]
+
+
 def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
     """The address, shape, strides and dtype of a tensor whose elements really are in memory."""
-    unreadable = f"{name} is a tensor that cannot be read as an array"
     if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
-        raise TypeError(f"{unreadable}: it must be a dense tensor, got a sparse or nested one")
+        raise _unreadable(name, "it must be a dense tensor, got a sparse or nested one")
     dtype = _numpy_dtype(tensor.dtype)
     if dtype is None:
-        raise TypeError(f"{unreadable}: NumPy has no dtype like {tensor.dtype}")
+        raise _unreadable(name, f"NumPy has no dtype like {tensor.dtype}")
     shape = tuple(map(int, tensor.shape))
-    strides = tuple(step * dtype.itemsize for step in tensor.stride())
+    strides, span = _in_bytes(shape, tensor.stride(), dtype.itemsize)
     try:
         storage = tensor.untyped_storage()
         start, size = storage.data_ptr(), storage.nbytes()
     except RuntimeError:  # it only wraps another
         start = size = 0
-    skipped, span = tensor.storage_offset() * dtype.itemsize, extent(shape, strides, dtype.itemsize)
-    if span[1] and not (start and skipped + span[1] <= size):
-        raise TypeError(
-            f"{unreadable}: this {type(tensor).__name__} of shape {shape} has no storage of its "
-            "own that holds its elements, as under a torch.func transform or after a resize"
+    skipped = tensor.storage_offset() * dtype.itemsize
+    if span and not (start and skipped + span <= size):
+        raise _unreadable(
+            name,
+            f"this {type(tensor).__name__} of shape {shape} has no storage of its "
+            "own that holds its elements, as under a torch.func transform or after a resize",
         )
     return start + skipped, shape, strides, dtype
 
@@ -80,9 +92,7 @@ def as_numpy(tensor: Any, name: str) -> np.ndarray:
     """A CPU tensor as an array over the same memory, unless it is lazily conjugated or negated."""
     check_no_grad(tensor, name)
     if not tensor.is_cpu:
-        raise TypeError(
-            f"{name} is a tensor that cannot be read as an array: it is on {tensor.device}"
-        )
+        raise _unreadable(name, f"it is on {tensor.device}")
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
     return array_at(*memory_of(tensor, name), tensor.detach())

@@ -32,11 +32,13 @@ def select_gpu(arrays: Sequence[Any]) -> CudaDevice:
     """The device for a call's GPU arguments. The first decides the library and the stream."""
     _require_extra()
     loaded = driver.load()
-    pairs = [(library_of(array) or INTERFACE, array) for array in arrays]
-    ordinals = (library.ordinal(array) for library, array in pairs)
+    first, library = arrays[0], library_of(arrays[0]) or INTERFACE
+    ordinal, stream = library.ordinal(first), library.stream(first)
+    if library is not INTERFACE and len({*map(type, arrays)}) == 1:
+        return CudaDevice(library, loaded.gpu(ordinal or 0), stream, first)
+    rest = [(library_of(array) or INTERFACE, array) for array in arrays[1:]]
+    ordinals = (ordinal, *(other.ordinal(array) for other, array in rest))
     ordinal = next((found for found in ordinals if found is not None), 0)
-    (library, first), *rest = pairs
-    stream = library.stream(first)
     # CuPy and PyTorch have one current stream for all their arrays.
     others = {
         other.stream(array)

@@ -163,7 +163,9 @@ class CudaDevice(StridedDevice[View]):
     def prepare(self, request: Request[View], out: View | None) -> Prepared:
         builder = GpuBuilder(len(request.arrays) + (out is not None), self.gpu.capability)
         result = builder.build(request, out)
-        return Prepared(builder.steps, builder.kernels, place_of(result.address)[0], result)
+        return Prepared(
+            builder.finish(result), builder.kernels, place_of(result.address)[0], result
+        )
 
     def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
         steps, _, buffer, result = prepared

@@ -15,6 +15,7 @@ from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import broadcast_strides
 
+from . import tuning
 from .plans.copy import plan_copy
 from .plans.walks import Spec, blocks_for, pattern
 from .runtime.compiler import Capability
@@ -23,6 +24,7 @@ from .runtime.libraries import Library
 from .tuning import VECTOR, unroll
 
 FILL = Spec("moving.fill")
+_BYTE, _ALIGNMENT = np.dtype(np.uint8), 256  # as the libraries' own allocations have
 _ANY_BUFFER = origin(0) // 2  # no other argument of a kernel is as large as a made-up address
 
 
@@ -70,6 +72,8 @@ class Queue(Builder, ABC):
         self.capability = capability
         self.steps: list[Step] = []
         self.kernels: list[Spec] = []  # that a call launches unless it finds a fault
+        self._always = self.steps  # as opposed to those that are set apart
+        self._allocating: dict[Step, View] = {}
 
     def launch(self, spec: Spec, blocks: int, *slots: int) -> None:
         places = [(at, *place_of(x)) for at, x in enumerate(slots) if x > _ANY_BUFFER]
@@ -92,7 +96,26 @@ class Queue(Builder, ABC):
             call.owners[buffer], call.addresses[buffer] = allocated
 
         self.steps.append(step)
+        self._allocating[step] = view
         return view
+
+    def finish(self, result: View) -> list[Step]:
+        """The steps, with one allocation for all the small scratch space that every run needs."""
+        offsets, size, steps = {}, 0, []
+        for step in self._always:
+            view = self._allocating.get(step)
+            if view is None or view.address == result.address or view.nbytes >= tuning.JOINED_BYTES:
+                steps.append(step)
+            else:
+                offsets[place_of(view.address)[0]] = size
+                size += -(-view.nbytes // _ALIGNMENT) * _ALIGNMENT
+
+        def allocate(call: Call) -> None:
+            call.owners[-1], start = call.library.allocate(call.gpu.ordinal, (size,), _BYTE)
+            for buffer, offset in offsets.items():
+                call.addresses[buffer] = start + offset
+
+        return [allocate, *steps] if offsets else steps
 
     def _apart_from_the_rest(self, add_steps: Callable[[], Any] | None) -> tuple[list[Step], Any]:
         """The steps that a function adds, and its result."""

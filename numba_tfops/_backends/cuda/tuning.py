@@ -1,4 +1,4 @@
-"""The CUDA back end's constants. They follow from the hardware's sizes; none is measured yet."""
+"""The CUDA back end's constants. They follow from the hardware's sizes."""
 
 WARP = 32
 # Threads in every block. The sort gives each thread one digit, so this is also its radix.
@@ -14,6 +14,8 @@ MAX_UNROLL = 4
 
 # Below this many bytes a call costs its launch, so a tuned kernel would only add a compilation.
 SMALL_BYTES = 1 << 16
+# Scratch arrays below this size share one allocation, since each costs as much as a launch.
+JOINED_BYTES = 1 << 26
 # A thread rearranges at most this many bytes in registers, picked from a span of at most so many.
 MAX_TILE, MAX_SPAN = 64, 256
 # A transpose moves squares of WARP elements a side, which must be at least half full.

@@ -56,7 +56,9 @@ def cupy(machine, patch):
         return ndarray(shape, dtype, Pointer(ptr=address, mem=array), strides)
 
     cuda = SimpleNamespace(
-        Device=nullcontext, get_current_stream=lambda device_id: SimpleNamespace(ptr=streams[-1])
+        runtime=SimpleNamespace(getDevice=lambda: 0),
+        Device=nullcontext,
+        get_current_stream=lambda device_id: SimpleNamespace(ptr=streams[-1]),
     )
     patch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ndarray, empty=empty, cuda=cuda))
     return ndarray, empty, lambda array: _side_stream(streams)
@@ -81,7 +83,7 @@ def torch(machine, patch):
         return torch.frombuffer(buffer, dtype=dtype).view(shape).as_subclass(GpuTensor)
 
     patch.setattr(torch, "empty", empty)
-    patch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=streams[-1]))
+    patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: streams[-1], raising=False)
     return GpuTensor, _torch_empty(torch), lambda array: _side_stream(streams)
 
 

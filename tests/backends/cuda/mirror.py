@@ -11,6 +11,8 @@ import pytest
 
 import numba_tfops
 from numba_tfops._backends import cuda
+from numba_tfops._backends.cuda import tuning
+from numba_tfops._core.caches import forget_plans
 from tests.backends.cuda.emulator import DeviceArray, emulated
 from tests.support.checks import map_arrays
 
@@ -107,5 +109,8 @@ class Mirror:
 
 @contextmanager
 def mirrored(real):
-    with gpu(real):
+    with gpu(real), pytest.MonkeyPatch.context() as patch:
+        if not real:  # so that the emulator sees an access past any scratch array
+            patch.setattr(tuning, "JOINED_BYTES", 0)
+            forget_plans()
         yield Mirror()

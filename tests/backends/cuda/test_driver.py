@@ -44,6 +44,7 @@ for is_current in True, False:
 
 ACROSS_A_CLOSE = """
 import numpy as np, numba_tfops as tfo
+from numba_tfops._backends.cuda.runtime import driver
 from numba_tfops._backends.cuda.runtime.libraries import _numba_cuda
 
 cuda, plan = _numba_cuda(), tfo.plan_indices([1, 1], (2,))
@@ -51,6 +52,7 @@ for indices in plan, [1, 1], plan, [1, 1]:
     result = tfo.scatter_nd(indices, cuda.to_device(np.ones(2)), 2).copy_to_host()
     assert result.tolist() == [0, 2]
     cuda.close()
+    driver.load().gpu(0)  # starts the context again, which Numba itself may fail to do
 """
 
 

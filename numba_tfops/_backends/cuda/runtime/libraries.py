@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._core import tensors
-from numba_tfops._core.arrays import is_instance, not_writable
-from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.arrays import is_on_gpu, library_name, not_writable
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
@@ -65,8 +64,11 @@ class CuPy(Library):
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[Any, int]:
         cupy = sys.modules["cupy"]
-        with cupy.cuda.Device(ordinal):
+        if cupy.cuda.runtime.getDevice() == ordinal:
             array = cupy.empty(shape, dtype)
+        else:
+            with cupy.cuda.Device(ordinal):
+                array = cupy.empty(shape, dtype)
         return array, array.data.ptr
 
     def view(self, array: View) -> Any:
@@ -81,7 +83,8 @@ class Torch(Library):
         return value.get_device()
 
     def stream(self, value: Any) -> int:
-        return sys.modules["torch"].cuda.current_stream(value.get_device()).cuda_stream
+        # As PyTorch's own compiled code does: `cuda.current_stream` takes as long as a launch.
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(value.get_device())
 
     def describe(self, value: Any, name: str) -> View:
         tensors.check_no_grad(value, name)
@@ -210,23 +213,11 @@ def _numba_cuda() -> Any:
 
 
 CUPY, TORCH, JAX, INTERFACE = CuPy(), Torch(), Jax(), Interface()
-_CLASSES = ("torch", "Tensor", TORCH), ("cupy", "ndarray", CUPY)
-
-
-@cached_plan
-def _library_by_type(kind: type) -> Library | None:
-    for module, name, library in _CLASSES:
-        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
-            return library
-    return None
+_BY_NAME: dict[str | None, Library] = {"cupy": CUPY, "torch": TORCH, "jax": JAX}
 
 
 def library_of(value: Any) -> Library | None:
     """None for anything that is not on a GPU."""
     kind: type = type(value)
-    if library := _library_by_type(kind):
-        return library if library is CUPY or value.is_cuda else None
-    if is_instance(value, "jax", "Array"):  # a tracer has no sharding
-        devices = value.sharding.device_set if hasattr(value, "sharding") else ()
-        return JAX if any(device.platform == "gpu" for device in devices) else None
-    return INTERFACE if hasattr(value, "__cuda_array_interface__") else None
+    name = library_name(kind)
+    return _BY_NAME.get(name, INTERFACE) if is_on_gpu(value, name) else None
