@@ -1,8 +1,7 @@
 """Every threshold of the CPU back end.
 
-They were set with `python -m bench` and `python -m bench.sweep` on two cores of an AMD EPYC with
-32 MiB of L3 cache; those for more threads are estimates. Costs are estimates of serial time, in
-nanoseconds.
+They were set with `python -m bench` on two cores of an AMD EPYC with 1 MiB of L2 cache each and
+32 MiB of L3; those for more threads are estimates. Costs are estimated nanoseconds on one thread.
 """
 
 from .runtime.limits import cache_bytes
@@ -23,6 +22,7 @@ TINY_COPY = 2048  # elements; NumPy's own loop finishes these before a plan is l
 STREAM_BYTES = L3 * 3 // 8  # from here, source and result overflow L3, and uncached stores win
 STREAM_FILL_BYTES = L3 * 3 // 4  # the same for a fill, which has no source
 PREFETCH_BYTES = 2 * L2  # source and target together; in less, prefetches only add work
+LONG_RUN_BYTES = 4096  # the hardware prefetches such runs well enough, while they are in L3
 TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
 STAGED_TILE_BYTES = 2 << 10  # the same when streaming; at 8 KiB, reads and writes stop overlapping
 TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines that they straddle

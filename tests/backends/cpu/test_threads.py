@@ -57,8 +57,8 @@ def test_a_clock_that_is_set_back_prolongs_no_pause():
 
 
 def test_waking_the_threads_once_is_no_reason_to_pause():
-    assert entry.after_launch(50_000, 0, 0) == (0, 0)
-    assert entry.after_launch(50_000, 50_000, 0)[0] > 50_000
+    assert entry.after_launch(50_000, False, 0) == (0, 0)
+    assert entry.after_launch(50_000, True, 0)[0] > 50_000
     assert entry.after_launch(entry.STALL_NS, 0, 0)[0] > entry.STALL_NS
 
 

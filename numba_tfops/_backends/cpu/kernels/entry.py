@@ -70,6 +70,7 @@ class Pool(NamedTuple):
     launches: int = 0
     least_loss: int = 2000  # nanoseconds; see `after_launch` for this and the rest
     loss: int = 0
+    warned: int = 0
     patience: int = 0
     paused_until: int = 0
 
@@ -81,14 +82,14 @@ FIRST_PATIENCE, MAX_PATIENCE, MAX_PAUSE_NS = 4, 256, 2_000_000_000
 GIL_COST = 60_000  # a shorter serial call keeps the GIL, since taking it back can cost far more
 
 
-def after_launch(loss: int, last_loss: int, patience: int) -> tuple[int, int]:
+def after_launch(loss: int, warned: bool, patience: int) -> tuple[int, int]:
     """The pause and the new patience, after a launch outlasted its threads' work by `loss`.
 
-    One small loss is no reason to pause: it has woken the threads. Patience grows while they recur.
+    A small loss, as from waking the threads, only warns. Patience grows while losses recur.
     """
     if not loss:
         return 0, patience - (patience + 7) // 8
-    if not last_loss and loss < STALL_NS:
+    if not warned and loss < STALL_NS:
         return 0, patience
     patience = min(max(4 * patience, FIRST_PATIENCE), MAX_PATIENCE)
     return min(loss * patience, MAX_PAUSE_NS), patience
@@ -109,7 +110,10 @@ class Team(NamedTuple):
     chunks_per_thread: int
 
 
-_TAKEN, _LAUNCHES, _, _LOSS, _PATIENCE, _PAUSED_UNTIL = range(0, WORD * len(Pool._fields), WORD)[5:]
+_TAKEN, _LAUNCHES, _LOSS, _WARNED, _PATIENCE, _PAUSED_UNTIL = (
+    WORD * Pool._fields.index(name)
+    for name in ("taken", "launches", "loss", "warned", "patience", "paused_until")
+)
 _after_launch, _is_paused = helper(after_launch), helper(is_paused)
 _FAULT, _BUSY, _JOB, _OPERANDS, _CHUNKS = range(0, WORD * len(Team._fields), WORD)
 _IMAGE, _FIELDS = WORD * len(Launch._fields), WORD * len(Header._fields)
@@ -171,9 +175,10 @@ def _together(job: int, operands: int, launch: Launch) -> int:
     ended = _now()
     loss = ended - began - peek(team + _BUSY)
     loss *= loss > pool.least_loss
-    pause, patience = _after_launch(loss, pool.loss, pool.patience)
+    pause, patience = _after_launch(loss, pool.warned, pool.patience)
     poke(state + _LAUNCHES, pool.launches + 1)
     poke(state + _LOSS, loss)
+    poke(state + _WARNED, loss > 0 and not pause)
     poke(state + _PATIENCE, patience)
     poke(state + _PAUSED_UNTIL, ended + pause)
     _exchange(state + _TAKEN, 0)

@@ -173,6 +173,8 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
     staged = mode >= walk.STAGED
     tile = _shuffle(steps, block, source, VECTOR * staged) if block.shuffle else steps
     staging = stage.Stage(block.kernel, rows.target, columns.target, block.width, tile)
+    is_long = columns.size * abs(columns.source) >= tuning.LONG_RUN_BYTES
+    unaided = tuning.STREAM_BYTES + tuning.PREFETCH_BYTES if is_long else tuning.PREFETCH_BYTES
     fields = walk.Walk(
         block=stage.staged(mode == walk.PADDED) if staged else block.kernel,
         mode=mode,
@@ -184,7 +186,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
         last_columns=(columns.size - 1) % breadth + 1,
         units=units,
         target_end=span,
-        prefetches=span + source[1] - source[0] > tuning.PREFETCH_BYTES,
+        prefetches=span + source[1] - source[0] > unaided,
         axes=axes,
         tile=staging if staged else tile,
     )
