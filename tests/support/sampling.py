@@ -28,7 +28,7 @@ _KEPT = {
     "test_agreement": r"scatters\[add-0|reductions\[mean-0|gathers\[0",
     "overloads/test_errors": "catch_an_error|typing_errors",
     "overloads/test_prange": "its_own_work",
-    "overloads/test_process|bench/test_(command|scaling)|njit.md": NONE,
+    "overloads/test_process|bench/test_(command|scaling|drawing)|njit.md": NONE,
 }
 
 
