@@ -16,6 +16,7 @@ import numpy as np
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.locks import USE_LOCKING
 from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
@@ -78,7 +79,8 @@ class _Noting(Host):
 
     def __init__(self) -> None:
         self.conversions: list[tuple[Any, Function, np.ndarray]] = []
-        self.runs: list[tuple[Any, int, list[np.ndarray], np.ndarray] | None] = []
+        self.runs: list[tuple[Any, int, list[np.ndarray], np.ndarray]] = []
+        self.is_locked = False
 
     def _noted(self, convert: Function, value: ArrayLike) -> np.ndarray:
         array = convert(value)
@@ -93,7 +95,7 @@ class _Noting(Host):
         return self._noted(lambda value: as_array_of(value, dtype, name), value)
 
     def turn(self) -> AbstractContextManager[object]:
-        self.runs.append(None)  # a repeat would not take the lock
+        self.is_locked = True
         return super().turn()
 
     def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
@@ -123,6 +125,8 @@ def _learn(
         key, repeat = _bound(found, host.conversions, *only[:-1])
     if repeat is None:
         repeat, kept = partial(_decline), ()
+    elif host.is_locked:
+        repeat = partial(_locked, repeat)
     repeat.keeps = kept  # type: ignore[attr-defined]
     _repeats.keep(key, repeat)
     return result
@@ -130,6 +134,11 @@ def _learn(
 
 def _items(value: Any) -> Sequence[Any]:
     return value if type(value) in (list, tuple) else (value,)
+
+
+def _locked(repeat: Function, found: Found) -> np.ndarray:
+    with USE_LOCKING.lock:
+        return repeat(found)
 
 
 def _decline(found: Found) -> NoReturn:

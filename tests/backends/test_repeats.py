@@ -1,7 +1,9 @@
 """A call that repeats an earlier one's layouts skips the general route, but none of its rules."""
 
 import gc
+import threading
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import numba_tfops as tfo
 from numba_tfops._backends.cpu.device import Host
 from numba_tfops._core.caches import CACHE_SIZE
+from numba_tfops._core.locks import USE_LOCKING
 from tests.support.backends import cpu
 from tests.support.compare import assert_same
 from tests.support.cpu_paths import PARALLEL
@@ -22,6 +25,7 @@ CALLS = {
     "scatter_nd": lambda: tfo.scatter_nd(ROWS, TABLE[:3], TABLE.shape),
     "reduce": lambda: tfo.scatter_nd(ROWS, TABLE[:3], [20, 3], reduce="mean", fill_value=0.5),
     "scalar update": lambda: tfo.scatter_nd_add(TABLE.copy(), ROWS[:, None], 1),
+    "locking": lambda: tfo.scatter_nd_add(TABLE.copy(), ROWS, TABLE[:3], use_locking=True),
     "cast": lambda: tfo.tensor_scatter_nd_max(TABLE, ROWS, TABLE[:3].astype("f4")),
     "slice": lambda: tfo.strided_slice(TABLE, [1, 0], [9, 3], [2, 1]),
     "assignment": lambda: tfo.strided_slice_assign(TABLE.copy(), [1], [9], [2], 7.0),
@@ -75,6 +79,19 @@ def test_a_new_number_of_indices_is_seldom_prepared(general):
         assert tfo.scatter_nd(rows, ones, (9, 3), reduce="mean")[0, 0] == 1
         assert tfo.scatter_nd_add(np.zeros((9, 3)), rows, ones)[0, 0] == count
     assert len(general) < 30
+
+
+def test_a_repeat_waits_for_the_lock():
+    target = np.zeros(20)
+    call = partial(tfo.scatter_nd_add, target, ROWS, 1.0, use_locking=True)
+    call()
+    with USE_LOCKING.lock:
+        thread = threading.Thread(target=call)
+        thread.start()
+        thread.join(0.1)
+        assert target[3] == 2
+    thread.join()
+    assert target[3] == 4
 
 
 def test_arrays_must_still_agree_in_length():

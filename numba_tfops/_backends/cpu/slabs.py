@@ -33,6 +33,16 @@ def _index_bytes(indices: Indices[Any]) -> int:
     return sum(_packed_bytes(array, array.shape) for array in indices.arrays)
 
 
+def _most_packed(request: Any) -> int:
+    """A bound that is quick to find."""
+    if type(request) is Sum:
+        return request.arrays[0].nbytes * len(request.arrays)
+    if type(request) is Copy:
+        return 0
+    row = prod(request.row) * request.updates.itemsize if type(request) is Scatter else 0
+    return request.indices.count * (8 * request.indices.depth + row)
+
+
 def _cut(array: S, rank: int, part: slice) -> S:
     """A part of the first of `rank` axes, to which `array` broadcasts."""
     return array[part] if array.ndim >= rank and array.shape[0] > 1 else array
@@ -54,9 +64,10 @@ class SlabbedDevice(StridedDevice[S], ABC):
         return starts
 
     def run(self, request: Request[S], out: S | None = None) -> S:
-        with suppress(IndexError):  # nothing is written, and only the whole call can quote it
-            if (result := self._in_slabs(request, out)) is not None:
-                return result
+        if _most_packed(request) > tuning.SLAB_BYTES:
+            with suppress(IndexError):  # nothing is written, and only the whole call can quote it
+                if (result := self._in_slabs(request, out)) is not None:
+                    return result
         return super().run(request, out)
 
     def _in_slabs(self, request: Request[S], out: S | None) -> S | None:

@@ -46,7 +46,7 @@ def near_fields(
     rows: tuple[int, int, int],
 ) -> near.Near:
     """The job of a `near` kernel. `rows` is its `row_step`, `tuples` and `repeat_step`."""
-    are_positions = len(dims) == 1 and dtype.name in ("int32", "int64") and policy == STRICT
+    are_positions = len(dims) == 1 and dtype in (np.int32, np.int64) and policy == STRICT
     direct, low = dtype.itemsize * are_positions, extent(dims, strides, 0)[0]
     reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
     return near.Near(loop, direct, *reach, *rows, locator(dims, strides, -low, dtype, policy))
