@@ -12,7 +12,7 @@ from ..language.intrinsics import WORD, call, within
 from ..language.memory import integer_loader, mover
 from ..language.tables import Raw, address, job_kernel, kernel
 from ..language.vectors import fixed_row_combiner
-from ..runtime.compiler import Callee, Function, helper
+from ..runtime.compiler import Callee, Function
 from .locate import MAX_BLOCK, Locator, locate_block, new_offsets
 
 
@@ -30,14 +30,15 @@ class Near(NamedTuple):
     locator: Locator
 
 
-def _loop(apply_one: Function, gathers: bool) -> Function:
-    def for_entries_of(size: int) -> Function:
-        load = integer_loader(size, signed=True)
+_load32, _load64 = integer_loader(4, signed=True), integer_loader(WORD)
 
-        @helper
-        def loop(plan: Near, table: Raw, rows: Raw, entries: Raw, count: int) -> int:
+
+def _loop(apply_one: Function, gathers: bool) -> Function:
+    def run(plan: Near, table: Raw, rows: Raw, entries: Raw, count: int, rounds: int) -> int:
+        narrow = plan.direct == 4  # LLVM makes a loop for each case
+        for _ in range(rounds):
             for at in range(count):
-                entry = load(entries + at * size)
+                entry = _load32(entries + 4 * at) if narrow else _load64(entries + WORD * at)
                 if not within(entry, plan.limit):
                     return at
                 if gathers:
@@ -45,19 +46,6 @@ def _loop(apply_one: Function, gathers: bool) -> Function:
                 else:
                     apply_one(table + entry * plan.scale, rows, 0)
                 rows += plan.row_step
-            return NO_FAULT
-
-        return loop
-
-    narrow, wide = for_entries_of(4), for_entries_of(WORD)
-
-    def run(plan: Near, table: Raw, rows: Raw, entries: Raw, count: int, rounds: int) -> int:
-        for _ in range(rounds):
-            given = plan, table, rows, entries, count
-            fault = narrow(*given) if plan.direct == 4 else wide(*given)
-            if fault != NO_FAULT:
-                return fault
-            rows += count * plan.row_step
             table += plan.repeat_step
         return NO_FAULT
 

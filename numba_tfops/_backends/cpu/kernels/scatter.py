@@ -39,13 +39,12 @@ class Scatter(NamedTuple):
     locator: Locator
 
 
-def applier(apply_one: Function, apply_near: Function | None = None) -> Function:
+def applier(apply_one: Function, width: int = 0) -> Function:
     """A kernel that applies the update at each position to the run at each offset.
 
-    `apply_one(target, source, columns, next_target, next_source)` prefetches the last two.
-    `apply_near(target, source, columns)` is for a plan that wants no prefetching.
+    `apply_one(target, source, columns, next_target, next_source)` prefetches the last two. For
+    short runs of a fixed `width` it takes only the first three, and the kernel prefetches.
     """
-    has_near, near = apply_near is not None, apply_near or mover(1)
 
     def run(
         plan: Scatter,
@@ -57,49 +56,37 @@ def applier(apply_one: Function, apply_near: Function | None = None) -> Function
         columns: int,
     ) -> int:
         step, ahead = plan.update_step, plan.ahead
-        if has_near and not ahead:
-            for at in range(count):
-                update = updates + positions[at] * step
-                prefetch(update + READ_AHEAD)
-                near(target + offsets[at], update, columns)
-            return NO_FAULT
         for at in range(min(ahead, count)):
             stay_rolled()
             prefetch(target + offsets[at])
         for at in range(count):
             to, update = target + offsets[at], updates + positions[at] * step
-            soon = at + ahead
-            apply_one(to, update, columns, target + offsets[soon], updates + positions[soon] * step)
+            soon = target + offsets[at + ahead]
+            if width == 0:
+                apply_one(to, update, columns, soon, updates + positions[at + ahead] * step)
+            else:
+                prefetch(update + READ_AHEAD)
+                if ahead:
+                    prefetch(soon)
+                if ahead and width > WORD:  # it may straddle two lines
+                    prefetch(soon + width - 1)
+                apply_one(to, update, columns)
         return NO_FAULT
 
     return run
 
 
-def _narrow_applier(apply_fixed: Function, width: int) -> Function:
-    """For short rows, whose updates lie close together."""
-
-    @helper
-    def apply_one(target: int, source: int, columns: int, next_target: int, _: int) -> None:
-        prefetch(source + READ_AHEAD)
-        prefetch(next_target)
-        if width > WORD:  # it may straddle two lines
-            prefetch(next_target + width - 1)
-        apply_fixed(target, source, columns)
-
-    return applier(apply_one, apply_fixed)
-
-
 @kernel
 def scatter_moves(width: int) -> Function:
     """Overwrite runs of any dtype; a column is a byte."""
-    return _narrow_applier(mover(width), width) if width else applier(run_mover(False, True))
+    return applier(mover(width) if width else run_mover(False, True), width)
 
 
 @kernel
 def scatter_combines(op: str, into: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
         return applier(far_row_combiner(op, into, element))
-    return _narrow_applier(fixed_row_combiner(op, into, element, lanes), lanes * itemsize_of(into))
+    return applier(fixed_row_combiner(op, into, element, lanes), lanes * itemsize_of(into))
 
 
 @kernel
