@@ -9,7 +9,7 @@ import numpy as np
 from numba_tfops._backends.requests import Copy, Gather, Indices, Request, Scatter
 from numba_tfops._core.arguments import check_allocatable, show
 from numba_tfops._core.casting import as_array_of
-from numba_tfops._core.types import Scalar, Shape
+from numba_tfops._core.types import ALL, Scalar, Shape
 
 from . import tuning
 
@@ -30,7 +30,8 @@ class Copying:
         self.shape, self.dtype, self.zeros = request.shape, request.dtype, request.zeros
         self.subscripts, self.has_out = [region[1:] for region in request.regions], has_out
         self.run = self._regions
-        if len(request.regions) == 1 and not (has_out or request.zeros):
+        is_whole = len(request.regions) == 1 and request.regions[0].where is ALL
+        if is_whole and not (has_out or request.zeros):
             self.run = self._whole
 
     def _whole(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
