@@ -127,7 +127,7 @@ def _learn(
         repeat, kept = partial(_decline), ()
     elif host.is_locked:
         repeat = partial(_locked, repeat)
-    repeat.keeps = kept  # type: ignore[attr-defined]
+    vars(repeat)["keeps"] = kept
     _repeats.keep(key, repeat)
     return result
 
