@@ -1,14 +1,12 @@
 """Race NumPy on awkward layouts, dtypes and forms of indices."""
 
-import argparse
 import functools
-import statistics
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import numba_tfops as tfo
-from bench.measuring import in_turns, machine, markdown, show_ratio, show_time
+from bench.cases import main
 
 RNG = np.random.default_rng(0)
 
@@ -130,20 +128,12 @@ CASES = {
 }
 
 
-def main(arguments=None):
-    parser = argparse.ArgumentParser(prog="python -m bench.layouts", description=__doc__)
-    parser.add_argument("-k", default="", metavar="TEXT", help="only cases whose name holds this")
-    parser.add_argument("--rounds", type=int, default=9)
-    options, rows = parser.parse_args(arguments), []
-    for name in filter(lambda name: options.k in name, CASES):
-        calls = dict(enumerate(CASES[name]()))
-        np.testing.assert_array_equal(np.copy(calls[0]()), calls[1](), name)
-        ours, theirs = in_turns(calls, options.rounds).values()
-        lead = statistics.median(b / a for a, b in zip(ours, theirs, strict=False))
-        times = (show_time(statistics.median(each)) for each in (ours, theirs))
-        rows.append([name, *times, show_ratio(lead)])
-    print(f"{markdown(['Case', 'numba_tfops', 'NumPy', 'Lead'], rows)}\n\n{machine()}.")
+def _with_numpy(case):
+    ours, theirs = case()
+    return ours, {"NumPy": theirs}
 
+
+GROUPS = {"Layouts": {name: functools.partial(_with_numpy, case) for name, case in CASES.items()}}
 
 if __name__ == "__main__":
-    main()
+    main("layouts", GROUPS)

@@ -14,18 +14,23 @@ REPEATS = 3
 
 
 def message_passing(rng):
-    """Sum 500,000 edge messages into graph nodes"""
+    """Pass messages along 500,000 weighted edges"""
     nodes, edges, width = 80_000, 500_000, 64
-    receivers = rng.integers(nodes, size=edges)
-    messages = rng.random((edges, width), np.float32)
+    senders, receivers = rng.integers(nodes, size=(2, edges))
+    features, weights = rng.random((nodes, width), np.float32), rng.random(edges, np.float32)
 
     def with_numpy():
+        messages = features.take(senders, axis=0)
+        messages *= weights[:, None]
         # `np.add.at` is at its fastest on one dimension.
         totals = np.zeros(nodes * width, np.float32)
         np.add.at(totals, (receivers[:, None] * width + np.arange(width)).ravel(), messages.ravel())
         return totals.reshape(nodes, width)
 
-    return lambda: tfo.scatter_nd(receivers, messages, (nodes, width)), with_numpy
+    def fused():
+        return tfo.segment_reduce(features, receivers, nodes, indices=senders, weights=weights)
+
+    return fused, with_numpy
 
 
 def particle_deposit(rng):

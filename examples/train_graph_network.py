@@ -34,7 +34,7 @@ def make_graph(rng, nodes=NODES, edges=EDGES):
     signal = 0.2 * rng.standard_normal((CLASSES, WIDTH), np.float32)
     features = tfo.gather(signal, labels) + rng.standard_normal((nodes, WIDTH), np.float32)
     # The edges never change, so they are checked and grouped once.
-    senders, receivers = (tfo.plan_indices(ends, features.shape) for ends in (senders, receivers))
+    senders, receivers = (tfo.plan_indices(ends, nodes) for ends in (senders, receivers))
     return Graph(features, senders, receivers, labels, rng.permutation(nodes)[: nodes // 2])
 
 
@@ -53,8 +53,7 @@ def forward(graph, weights):
     states, pools = (tfo.TensorArray(graph.features.dtype, dynamic_size=True) for _ in range(2))
     state = graph.features
     for layer, reduce in enumerate(POOLING):
-        messages = tfo.gather(state, graph.senders)
-        pooled = tfo.scatter_nd(graph.receivers, messages, state.shape, reduce=reduce)
+        pooled = tfo.segment_reduce(state, graph.receivers, indices=graph.senders, reduce=reduce)
         states.write(layer, state)
         pools.write(layer, pooled)
         state = np.tanh(times(pooled, weights[layer]))
@@ -73,12 +72,10 @@ def backward(graph, weights, tapes, d_scores):
         d_weights.insert(0, times(pools.read(layer).T, d_linear))
         if layer:  # the features are not trained
             state = states.read(layer)
-            messages = tfo.gather(state, graph.senders)  # cheaper to redo than to keep
             d_pooled = times(d_linear, weights[layer].T)
-            d_messages = gradients.scatter_nd_vjp(
-                d_pooled, graph.receivers, messages, state.shape, reduce=reduce
+            d_state = gradients.segment_reduce_vjp(
+                d_pooled, state, graph.receivers, indices=graph.senders, reduce=reduce
             )
-            d_state = gradients.gather_vjp(d_messages, state, graph.senders)
     return d_weights
 
 

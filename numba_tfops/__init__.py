@@ -26,6 +26,7 @@ from ._ops.scatter import (
     tensor_scatter_nd_update,
 )
 from ._ops.scatter_nd import scatter_nd
+from ._ops.segments import segment_reduce
 from ._ops.shaping import broadcast_to, copy, copyto, reverse
 from ._ops.slicing import (
     strided_slice,
@@ -68,6 +69,7 @@ __all__ = [
     "scatter_nd_mul",
     "scatter_nd_sub",
     "scatter_nd_update",
+    "segment_reduce",
     "strided_slice",
     "strided_slice_assign",
     "strided_slice_grad",

@@ -15,6 +15,7 @@ from ._gradients.moving import (
 )
 from ._gradients.scatter import (
     scatter_nd_vjp,
+    segment_reduce_vjp,
     tensor_scatter_nd_add_vjp,
     tensor_scatter_nd_div_vjp,
     tensor_scatter_nd_max_vjp,
@@ -31,6 +32,7 @@ __all__ = [
     "gather_vjp",
     "reverse_vjp",
     "scatter_nd_vjp",
+    "segment_reduce_vjp",
     "strided_slice_vjp",
     "tensor_scatter_nd_add_vjp",
     "tensor_scatter_nd_div_vjp",

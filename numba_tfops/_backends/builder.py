@@ -17,7 +17,7 @@ from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
-from .requests import Copy, Gather, Indices, Request, Scatter, Sum
+from .requests import Copy, Dot, Gather, Indices, Request, Scatter, Sum
 
 # What a step returns in place of a position when it finds nothing wrong. As the largest int64, it
 # lets threads agree on the first fault by taking a minimum.
@@ -82,6 +82,10 @@ class Builder(ABC):
     @abstractmethod
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
         """Reduce some updates alone, in a dense `out` or a new array; or stop at a bad index."""
+
+    @abstractmethod
+    def dot_rows(self, result: View, request: Dot[View]) -> None:
+        """Fill the dense `result` from non-empty arrays, or stop anywhere at a bad index."""
 
     # What the primitives may use.
 
@@ -154,10 +158,19 @@ class Builder(ABC):
             case Gather():
                 return self._gather(replace(request, indices=self.tuples(request.indices)), out)
             case Scatter():
-                request = replace(request, indices=self.tuples(request.indices))
+                sources = request.sources and self.tuples(request.sources)
+                request = replace(request, indices=self.tuples(request.indices), sources=sources)
                 if request.base is None:
                     return self._reduce(request, out)
                 return self._scatter(request, request.base, out)
+            case Dot():
+                result, sources = self.empty(request.shape, request.dtype), request.sources
+                tuples = {
+                    "indices": self.tuples(request.indices),
+                    "sources": sources and self.tuples(sources),
+                }
+                self.dot_rows(result, replace(request, **tuples))  # type: ignore[arg-type]
+                return self._moved(result, out, request.dtype)
         raise TypeError(f"this device cannot {type(request).__name__.lower()}")
 
     def _regions(self, request: Copy[View], out: View | None) -> View:
@@ -220,8 +233,11 @@ class Builder(ABC):
     def _reduce(self, request: Scatter[View], out: View | None) -> View:
         direct = self.usable(out, *request.arrays)
         busy = request.indices.count and 0 not in request.shape and request.dtype.itemsize
+        busy = busy and request.updates.size
         if direct or not busy:
             self.check(request.indices, request.dims)
+            if request.sources:
+                self.check(request.sources, request.source_dims)
         if busy:
             return self._moved(self.reduce_rows(request, direct), out, request.dtype)
         result = out or self.empty(request.shape, request.dtype)

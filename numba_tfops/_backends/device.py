@@ -41,6 +41,10 @@ class Device(ABC, Generic[T]):
         """A sum of strings, whose dtype depends on their lengths."""
         raise TypeError(f"updates of dtype {request.updates.dtype} can only be added in memory")
 
+    def extreme(self, op: str, array: T) -> int:
+        """The "min" or "max" of some integers, for a size that follows from them."""
+        raise TypeError("num_segments must be given for a lazy array, whose values are not known")
+
     def share(self, view: T, only_dense: bool) -> T | None:
         """`view` as a result that shares its memory; None to have it copied instead."""
         return view

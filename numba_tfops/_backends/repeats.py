@@ -52,7 +52,7 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
     names = op.__code__.co_varnames[: op.__code__.co_argcount]
     positions, others = [at for at, x in enumerate(names) if x in arrays], arrays - {"out"}
     mask = sum(1 << at for at in positions)
-    indices = names.index("indices") if "indices" in names else -1
+    indices = next((at for at, x in enumerate(names) if x in ("indices", "segment_ids")), -1)
     facts, find = np.array(Facts(mask, indices, *_KNOWN), np.int64), _repeats.get
 
     @wraps(op)
@@ -80,7 +80,7 @@ class _Noting(Host):
     def __init__(self) -> None:
         self.conversions: list[tuple[Any, Function, np.ndarray]] = []
         self.runs: list[tuple[Any, int, list[np.ndarray], np.ndarray]] = []
-        self.is_locked = False
+        self.is_locked = self.saw_values = False
 
     def _noted(self, convert: Function, value: ArrayLike) -> np.ndarray:
         array = convert(value)
@@ -93,6 +93,10 @@ class _Noting(Host):
 
     def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> np.ndarray:
         return self._noted(lambda value: as_array_of(value, dtype, name), value)
+
+    def extreme(self, op: str, array: np.ndarray) -> int:
+        self.saw_values = True
+        return super().extreme(op, array)
 
     def turn(self) -> AbstractContextManager[object]:
         self.is_locked = True
@@ -120,7 +124,7 @@ def _learn(
     kept = *named, *options, *[getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
     key: Any = found[0]
     repeat: Function | None = None
-    only = host.runs[0] if len(host.runs) == 1 else None
+    only = host.runs[0] if len(host.runs) == 1 and not host.saw_values else None
     if only and only[-1] is result and np.ndarray not in map(type, options):
         key, repeat = _bound(found, host.conversions, *only[:-1])
     if repeat is None:

@@ -5,15 +5,16 @@ everything else that the work depends on, and `on` makes the same request of oth
 """
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from numba_tfops._core.combiners import Combiner
-from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.combiners import Combiner, element_or_time
+from numba_tfops._core.dtypes import INT64, widened
 from numba_tfops._core.indexing import STRICT, GatherLayout, Policy
+from numba_tfops._core.recipes import Recipe
 from numba_tfops._core.types import ALL, Array, Shape, Subscript, T
 
 U = TypeVar("U", bound=Array)
@@ -73,6 +74,7 @@ class Indices(Generic[T]):
     # From an index plan, for a scatter: they are known to pass `policy` and never change, so a
     # device may keep here, under a key of its own, whatever it derives from them.
     memo: dict[Any, Any] | None = None
+    name: str = "indices"  # the argument's
 
     @staticmethod
     def of(array: U, policy: Policy, into: Shape, form: Form = "tuples") -> "Indices[U]":
@@ -106,7 +108,9 @@ class Indices(Generic[T]):
     def on(self, arrays: Iterator[U]) -> "Indices[U]":
         taken = tuple([next(arrays) for _ in self.arrays])
         memo: Any = None if self.memo is None else {}  # a prepared call must keep no plan alive
-        return Indices(taken, self.form, self.outer, self.depth, self.policy, self.into, memo)
+        return Indices(
+            taken, self.form, self.outer, self.depth, self.policy, self.into, memo, self.name
+        )
 
 
 @dataclass(slots=True)
@@ -144,7 +148,8 @@ class Gather(Generic[T]):
 class Scatter(Generic[T]):
     """The updates applied to `base`; without one, reduced alone, with `fill` where none lands.
 
-    It works in place if `base` is also the `out` that it is run with.
+    It works in place if `base` is also the `out` that it is run with. The fields from `axis` on
+    are only for reductions, of numbers and times.
     """
 
     combiner: Combiner
@@ -154,35 +159,142 @@ class Scatter(Generic[T]):
     base: T | None = None
     fill: np.ndarray | None = None  # as a gather's
     deterministic: bool = True
+    axis: int = 0  # the first that is indexed. Updates and weights have the ones before it too.
+    sources: Indices[T] | None = None  # for each index, the slice of `updates` that it takes
+    weights: T | None = None  # of the result's dtype, and shaped as updates are without `sources`
+    skipna: bool = False
+    ddof: int = 0
+    widened: np.dtype | None = None  # what the updates are cast to, if `casts_as_it_reads`
+
+    @property
+    def reduced(self) -> np.dtype:
+        """The dtype that the updates are reduced as."""
+        return self.updates.dtype if self.widened is None else self.widened
 
     @property
     def dtype(self) -> np.dtype:
-        return INT64 if self.combiner.finish == "position" else self.updates.dtype
+        return INT64 if self.combiner.gives_integers else self.reduced
 
     @property
     def dims(self) -> Shape:
         """The indexed axes."""
-        return self.shape[: self.indices.depth]
+        return self.shape[self.axis : self.axis + self.indices.depth]
 
     @property
     def row(self) -> Shape:
-        return self.shape[self.indices.depth :]
+        return self.shape[self.axis + self.indices.depth :]
+
+    @property
+    def slices(self) -> Shape:
+        """The shape of all the updates, once they are gathered and broadcast."""
+        return self.shape[: self.axis] + self.indices.outer + self.row
+
+    @property
+    def source_dims(self) -> Shape:
+        return self.updates.shape[self.axis : self.axis + 1]
+
+    @property
+    def drops_sources(self) -> bool:
+        return self.sources is not None and self.sources.policy.mode == "ignore"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each update is combined as it stands, with nothing kept beside the result."""
+        fused = self.axis or self.sources or self.weights is not None or self.skipna
+        return not fused and self.widened is None and self.combiner.state == "Value"
+
+    @property
+    def fill_is_identity(self) -> bool:
+        fill = np.zeros((), self.dtype) if self.fill is None else self.fill
+        return self.combiner.start(self.dtype).tobytes() == fill.tobytes()
 
     @property
     def arrays(self) -> tuple[T, ...]:
-        arrays = *self.indices.arrays, self.updates
-        return arrays if self.base is None else (*arrays, self.base)
+        arrays = *self.indices.arrays, self.updates, *(self.sources.arrays if self.sources else ())
+        return *arrays, *[x for x in (self.weights, self.base) if x is not None]
+
+    def from_first_axis(self) -> "Scatter[T]":
+        """The same on transposed views. Its result is this one's, as `indexed_first` gives that."""
+        if not self.axis:
+            return self
+        axis, rank = self.axis, len(self.indices.outer)
+        weights = None if self.weights is None else indexed_first(self.weights, axis, rank)
+        updates = indexed_first(self.updates, axis, rank)
+        shape = self.dims + self.shape[:axis] + self.row
+        return replace(self, shape=shape, updates=updates, weights=weights, axis=0)
+
+    def recipe(self, weighs: int = 0) -> Recipe:
+        """For a reduction that cannot tell how many updates one cell may take."""
+        combiner, alone = self.combiner, self.base is None
+        source, element = (element_or_time(x) or "" for x in (self.updates.dtype, self.reduced))
+        counts = combiner.state != "Contest"
+        if combiner.state == "Value" and alone and not combiner.selects:
+            counts = not self.fill_is_identity
+        long = combiner.state == "Mean" and widened(self.dtype) in (np.float32, np.complex64)
+        return Recipe(combiner.name, source, element, self.skipna, weighs, counts, long, not alone)
 
     def options(self) -> Hashable:
         rules = self.combiner.name, self.base is None, _bytes(self.fill), bool(self.deterministic)
-        return Scatter, self.shape, self.indices.options(), rules
+        fused = self.axis, self.sources and self.sources.options(), self.skipna, self.ddof
+        return Scatter, self.shape, self.indices.options(), rules, fused, self.reduced
 
     def on(self, arrays: Iterator[U]) -> "Scatter[U]":
         indices, updates = self.indices.on(arrays), next(arrays)
-        base = None if self.base is None else next(arrays)
-        return Scatter(
-            self.combiner, self.shape, indices, updates, base, self.fill, self.deterministic
-        )
+        sources = self.sources.on(arrays) if self.sources else None
+        weights, base = (None if x is None else next(arrays) for x in (self.weights, self.base))
+        moved: Any = {"indices": indices, "updates": updates, "sources": sources}
+        moved |= {"weights": weights, "base": base}
+        return replace(self, **moved)  # type: ignore[return-value]
+
+
+def indexed_first(array: U, axis: int, count: int) -> U:
+    """A view whose `count` axes from `axis` on come first. Swapping the two numbers undoes it."""
+    if not (axis and count and array.ndim):
+        return array
+    return array.transpose(
+        (*range(axis, axis + count), *range(axis), *range(axis + count, array.ndim))
+    )
+
+
+DOT_LANES = 8
+
+
+@dataclass(slots=True)
+class Dot(Generic[T]):
+    """For each position, the row of `left` that it names times one of `right`, summed but for the
+    rows' first `kept` axes. It is 0 where an index is dropped. Both are float32, or float64.
+
+    Products go in turn to DOT_LANES sums, whose halves are then added to each other until one is
+    left. That takes the products that are left over.
+    """
+
+    left: T
+    indices: Indices[T]  # 1-D positions
+    right: T
+    sources: Indices[T] | None  # without them, `right` has a row for each position
+    kept: int
+
+    @property
+    def shape(self) -> Shape:
+        row = self.left.shape[1:]
+        return self.indices.count, *row[: self.kept], *(1,) * len(row[self.kept :])
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.left.dtype
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        sources = self.sources.arrays if self.sources else ()
+        return self.left, *self.indices.arrays, self.right, *sources
+
+    def options(self) -> Hashable:
+        return Dot, self.indices.options(), self.sources and self.sources.options(), self.kept
+
+    def on(self, arrays: Iterator[U]) -> "Dot[U]":
+        left, indices, right = next(arrays), self.indices.on(arrays), next(arrays)
+        sources = self.sources.on(arrays) if self.sources else None
+        return Dot(left, indices, right, sources, self.kept)
 
 
 @dataclass(slots=True)
@@ -208,14 +320,11 @@ class Sum(Generic[T]):
 
 @dataclass(slots=True)
 class Sort(Generic[T]):
-    """For an index plan, on the host: each tuple's (row, position), by row and then position."""
+    """For an index plan, on the host: the tuples' positions, grouped by row."""
 
     indices: Indices[T]
     dtype = INT64
-
-    @property
-    def shape(self) -> Shape:
-        return self.indices.count, 2
+    shape = (0,)  # the host decides
 
     @property
     def arrays(self) -> tuple[T, ...]:
@@ -228,7 +337,7 @@ class Sort(Generic[T]):
         return Sort(self.indices.on(arrays))
 
 
-Request: TypeAlias = Copy[T] | Gather[T] | Scatter[T] | Sum[T] | Sort[T]
+Request: TypeAlias = Copy[T] | Gather[T] | Scatter[T] | Sum[T] | Sort[T] | Dot[T]
 
 
 def _hashable(subscript: Subscript) -> Hashable:

@@ -11,14 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from numba_tfops._core.caches import Cache
-from numba_tfops._core.indexing import bad_index, zero_divisor
+from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.indexing import GatherLayout, bad_index, zero_divisor
 from numba_tfops._core.types import S, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import unravel
 
 from .builder import origin
 from .device import Device
-from .requests import Copy, Indices, Request
+from .requests import Copy, Gather, Indices, Request, Scatter
 
 
 class Fault(Exception):
@@ -67,6 +69,10 @@ class StridedDevice(Device[S]):
         except Fault as fault:
             if not hasattr(request, "indices"):
                 raise
+            if isinstance(request, Scatter) and not request.is_plain and request.base is None:
+                self.check(request.indices, request.dims)  # a reduction may meet any fault first
+            if isinstance(request, Scatter) and request.sources:
+                self.check(request.sources, request.source_dims)
             raise self.explain(request.indices, *fault.args) from None
         if StridedDevice.observer:
             StridedDevice.observer(request, out, result)
@@ -82,7 +88,8 @@ class StridedDevice(Device[S]):
             skipped = len(position) - array.ndim if indices.form == "axes" else 0
             at = [i % size for i, size in zip(position[skipped:], array.shape, strict=False)]
             found.append(self.to_host(array[(*at, ...)]).tolist())
-        return bad_index(position, found if indices.form == "axes" else found[0], indices.into)
+        index = found if indices.form == "axes" else found[0]
+        return bad_index(position, index, indices.into, indices.name)
 
     def share(self, view: S, only_dense: bool) -> S | None:
         dense = View(0, view.shape, view.strides, view.dtype).is_dense
@@ -96,3 +103,13 @@ class StridedDevice(Device[S]):
     def copy(self, source: S, shape: Shape | None = None, out: S | None = None) -> S:
         """`source`, broadcast over `out`, or else to a new array of `shape` or of its own."""
         return self.run(Copy.of(source, shape=shape if out is None else out.shape), out)
+
+    def check(self, indices: Indices[S], dims: Shape) -> None:
+        """Raise for the first bad index. A gather of empty rows only looks at its indices."""
+        layout = GatherLayout(0, 0, indices.depth, (*indices.outer, 0))
+        self.run(Gather(self.empty((*dims, 0), INT64), indices, layout))
+
+    def extreme(self, op: str, array: S) -> int:
+        """A scatter whose indices have no components reduces the whole array to one cell."""
+        request = Scatter(COMBINERS[op], (1,), Indices.whole(array.shape, (1,)), array[..., None])
+        return int(self.to_host(self.run(request))[0])

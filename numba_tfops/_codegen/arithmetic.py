@@ -23,6 +23,12 @@ def constant(of: ir.Type, number: float) -> ir.Constant:
     return of(number)
 
 
+def splat(builder: ir.IRBuilder, scalar: Value, lanes: int) -> Value:
+    word = ir.IntType(32)
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, word(0))
+    return builder.shuffle_vector(single, single, constant(ir.VectorType(word, lanes), 0))
+
+
 class Arithmetic:
     """Emits element arithmetic into `builder`. `kind` is an `Element`'s."""
 
@@ -71,7 +77,7 @@ class Arithmetic:
         # Picking in both orders differs only for zeros of two signs and for NaN. OR-ing the two
         # picks then gives -0 and a NaN, which is the minimum.
         picks = [b.select(b.fcmp_ordered("<", x, y), x, y) for x, y in ((old, new), (new, old))]
-        return b.bitcast(b.or_(*map(self._bits, picks)), old.type)
+        return b.bitcast(b.or_(*map(self.bits, picks)), old.type)
 
     def max(self, kind: str, old: Value, new: Value) -> Value:
         b = self.builder
@@ -91,7 +97,7 @@ class Arithmetic:
             new, old = (b.sub(time, constant(time.type, 1)) for time in (new, old))
         if kind != "f":
             return (b.icmp_unsigned if kind == "u" else b.icmp_signed)(relation, new, old)
-        by_sign = b.icmp_signed(relation, self._bits(new), self._bits(old))
+        by_sign = b.icmp_signed(relation, self.bits(new), self.bits(old))
         tie = b.and_(b.fcmp_ordered("==", new, old), by_sign)
         better = b.or_(b.fcmp_unordered(relation, new, old), tie)
         return b.and_(better, b.fcmp_ordered("ord", old, old))
@@ -99,6 +105,15 @@ class Arithmetic:
     def product(self, first: Value, second: Value) -> Value:
         """A rounded float product. A back end whose compiler fuses it into a sum overrides this."""
         return self.builder.fmul(first, second)
+
+    def root(self, value: Value) -> Value:
+        """A float64's square root."""
+        lanes = f"v{value.type.count}" if isinstance(value.type, ir.VectorType) else ""
+        module, name = self.builder.module, f"llvm.sqrt.{lanes}f64"
+        kind = ir.FunctionType(value.type, [value.type])
+        return self.builder.call(
+            module.globals.get(name) or ir.Function(module, kind, name), [value]
+        )
 
     def widen(self, element: str, bits: Value) -> Value:
         """A half, given as 16-bit integers, as float32."""
@@ -111,7 +126,7 @@ class Arithmetic:
         shifted = b.shl(magnitude, constant(word, 13))
         normal = b.add(shifted, constant(word, (127 - 15) << 23))
         special = b.or_(shifted, constant(word, 0x7F800000))
-        tiny = self._bits(b.fmul(b.sitofp(magnitude, single), constant(single, 2.0**-24)))
+        tiny = self.bits(b.fmul(b.sitofp(magnitude, single), constant(single, 2.0**-24)))
         result = b.select(self._below(magnitude, 0x7C00), normal, special)
         result = b.select(self._below(magnitude, 0x0400), tiny, result)
         sign = b.shl(b.xor(wide, magnitude), constant(word, 16))
@@ -120,7 +135,7 @@ class Arithmetic:
     def narrow(self, element: str, value: Value) -> Value:
         """A float32 rounded to the nearest half, ties to even, as 16-bit integers."""
         b = self.builder
-        bits = self._bits(value)
+        bits = self.bits(value)
         word = bits.type
         is_nan = b.fcmp_unordered("uno", value, value)
         if element == "bfloat16":
@@ -130,7 +145,7 @@ class Arithmetic:
         normal = self._round_off(b.sub(magnitude, constant(word, (127 - 15) << 23)), 13)
         # Adding 0.5 leaves a denormal half, correctly rounded, in the low bits.
         aligned = b.fadd(b.bitcast(magnitude, value.type), constant(value.type, 0.5))
-        tiny = b.sub(self._bits(aligned), constant(word, 0x3F000000))
+        tiny = b.sub(self.bits(aligned), constant(word, 0x3F000000))
         result = b.select(self._below(magnitude, (127 + 16) << 23), normal, constant(word, 0x7C00))
         result = b.select(self._below(magnitude, (127 - 14) << 23), tiny, result)
         result = b.select(is_nan, constant(word, 0x7E00), result)
@@ -183,12 +198,12 @@ class Arithmetic:
     def _truth(self, value: Value) -> Value:
         return self.builder.icmp_unsigned("!=", value, constant(value.type, 0))
 
-    def _bits(self, value: Value) -> Value:
+    def bits(self, value: Value) -> Value:
         scalar = getattr(value.type, "element", value.type)
         width = 32 if isinstance(scalar, ir.FloatType) else 64
         return self.builder.bitcast(value, like(value, ir.IntType(width)))
 
     def _magnitude(self, value: Value) -> Value:
-        b, bits = self.builder, self._bits(value)
+        b, bits = self.builder, self.bits(value)
         one = constant(bits.type, 1)
         return b.bitcast(b.lshr(b.shl(bits, one), one), value.type)

@@ -42,6 +42,12 @@ def integer(value: Any, name: str) -> int:
         raise TypeError(f"{name} must be an integer, got {show(value)}") from None
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+        raise TypeError(f"{name} must be True or False, got {show(value)}")
+    return bool(value)
+
+
 def integers(values: Any, name: str) -> tuple[int, ...]:
     """A short sequence of integers, with about one entry per axis."""
     try:

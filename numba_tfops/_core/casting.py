@@ -7,7 +7,7 @@ import numpy as np
 
 from .arguments import show
 from .arrays import as_array, is_python_value
-from .dtypes import STRING_KINDS, integer_range, kind_of
+from .dtypes import HALVES, STRING_KINDS, element_of, integer_range, kind_of
 from .floats import plain_floats
 
 # For each kind of target, the kinds that may be cast to it.
@@ -35,6 +35,13 @@ def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
 
 def needs_range_check(source: np.dtype, target: np.dtype) -> bool:
     return target.kind in "biu" and not np.can_cast(source, target, "safe")
+
+
+def casts_as_it_reads(source: np.dtype, target: np.dtype) -> bool:
+    """Whether a reduction's kernel can do this cast: one between numbers that loses no range."""
+    elements = element_of(source), element_of(target)
+    usual = None not in elements and target.isnative and elements[1] not in HALVES
+    return usual and np.can_cast(source, target, "safe")
 
 
 def check_range(low: int, high: int, dtype: np.dtype, name: str) -> None:

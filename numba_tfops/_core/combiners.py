@@ -12,11 +12,29 @@ from .dtypes import ELEMENTS, TIME, element_of, integer_range, kind_of
 # error of a sum of same-signed values is below 1,024 * 2**-24, or 6.1e-5.
 NARROW_MEAN_UPDATES = 1024
 
-Reduction = Literal["add", "sum", "mul", "min", "max", "mean", "update", "argmin", "argmax"]
+Reduction = Literal[
+    "add",
+    "sum",
+    "mul",
+    "prod",
+    "min",
+    "max",
+    "mean",
+    "count",
+    "var",
+    "std",
+    "first",
+    "update",
+    "last",
+    "argmin",
+    "argmax",
+]
+# The classes of `_codegen.reducers`, by what a cell keeps as it takes in its updates.
+State = Literal["Value", "Mean", "Count", "Moments", "First", "Contest"]
 
 
 class Combiner(NamedTuple):
-    """One with an identity serves `reduce=`. One with no state can apply to an existing array."""
+    """One with an identity serves `reduce=`. One with only a value can apply to an array."""
 
     name: str
     step: str  # the method of `Arithmetic` that takes in one update
@@ -24,9 +42,18 @@ class Combiner(NamedTuple):
     identity: Callable[[np.dtype], object] | None  # where a cell starts if only updates count
     commutes: str = ""  # the kinds for which the order of the updates cannot change a bit
     selects: bool = False  # whether each step keeps one of its two values, so that nothing rounds
-    state: Literal["count", "position"] | None = None  # what a cell keeps beside its value
-    finish: Literal["divide", "position"] | None = None  # what then makes the result of the two
+    state: State = "Value"
+    merges: bool = False  # whether two cells' states give, exactly, that of both their updates
     aliases: tuple[str, ...] = ()
+
+    @property
+    def gives_integers(self) -> bool:
+        """Whether the result is int64, whatever the updates are."""
+        return self.state in ("Count", "Contest")
+
+    @property
+    def gives_fractions(self) -> bool:
+        return self.state in ("Mean", "Moments")
 
     def start(self, dtype: np.dtype) -> np.ndarray:
         """The identity, as a 0-d array."""
@@ -36,19 +63,19 @@ class Combiner(NamedTuple):
 
     def check_defined(self, dtype: np.dtype, name: str) -> None:
         """Check the dtype of the argument `name`."""
-        element = _element_or_time(dtype)
+        element = element_or_time(dtype)
         if self.kinds is not None and not (element and ELEMENTS[element].kind in self.kinds):
             raise TypeError(f"{self.name} is not defined for {name} of dtype {dtype}")
 
     def element_for(self, dtype: np.dtype) -> str:
         """The simplest element whose kernel gives the same bits, so that fewer are compiled."""
-        element = ELEMENTS[_element_or_time(dtype) or ""]
+        element = ELEMENTS[element_or_time(dtype) or ""]
         if element.kind == "c" and self.step in ("add", "sub"):
             return element.part
         return element.signed if self.step in ("add", "sub", "mul") else element.name
 
 
-def _element_or_time(dtype: np.dtype) -> str | None:
+def element_or_time(dtype: np.dtype) -> str | None:
     return TIME if dtype.kind in "Mm" else element_of(dtype)
 
 
@@ -74,18 +101,22 @@ def _one(dtype: np.dtype) -> int:
     return 1
 
 
-_NUMBERS, _ORDERED, _EXACT = "biufc", "biuft", "biu"
+_NUMBERS, _REAL, _ORDERED, _EXACT = "biufc", "biuf", "biuft", "biu"
 _ROWS = (
     Combiner("add", "add", _NUMBERS, _zero, commutes=_EXACT, aliases=("sum",)),
     Combiner("sub", "sub", "iufc", None, commutes=_EXACT),
-    Combiner("mul", "mul", _NUMBERS, _one, commutes=_EXACT),
+    Combiner("mul", "mul", _NUMBERS, _one, commutes=_EXACT, aliases=("prod",)),
     Combiner("div", "div", "iufc", None),
     Combiner("min", "min", _ORDERED, _highest, commutes=_ORDERED, selects=True),
     Combiner("max", "max", _ORDERED, _lowest, commutes=_ORDERED, selects=True),
-    Combiner("mean", "add", _NUMBERS, _zero, state="count", finish="divide"),
-    Combiner("update", "update", None, _zero, selects=True),
-    Combiner("argmin", "min", _ORDERED, _highest, "", True, state="position", finish="position"),
-    Combiner("argmax", "max", _ORDERED, _lowest, "", True, state="position", finish="position"),
+    Combiner("mean", "add", _NUMBERS, _zero, state="Mean"),
+    Combiner("count", "update", None, _zero, state="Count", merges=True),
+    Combiner("var", "add", _REAL, _zero, state="Moments"),
+    Combiner("std", "add", _REAL, _zero, state="Moments"),
+    Combiner("first", "update", None, _zero, selects=True, state="First", merges=True),
+    Combiner("update", "update", None, _zero, selects=True, merges=True, aliases=("last",)),
+    Combiner("argmin", "min", _ORDERED, _highest, selects=True, state="Contest", merges=True),
+    Combiner("argmax", "max", _ORDERED, _lowest, selects=True, state="Contest", merges=True),
 )
 COMBINERS = {combiner.name: combiner for combiner in _ROWS}
 ADD, UPDATE = COMBINERS["add"], COMBINERS["update"]

@@ -52,10 +52,12 @@ def policy_of(bad_indices_policy: Any, wrap_negative: Any) -> Policy:
     )
 
 
-def bad_index(position: Sequence[int], index: object, shape: Shape) -> IndexError:
+def bad_index(
+    position: Sequence[int], index: object, shape: Shape, name: str = "indices"
+) -> IndexError:
     """The error for `index`, found at `position` among the indices."""
     where = f"[{', '.join(map(str, position))}]" if len(position) else ""
-    return IndexError(f"indices{where} = {index} does not index into shape {shape}")
+    return IndexError(f"{name}{where} = {index} does not index into shape {shape}")
 
 
 def zero_divisor(position: Sequence[int]) -> ZeroDivisionError:

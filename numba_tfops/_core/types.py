@@ -38,6 +38,8 @@ class Array(Protocol):
     def __getitem__(self, subscript: Any, /) -> Self:
         """NumPy's basic indexing."""
 
+    def transpose(self, order: Any, /) -> Self: ...
+
 
 class Strided(Array, Protocol):
     """An array in memory."""

@@ -3,6 +3,7 @@
 A GPU's arrays have no operators and cannot be reshaped, so these run on any strided device.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,16 @@ class Algebra:
         )
         return self._inverted(winner[0, ...])
 
+    def known(self, values: Strided) -> Strided:
+        """A mask of the values that are not NaN."""
+        if isinstance(values, np.ndarray):
+            return np.asarray(values == values)
+        shape = 1, *values.shape
+        counting = Scatter(
+            COMBINERS["count"], shape, Indices.whole((1,), shape), values[None, None]
+        )
+        return self.device.run(replace(counting, skipna=True))[0, ...]
+
     def keep(self, values: Any, mask: Any, fill: int = 0) -> Strided:
         """`values` where `mask`, of their leading axes, is 1, and `fill` where it is 0.
 
@@ -86,6 +97,14 @@ class Algebra:
         layout = gather_layout(rows.shape, mask.shape, None, mask.ndim)
         indices = Indices.of(self._inverted(mask), IGNORE, rows.shape, "positions")
         return self.device.run(Gather(rows, indices, layout, np.array(fill).astype(values.dtype)))
+
+    def unless(self, values: Strided, mask: Strided, fill: int = 0) -> Strided:
+        return self.keep(values, self._inverted(mask), fill)
+
+    def is_zero(self, values: Strided) -> Strided:
+        """A mask, for values that are not negative. NaN is not zero."""
+        zeros = self.filled(values.shape, 0, values.dtype)
+        return self.keep(self.ties("min", values, zeros), self.known(values))
 
     def all_finite(self, array: Strided) -> bool:
         """For arrays whose sum cannot overflow. Only that sum leaves the device."""

@@ -65,10 +65,10 @@ def _scatter_back(
 ) -> ArrayLike:
     params, indices, layout = request.params, request.indices, request.layout
     upstream = read_dy(device, dy, layout.shape, params.dtype)
+    if layout.axis and not layout.batch_dims:
+        return device.result(Scatter(ADD, params.shape, indices, upstream, axis=layout.axis), None)
     if layout.axis:
-        # A gather of empty rows finds a bad index, and quotes it as the caller wrote it.
-        empty = layout._replace(shape=(*layout.shape, 0))
-        device.run(Gather(params[..., None][..., :0], indices, empty))
+        device.check(indices, request.dims)  # to quote a bad index as the caller wrote it
         indices = _from_first_axis(Algebra(device), request)
     return device.deliver(device.run(Scatter(ADD, params.shape, indices, upstream)))
 

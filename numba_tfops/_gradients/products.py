@@ -1,5 +1,8 @@
 """For each factor of a scattered product, the product of the others."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 
 from numba_tfops._backends.requests import Indices, Scatter
@@ -8,7 +11,7 @@ from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import IGNORE
 from numba_tfops._core.types import Strided
 
-from .routes import Routes
+from .routes import SLAB_BYTES, Routes
 
 
 def other_factors(routes: Routes, factors: Strided) -> Strided:
@@ -20,6 +23,25 @@ def other_factors(routes: Routes, factors: Strided) -> Strided:
     if routes.all_finite(routes.apply("mul", probe, products)):
         return routes.apply("div", routes.back(products, 1), factors)
     return _by_halving(routes, factors)
+
+
+def through_sources(routes: Routes, dy: Strided) -> Strided:
+    """The gradient of a product of gathered factors. A factor needs all the others of its cell, so
+    this goes a few columns at a time."""
+    scatter = routes.scatter
+    result, row = routes.filled(scatter.updates.shape, 0, dy.dtype), routes.row or (1,)
+    step = max(SLAB_BYTES // max(routes.indices.count * dy.itemsize, 1), 2)
+    for *outer, first in product(*map(range, row[:-1]), range(0, row[-1], step)):
+        columns = (slice(None), *outer, slice(first, first + step))[: dy.ndim]
+        some = replace(scatter, shape=dy[columns].shape, updates=scatter.updates[columns])
+        part = Routes(routes.device, some)
+        values = part.updates(dy.dtype)
+        others = other_factors(
+            part, part.without_skipped(part.without_dropped(values, 1), values, 1)
+        )
+        shares = part.without_skipped(part.apply("mul", part.back(dy[columns]), others), values)
+        part.turned().into("add", result[columns], shares)
+    return result
 
 
 def _by_halving(routes: Routes, factors: Strided) -> Strided:
@@ -38,6 +60,6 @@ def _by_halving(routes: Routes, factors: Strided) -> Strided:
         indices = Indices((groups, sides), "axes", routes.outer, 2, IGNORE, shape)
         halves = Routes(routes.device, Scatter(COMBINERS["mul"], shape, indices, factors))
         opposite = halves.reduced("mul", factors, fill=1)[:, ::-1]
-        routes.apply("mul", others, halves.back(opposite, 1))
+        others = routes.apply("mul", others, halves.back(opposite, 1))
         groups = halves.last(positions)
     return others

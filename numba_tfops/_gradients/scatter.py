@@ -1,12 +1,17 @@
 """Gradients of the scatters."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
+
+from numba_tfops._backends.requests import indexed_first
 from numba_tfops._core.combiners import COMBINERS, Reduction, reduction_of
 from numba_tfops._core.indexing import PolicyName, policy_of
-from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, ShapeLike
+from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, ShapeLike, Strided
+from numba_tfops._ops.reducing import with_options
 from numba_tfops._ops.scatter import read_scatter_onto
 from numba_tfops._ops.scatter_nd import read_reduction
+from numba_tfops._ops.segments import read_segments
 
 from .routes import Routes
 from .rules import differentiate
@@ -38,6 +43,8 @@ def scatter_nd_vjp(
     shape: ShapeLike,
     *,
     reduce: Reduction = "add",
+    skipna: bool = False,
+    ddof: int = 0,
     fill_value: Scalar | None = None,
     dtype: DTypeLike | None = None,
     bad_indices_policy: PolicyName = "error",
@@ -45,20 +52,75 @@ def scatter_nd_vjp(
     deterministic: bool = True,
     name: str | None = None,
 ) -> A:
-    """The gradient of `scatter_nd` by `updates`, for any `reduce` but the arg forms.
+    """The gradient of `scatter_nd` by `updates`, for any `reduce` but "count" and the arg forms.
 
     >>> scatter_nd_vjp([6.0, 1.0], [0, 1, 0], [5.0, 7.0, 9.0], [2], reduce="mean")
     array([3., 1., 3.])
     """
-    if reduction_of(reduce).finish == "position":
-        raise ValueError(f"reduce={reduce!r} gives positions, which have no gradient")
+    _check_differentiable(reduce)
     device = select_eager(dy, updates, indices)
     policy = policy_of(bad_indices_policy, wrap_negative)
     given = indices, updates, shape, reduce, fill_value, dtype, None, policy, deterministic
-    request = read_reduction(device, *given)
+    request = read_reduction(device, *given, skipna, ddof)
     request.combiner.check_defined(request.dtype, "updates")  # the op also joins strings
     upstream = read_dy(device, dy, request.shape, request.dtype)
     return device.deliver(differentiate(Routes(device, request), upstream)[1])
+
+
+def segment_reduce_vjp(
+    dy: A,
+    data: ArrayLike,
+    segment_ids: ArrayLike,
+    num_segments: int | None = None,
+    *,
+    reduce: Reduction = "sum",
+    axis: int = 0,
+    indices: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    skipna: bool = False,
+    ddof: int = 0,
+    fill_value: Scalar | None = None,
+    dtype: DTypeLike | None = None,
+    bad_indices_policy: PolicyName = "error",
+    wrap_negative: bool = False,
+    deterministic: bool = True,
+    name: str | None = None,
+) -> Any:
+    """The gradient of `segment_reduce` by `data`; or with `weights`, by `(data, weights)`.
+
+    >>> segment_reduce_vjp([1.0, 10.0], [2.0, 3.0], [0, 1, 1], indices=[0, 0, 1], weights=[4, 5, 6])
+    (array([54., 60.]), array([ 2., 20., 30.]))
+    """
+    _check_differentiable(reduce)
+    device = select_eager(dy, data, weights, segment_ids, indices)
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    given = data, segment_ids, num_segments, reduce, axis, indices, weights, dtype, None, policy
+    request = with_options(
+        read_segments(device, *given, deterministic), "data", fill_value, skipna, ddof
+    )
+    upstream = read_dy(device, dy, request.shape, request.dtype)
+    for labels, dims in (request.indices, request.dims), (request.sources, request.source_dims):
+        if labels and request.sources and labels.memo is None:  # a slab could not quote a bad one
+            device.check(labels, dims)
+    axis, rank = request.axis, len(request.indices.outer)
+    routes: Routes = Routes(device, request.from_first_axis())
+    _, d_data, d_weights = differentiate(routes, indexed_first(upstream, axis, 1))
+
+    def delivered(moved: Strided) -> Any:
+        return device.deliver(device.copy(indexed_first(moved, rank, axis)) if axis else moved)
+
+    if weights is None:
+        return delivered(d_data)
+    if np.shape(weights) != request.indices.outer:
+        return delivered(d_data), delivered(d_weights)
+    one_each = (..., *[0] * len(routes.row))
+    return delivered(d_data), device.deliver(d_weights[one_each])
+
+
+def _check_differentiable(reduce: object) -> None:
+    if (combiner := reduction_of(reduce)).gives_integers:
+        kind = "counts" if combiner.state == "Count" else "positions"
+        raise ValueError(f"reduce={reduce!r} gives {kind}, which have no gradient")
 
 
 class ScatterGradient(Protocol):
@@ -93,7 +155,7 @@ def _gradient_of(op: str) -> ScatterGradient:
         given = indices, updates, policy, deterministic
         request = read_scatter_onto(device, COMBINERS[op], base, "tensor", *given)
         upstream = read_dy(device, dy, base.shape, base.dtype)
-        d_tensor, d_updates = differentiate(Routes(device, request), upstream)
+        d_tensor, d_updates, _ = differentiate(Routes(device, request), upstream)
         return device.deliver(d_tensor), device.deliver(d_updates)
 
     remark, d_tensor, d_updates = _DESCRIPTIONS[op]

@@ -60,6 +60,23 @@ def read_indices(
     return read
 
 
+def read_labels(
+    device: Device[T], labels: Any, policy: Policy, into: Shape, axis: int, name: str
+) -> Indices[T]:
+    """The argument `name`: positions along one axis of `into`, or a plan of those."""
+    if type(labels) is not IndexPlan:
+        read = Indices.of(read_integers(device, labels, name), policy, into, "positions")
+    elif len(labels._dims) != 1:
+        raise ValueError(f"{name} must index one axis, but {labels!r} indexes {len(labels._dims)}")
+    else:
+        array = device.read_planned(labels._indices, labels._memo)
+        array = array if array.ndim == 1 and not labels._per_axis else array[..., 0]
+        read = Indices.of(array, labels._policy_for(into[axis:], policy, name), into, "positions")
+        read.memo = labels._memo
+    read.name = name
+    return read
+
+
 def is_per_axis(indices: Any) -> bool:
     """Whether `indices` is NumPy's form: a tuple that holds an array, with an entry per axis."""
     return isinstance(indices, tuple) and any(
@@ -161,14 +178,14 @@ class IndexPlan:
 
         arrays = [device.to_host(array) for array in read.arrays]
         host: Any = select(*arrays)
-        self._per_axis = read.form == "axes"
+        self._per_axis, self._dims = read.form == "axes", self._shape[: read.depth]
         own_shape = read.outer if read.form == "positions" else read.shape
         self._indices = host.empty(own_shape, native(arrays[0].dtype))
         for axis, array in enumerate(arrays):
             host.copy(array, out=self._indices[..., axis] if self._per_axis else self._indices)
         form: Form = "tuples" if self._per_axis else read.form
         own = Indices.of(self._indices, self._policy, self._shape, form)
-        self._memo: dict[Any, Any] = {"sorted": host.run(Sort(own))}
+        self._memo: dict[Any, Any] = {"groups": host.run(Sort(own))}
 
     @property
     def shape(self) -> Shape:
@@ -186,13 +203,13 @@ class IndexPlan:
             return tuple(self._indices[..., axis] for axis in range(self._indices.shape[-1]))
         return self._indices
 
-    def _policy_for(self, shape: Shape, policy: Policy) -> Policy:
+    def _policy_for(self, shape: Shape, policy: Policy, name: str = "indices") -> Policy:
         """The policy to apply in a call that gives `policy`, on a target of `shape`."""
-        if shape != self._shape:
-            raise ValueError(f"indices were planned for shape {self._shape}, not {shape}")
+        if shape[: len(self._dims)] != self._dims:
+            raise ValueError(f"{name} were planned for shape {self._shape}, not {shape}")
         if STRICT not in (policy, self._policy) and policy != self._policy:
             raise ValueError(
-                f"indices were planned with bad_indices_policy={self._policy.mode!r} and "
+                f"{name} were planned with bad_indices_policy={self._policy.mode!r} and "
                 f"wrap_negative={self._policy.wrap_negative}, but the call gives "
                 f"{policy.mode!r} and {policy.wrap_negative}"
             )
@@ -209,7 +226,7 @@ def plan_indices(
 ) -> IndexPlan:
     """Check `indices` against `shape` and group them by destination, once.
 
-    The plan stands for its indices in any scatter or gather whose target has that shape, with the
+    It stands for its indices in any scatter or gather whose indexed axes have those sizes, with the
     same results. It keeps its own copy of them, carries its policy, and can be pickled.
 
     >>> from numba_tfops import scatter_nd

@@ -1,16 +1,11 @@
 """Making a new array from indexed updates."""
 
-from typing import Any
-
-import numpy as np
-
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
 from numba_tfops._backends.requests import Copy, Scatter
 from numba_tfops._core.arguments import check_allocatable, shape_of
-from numba_tfops._core.casting import check_castable
-from numba_tfops._core.combiners import ADD, Combiner, Reduction, reduction_of
-from numba_tfops._core.dtypes import FLOAT64, STRING_KINDS, dtype_of
+from numba_tfops._core.combiners import ADD, Reduction, reduction_of
+from numba_tfops._core.dtypes import STRING_KINDS, dtype_of
 from numba_tfops._core.indexing import (
     Policy,
     PolicyName,
@@ -18,12 +13,9 @@ from numba_tfops._core.indexing import (
 )
 from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, ShapeLike, T
 
+from .reducing import chosen_dtype, read_reduced, reduce_for, with_options
 from .scatter import read_scatter
 from .table import op
-from .values import read_fill
-
-# Dtypes that leave their length or unit to the data.
-_OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
 
 
 @op(Scatter)
@@ -33,6 +25,8 @@ def scatter_nd(
     shape: ShapeLike,
     *,
     reduce: Reduction = "add",
+    skipna: bool = False,
+    ddof: int = 0,
     fill_value: Scalar | None = None,
     dtype: DTypeLike | None = None,
     out: A | None = None,
@@ -43,7 +37,7 @@ def scatter_nd(
 ) -> A:
     """Make an array of `shape` from `updates`, reducing those that share an index, in order.
 
-    `reduce` is "add" (or "sum"), "mul", "min", "max", "mean", "update", "argmin" or "argmax".
+    `reduce`, `skipna` and `ddof` are as in `segment_reduce`, but integers are not widened.
     A cell that no update reaches holds `fill_value`: by default zero, or -1 for the arg forms.
 
     >>> scatter_nd([[0], [2], [0]], [1, 10, 100], [4])
@@ -53,9 +47,9 @@ def scatter_nd(
     """
     device, policy = select(updates, indices, out), policy_of(bad_indices_policy, wrap_negative)
     given = indices, updates, shape, reduce, fill_value, dtype, out, policy, deterministic
-    request = read_reduction(device, *given)
+    request = read_reduction(device, *given, skipna, ddof)
     if not _joins(request):
-        return device.result(request, out)
+        return reduce_for(device, request, out)
     # The result is as wide as it needs to be, unless the caller fixed its dtype.
     joined = device.join_strings(request, fill_value)
     if out is not None or (dtype is not None and dtype_of(dtype).itemsize):
@@ -74,40 +68,18 @@ def read_reduction(
     out: ArrayLike | None,
     policy: Policy,
     deterministic: bool,
+    skipna: bool,
+    ddof: int,
 ) -> Scatter[T]:
     combiner, shape = reduction_of(reduce), shape_of(shape)
-    values = _typed_updates(device, combiner, updates, dtype, out)
+    chosen = chosen_dtype(device, combiner, dtype, out)
+    values, widened = read_reduced(device, combiner, updates, chosen, "updates")
     request = read_scatter(device, combiner, shape, "shape", indices, values, policy, deterministic)
-    check_allocatable(shape, request.dtype.itemsize)
-    if not _joins(request):
-        combiner.check_defined(values.dtype, "updates")
-        if fill_value is None and combiner.finish == "position":
-            fill_value = -1
-        request.fill = read_fill(fill_value, request.dtype)
-    return request
-
-
-def _typed_updates(
-    device: Device[T], combiner: Combiner, updates: ArrayLike, dtype: Any, out: ArrayLike | None
-) -> T:
-    """The updates in the dtype that they are reduced in: `dtype`, else `out`'s, else their own."""
-    if dtype is not None:
-        dtype = dtype_of(dtype)
-    elif out is not None and combiner.finish != "position":
-        dtype = device.writable(out, "out").dtype
-    if dtype is None:
-        values = device.read(updates, "updates")
-    elif dtype in _OPEN_DTYPES:
-        values = device.read(updates, "updates")
-        check_castable(values.dtype, dtype, "updates")
-        # Only variable-width strings must be looked at to settle a length.
-        sample = values if values.dtype.kind == "T" else np.empty(0, values.dtype)
-        values = device.read_as(values, np.asarray(sample).astype(dtype).dtype, "updates")
-    else:
-        values = device.read_as(updates, dtype, "updates")
-    if combiner.finish == "divide" and values.dtype.kind in "biu":
-        return device.read_as(values, FLOAT64, "updates")
-    return values
+    request.widened = widened
+    if _joins(request):
+        check_allocatable(shape, request.dtype.itemsize)
+        return request
+    return with_options(request, "updates", fill_value, skipna, ddof)
 
 
 def _joins(request: Scatter[T]) -> bool:

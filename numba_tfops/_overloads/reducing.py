@@ -22,6 +22,10 @@ from .scattering import scatter, shape_check
 
 def scatter_nd(call: Any) -> Function:
     combiner = reduction_of(call.reduce.literal())
+    if combiner.state not in _REDUCTIONS:
+        raise ValueError(f"reduce={combiner.name!r} is not supported")
+    if call.skipna.literal() or call.ddof.literal():
+        raise TypeError("skipna and ddof are not supported")
     single = not isinstance(call.shape.type, types.BaseTuple)
     entries = [call.shape.type] if single else list(call.shape.type)
     if not all(isinstance(entry, types.Integer) for entry in entries):
@@ -29,11 +33,11 @@ def scatter_nd(call: Any) -> Function:
     rank, unsigned = len(entries), tuple(not entry.signed for entry in entries)
     call.deterministic.check_flag()  # a serial loop suits either value
     has_fill, has_out = call.fill_value.given, call.out.given
-    contest = combiner.finish == "position"
+    contest = combiner.state == "Contest"
     model = call.out if has_out and not contest else call.updates
     reduced = call.dtype.dtype() if call.dtype.given else model.read()[0]
     check_values = call.updates.cast(reduced)
-    if combiner.finish == "divide" and reduced.kind in "biu":
+    if combiner.gives_fractions and reduced.kind in "biu":
         reduced = FLOAT64
     if combiner.name == "add" and reduced.kind in STRING_KINDS:
         raise TypeError(f"updates of dtype {reduced} cannot be concatenated in compiled code")
@@ -43,13 +47,15 @@ def scatter_nd(call: Any) -> Function:
     check_distinct, allocate = call.out.output(result, rank), allocator(result)
     check_shapes, at_depth = shape_check(form, call.updates.read()[1], rank, "shape")
     per_axis, read, check_indices = form.per_axis, reader(form), index_check(form, rank)
-    reduction = _REDUCTIONS[combiner.finish](combiner, reduced, has_fill)
+    reduction = _REDUCTIONS[combiner.state](combiner, reduced, has_fill)
 
     def run(
         indices: Any,
         updates: Any,
         shape: Any,
         reduce: Any = None,
+        skipna: Any = None,
+        ddof: Any = None,
         fill_value: Any = None,
         dtype: Any = None,
         out: Any = None,
@@ -171,4 +177,4 @@ def _contest(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
     return reduce
 
 
-_REDUCTIONS = {None: _plain, "divide": _mean, "position": _contest}
+_REDUCTIONS = {"Value": _plain, "Mean": _mean, "Contest": _contest}

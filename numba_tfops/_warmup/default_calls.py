@@ -182,8 +182,23 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
 
 def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
     for combiner in COMBINERS.values():
-        if combiner is OPS[op].combiner or (OPS[op].combiner is None and combiner.identity):
+        if "segment_ids" in OPS[op].arrays:
+            yield from _segments(combiner.name, filters) if combiner.identity else ()
+        elif combiner is OPS[op].combiner or (OPS[op].combiner is None and combiner.identity):
             yield from _combining(op, combiner.name, filters)
+
+
+def _segments(combiner: str, filters: Filters) -> Iterator[Arguments]:
+    for dtype, case in _cases(filters._replace(depths=(1,)), filters.dtypes):
+        if not _takes(combiner, dtype) or not (case.varied or case.policy or case.width == 2):
+            continue
+        ids = _array(case.index_dtype, (case.tuples,))
+        arguments = {"data": _array(dtype, case.updates), "segment_ids": ids, **case.policy}
+        arguments |= {"num_segments": case.rows, "reduce": combiner}
+        yield arguments
+        if combiner == "add":
+            yield {**arguments, "indices": ids, "weights": _array(dtype, (case.tuples,))}
+            yield {**arguments, "data": _array(dtype, (64, case.tuples)), "axis": 1}
 
 
 def _combining(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:

@@ -17,6 +17,7 @@ from numba_tfops._core.types import Strided
 from numba_tfops._core.view import View
 from numba_tfops._core.views import dense_strides, extent
 from numba_tfops._ops.indices import IndexPlan, is_per_axis, read_integers
+from numba_tfops._ops.segments import segment_count
 from numba_tfops._ops.table import OPS
 
 from .equivalents import Planned, policy_options
@@ -43,6 +44,12 @@ def describe(op: str, arguments: dict[str, Any]) -> Call | None:
     arguments = {name: value for name, value in arguments.items() if name != "name"}
     describer = _Describer(arguments, OPS[op].arrays)
     try:
+        if "segment_ids" in arguments:  # a record holds no values to infer it from
+            ids, size = arguments["segment_ids"], arguments.get("num_segments")
+            if size is None and not isinstance(ids, IndexPlan):
+                arguments["num_segments"] = segment_count(
+                    _device(ids), read_integers(_device(ids), ids), None
+                )
         described = {name: describer.argument(name, value) for name, value in arguments.items()}
     except _Lazy:
         return None
@@ -65,7 +72,7 @@ class _Describer:
             return None
         if name in ("updates", "value") and is_python_value(value):
             return self.layout(self.typed(value))
-        if name == "indices":
+        if name in ("indices", "segment_ids"):
             return self.indices(value)
         if name == "inputs":
             return [self.layout(_read(each)) for each in value]
@@ -78,7 +85,7 @@ class _Describer:
     def typed(self, value: Any) -> Strided:
         """A list or scalar, which takes the target's dtype."""
         given = {name: x for name, x in self.arguments.items() if x is not None}
-        positions = reduction_of(given.get("reduce", "add")).finish == "position"
+        positions = reduction_of(given.get("reduce", "add")).gives_integers
         targets = _TARGETS if positions else (*_TARGETS, "out")
         if "dtype" in given:
             return as_array_of(value, dtype_of(given["dtype"]), "value")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numba_tfops._backends.cpu.resuming import Resume
 from numba_tfops._backends.requests import Copy, Gather, Indices, Scatter
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import Policy
@@ -43,8 +44,12 @@ def equivalents(request: object, out: Strided | None, result: Strided) -> Iterat
                     yield "strided_slice_assign", {"ref": result, "value": value, **spec}
         case Gather():
             yield _gather(request, out)
+        case Scatter() if request.axis or request.sources or request.weights is not None:
+            yield _segments(request, out)
         case Scatter():
             yield _scatter(request, out)
+        case Resume():
+            yield _scatter(request.scatter, None)
 
 
 def _slice_arguments(where: Subscript) -> dict[str, Any]:
@@ -97,5 +102,24 @@ def _scatter(request: Scatter[Any], out: Strided | None) -> Equivalent:
     arguments["deterministic"] = request.deterministic
     if request.base is not None:
         return f"tensor_scatter_nd_{request.combiner.name}", {"tensor": request.base, **arguments}
-    reduction = {"shape": request.shape, "reduce": request.combiner.name}
-    return "scatter_nd", {**arguments, **reduction, "fill_value": request.fill}
+    return "scatter_nd", {**arguments, **_reduction(request), "shape": request.shape}
+
+
+def _reduction(request: Scatter[Any]) -> dict[str, Any]:
+    options: dict[str, Any] = {"reduce": request.combiner.name, "fill_value": request.fill}
+    options |= {"skipna": True} if request.skipna else {}
+    return options | ({} if request.widened is None else {"dtype": request.widened})
+
+
+def _labels(indices: Indices[Any], size: int) -> Any:
+    (array,) = indices.components()
+    return array if indices.memo is None else Planned((array,), (size,), indices.policy)
+
+
+def _segments(request: Scatter[Any], out: Strided | None) -> Equivalent:
+    (size,), sources = request.dims, request.sources
+    arguments = {"data": request.updates, "segment_ids": _labels(request.indices, size), "out": out}
+    arguments |= {"num_segments": size, "axis": request.axis, "weights": request.weights}
+    arguments |= {"indices": sources and _labels(sources, *request.source_dims)}
+    options = policy_options(request.indices.policy) | _reduction(request)
+    return "segment_reduce", {**arguments, **options, "dtype": request.reduced}

@@ -96,6 +96,9 @@ class RehearsalHost(SlabbedDevice[Any]):
             return np.zeros((), array.dtype)
         return np.ones(array.itemsize, np.uint8).view(array.dtype).reshape(())  # some fill
 
+    def extreme(self, op: str, array: View) -> int:
+        return array.size // 2  # a guess, for a record that leaves out `num_segments`
+
     def distance(self, first: View, second: View) -> int | None:
         return first.distance_to(second)
 
@@ -136,7 +139,7 @@ class _Arguments:
     def argument(self, op: str, name: str, value: Any) -> Any:
         if value is None:
             return None
-        if name == "indices" and isinstance(value, dict) and "plan" in value:
+        if name in ("indices", "segment_ids") and isinstance(value, dict) and "plan" in value:
             return OPS["plan_indices"].function(**self.read("plan_indices", value["plan"]))
         if name in ("indices", "inputs") and isinstance(value, list) and value:
             return tuple(self.array(name, entry) for entry in value)

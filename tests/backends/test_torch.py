@@ -6,7 +6,7 @@ import pytest
 import numba_tfops as tfo
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16, NUMERIC
-from tests.support.every_op import GENERATORS, converted, good_calls
+from tests.support.every_op import GENERATORS, good_calls
 
 torch = pytest.importorskip("torch")
 
@@ -42,7 +42,7 @@ def scattered_in_memory(array):
 @pytest.mark.parametrize("name", GENERATORS)
 def test_every_op_takes_and_gives_tensors(name, dtype):
     for rnd, call, expected in good_calls(name, dtype, 6):
-        call = converted(call, rnd.choice([to_tensor, scattered_in_memory]))
+        call = call.converted(rnd.choice([to_tensor, scattered_in_memory]))
         result = call.run(tfo)
         assert_same(to_numpy(result), expected)
         if call.in_place:

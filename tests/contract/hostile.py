@@ -19,6 +19,7 @@ TOO_BIG = (ValueError, MemoryError)
 MALFORMED = (TypeError, ValueError)
 NO_INDEX = (IndexError, TypeError, ValueError)
 ROW = np.arange(4.0)
+OPTIONAL_SIZE = "segment_reduce", 2
 
 
 def endless(shape, dtype="f8"):
@@ -37,6 +38,7 @@ def _oversized():
     yield "reverse of a vast view", call("reverse", vast, 0)
     yield "add_n of vast views", call("add_n", [vast, vast])
     yield "scatter into a vast view", call("tensor_scatter_nd_add", vast, [[0, 0]], 1.0)
+    yield "a vast segment id", call("segment_reduce", ROW, [0, 1, 2, 2**62])
     yield "gather of vast rows", call("gather", vast, np.zeros(2**20, "i1"))
     yield "gather by vast indices", call("gather", ROW, endless(2**40, "i8"))
     yield "gather_nd by vast indices", call("gather_nd", ROW, endless((2**40, 1), "i8"))
@@ -57,8 +59,8 @@ def _junk_arguments():
             junk = {"ragged": [[0, 1], [2]], "a cycle": cycle}
             # NumPy reads None as an object, which is fair data to move; strides may be omitted.
             is_data = isinstance(argument, np.ndarray) and argument.dtype.kind == "f"
-            is_strides = "slice" in name and position == 3
-            if not is_strides and (not is_data or "scatter" in name or sample.in_place):
+            optional = ("slice" in name and position == 3) or (name, position) == OPTIONAL_SIZE
+            if not optional and (not is_data or "scatter" in name or sample.in_place):
                 junk["None"] = None
             for label, value in junk.items():
                 yield f"{name} with {label} at {position}", with_argument(sample, position, value)

@@ -109,7 +109,7 @@ def test_tensorflows_policy_spellings_work_and_others_do_not(tfo, name):
 @each_op(INDEXED)
 @pytest.mark.parametrize("dtype", ["float32", "bool", "complex64"])
 def test_only_integers_index(tfo, name, dtype):
-    with pytest.raises(TypeError, match=f"indices.*{dtype}"):
+    with pytest.raises(TypeError, match=f"(indices|segment_ids).*{dtype}"):
         with_indices(name, np.array([[1], [0]], dtype)).run(tfo)
 
 

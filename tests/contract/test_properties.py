@@ -5,7 +5,7 @@ import pytest
 from tests.support import calls
 from tests.support.checks import check_call
 from tests.support.compare import assert_fresh, assert_same
-from tests.support.dtypes import COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, pairs
+from tests.support.dtypes import COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
 from tests.support.samples import each_op
 from tests.support.strategies import guarded_arrays, randoms
 
@@ -50,6 +50,18 @@ def test_scatter_nd_folds_each_cells_updates_in_order(agrees, reduce, dtype):
     agrees(calls.scatter_nd, named(dtype), reduce, share=0.5 if dtype == "float32" else 0.08)
 
 
+@pytest.mark.family("scatter")
+@pytest.mark.parametrize(("reduce", "dtype", "skipna", "weighted"), SEGMENT_CASES)
+def test_segment_reduce_gathers_weighs_and_folds(agrees, reduce, dtype, skipna, weighted):
+    agrees(calls.segment_reduce, named(dtype), reduce, skipna, weighted, share=0.2)
+
+
+@pytest.mark.family("scatter")
+@pytest.mark.parametrize("reduce", ["count", "first", "var"])
+def test_scatter_nd_takes_the_reductions_of_segment_reduce(agrees, reduce):
+    agrees(calls.scatter_nd, named("float32"), reduce, share=0.2)
+
+
 @pytest.mark.family("add_n")
 @pytest.mark.parametrize("dtype", NUMERIC, ids=str)
 def test_add_n_sums_left_to_right(agrees, dtype):
@@ -72,6 +84,8 @@ def test_strings_dates_and_records_move_unchanged(agrees, name):
 def test_update_takes_strings_dates_and_records(agrees):
     agrees(calls.scatter, OPAQUE, "update", share=0.5)
     agrees(calls.scatter_nd, OPAQUE, "update", share=0.5)
+    for reduce in ("first", "update", "count"):
+        agrees(calls.segment_reduce, [*OPAQUE[:2], OPAQUE[-1]], reduce, share=0.2)
 
 
 @pytest.mark.family("copy")

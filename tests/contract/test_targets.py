@@ -76,7 +76,10 @@ def test_out_needs_the_exact_shape(tfo, name, arena):
 @pytest.mark.parametrize("dtype", ["float64", "int32"])
 def test_out_needs_the_exact_dtype(tfo, name, dtype, arena):
     sample = samples()[name]
-    if name == "scatter_nd":  # which would otherwise take its dtype from `out`
+    if name in (
+        "scatter_nd",
+        "segment_reduce",
+    ):  # which would otherwise take their dtype from `out`
         sample = sample._replace(kwargs={"dtype": "f4"})
     target = arena.place(blank(sample).astype(dtype))
     assert_refused(tfo, sample, target, TypeError, f"out.*{dtype}", arena)
@@ -87,7 +90,7 @@ def test_a_bad_last_index_leaves_the_target_untouched(tfo, name, arena):
     sample = with_indices(name, np.array([[0], [3]]))
     for layout in WRITABLE_LAYOUTS if sample.in_place else OUT_LAYOUTS:
         target = arena.place(blank(samples()[name]), layout)
-        assert_refused(tfo, sample, target, IndexError, r"indices\[1\] = \[?3", arena)
+        assert_refused(tfo, sample, target, IndexError, r"(indices|segment_ids)\[1\] = \[?3", arena)
 
 
 @each_op(["scatter_nd_div", "tensor_scatter_nd_div"])

@@ -9,7 +9,6 @@ import pytest
 import numba_tfops as tfo
 from numba_tfops import gradients
 from tests.support import calls, values
-from tests.support.checks import map_arrays
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.dtypes import COMBINERS
 
@@ -24,7 +23,11 @@ def tensor_scatter(rnd, dtype, op):
     return call._replace(name=f"tensor_scatter_nd_{op}")
 
 
-# For each op: a source of calls, and the places of its data arguments.
+def segments(rnd, dtype, reduce, weighted=False):
+    return calls.segment_reduce(rnd, dtype, reduce, weighted=weighted)
+
+
+# For each op: a source of calls, and the places or names of its data arguments.
 OPS = {
     "gather": (calls.gather, [0]),
     "gather_nd": (calls.gather_nd, [0]),
@@ -36,10 +39,16 @@ OPS = {
     **{f"tensor_{op}": (partial(tensor_scatter, op=op), [0, 2]) for op in COMBINERS},
     **{
         f"reduce_{op}": (partial(calls.scatter_nd, reduce=op), [1])
-        for op in ("add", "sum", "mul", "min", "max", "mean", "update")
+        for op in ("add", "sum", "mul", "min", "max", "mean", "update", "var")
     },
+    **{
+        f"segment_{op}": (partial(segments, reduce=op), [0])
+        for op in ("add", "mul", "min", "max", "mean", "var", "std", "first", "last")
+    },
+    "segment_weighted": (partial(segments, reduce="sum", weighted=True), [0, "weights"]),
 }
-LINEAR = [op for op in OPS if not op.endswith(("mul", "div", "min", "max", "mean"))]
+_CURVED = ("mul", "div", "min", "max", "mean", "var", "std", "weighted")
+LINEAR = [op for op in OPS if not op.endswith(_CURVED)]
 
 
 class Case:
@@ -49,24 +58,28 @@ class Case:
         source, self.places = OPS[op]
         call = source(random.Random(seed), dtype)
         call.kwargs.pop("fill_value", None)
+        call.kwargs.pop("ddof", None)
         # Each index dtype would compile its own kernels.
-        args = map_arrays(lambda a: a.astype("i8") if a.dtype.kind in "iu" else a, call.args)
-        self.call = call._replace(args=args)
-        self.data = args[0] if op == "add_n" else [args[place] for place in self.places]
+        self.call = call.converted(lambda a: a.astype("i8") if a.dtype.kind in "iu" else a)
+        given = dict(enumerate(self.call.args)) | self.call.kwargs
+        self.data = given[0] if op == "add_n" else [given[place] for place in self.places]
 
-    def arguments(self, data):
+    def on(self, data):
         if self.call.name == "add_n":
-            return [list(data)]
+            return self.call._replace(args=(list(data),))
         given = dict(zip(self.places, data, strict=True))
-        return [given.get(place, arg) for place, arg in enumerate(self.call.args)]
+        args = tuple(given.get(place, arg) for place, arg in enumerate(self.call.args))
+        kwargs = {name: given.get(name, arg) for name, arg in self.call.kwargs.items()}
+        return self.call._replace(args=args, kwargs=kwargs)
 
     def forward(self, data):
-        return getattr(tfo, self.call.name)(*self.arguments(data), **self.call.kwargs)
+        return self.on(data).run(tfo)
 
     def backward(self, home, dy, data):
         vjp = getattr(gradients, f"{self.call.name}_vjp")
         before = [array.copy() for array in (dy, *data)]
-        result = home.get(vjp(home.put(dy), *home.put(self.arguments(data)), **self.call.kwargs))
+        _, args, kwargs = self.on(data).converted(home.send)
+        result = home.get(vjp(home.put(dy), *args, **kwargs))
         assert isinstance(result, tuple) == (len(data) > 1 or self.call.name == "add_n")
         result = result if isinstance(result, tuple) else (result,)
         for at, (gradient, array) in enumerate(zip(result, data, strict=True)):
@@ -116,7 +129,7 @@ def test_linear_ops_satisfy_the_adjoint_identity_exactly(home, cases, op):
         assert pairing(case.backward(home, dy, data), data) == pairing([dy], [y]), case.call
 
 
-def check_finite_differences(home, case, rng, dtype):
+def check_finite_differences(home, case, rng, dtype, missing=0):
     def noise(shape):
         real, imaginary = rng.uniform(-1, 1, (2, *shape))
         return np.array(real + 1j * imaginary if dtype == C16 else real)
@@ -128,6 +141,7 @@ def check_finite_differences(home, case, rng, dtype):
     data = [piece.reshape(array.shape).astype(dtype) for piece, array in pieces]
     if dtype == C16:
         data = [np.array(array + 0.3 * noise(array.shape)) for array in data]
+    data[0][rng.random(data[0].shape) < missing] = np.nan
     dy = noise(case.forward(data).shape)
     for at, gradient in enumerate(case.backward(home, dy, data)):
         direction = noise(gradient.shape)
@@ -146,13 +160,15 @@ def test_gradients_match_finite_differences(home, cases, op):
         check_finite_differences(home, case, rng, F8)
 
 
-@pytest.mark.parametrize("op", ["tensor_mul", "tensor_div", "reduce_mul", "reduce_mean"])
+@pytest.mark.parametrize(
+    "op", ["tensor_mul", "tensor_div", "reduce_mul", "reduce_mean", "segment_weighted"]
+)
 def test_complex_gradients_are_derivatives_without_conjugation(home, cases, op):
     for case, rng in cases(op, C16, count=6):
         check_finite_differences(home, case, rng, C16)
 
 
-@pytest.mark.parametrize("op", ["tensor_mul", "reduce_mul"])
+@pytest.mark.parametrize("op", ["tensor_mul", "reduce_mul", "segment_mul"])
 def test_products_with_zeros_match_finite_differences(home, cases, op):
     for case, rng in cases(op, F8):
         data = [rng.choice([0, -1, 1, 1, 1, 1.25], array.shape) for array in case.data]
@@ -166,3 +182,19 @@ def test_products_with_zeros_match_finite_differences(home, cases, op):
         expected = np.sum(dy * (ahead - behind)) / (2 * STEP)
         actual = np.sum(case.backward(home, dy, data)[-1] * direction)
         assert actual == pytest.approx(expected, rel=1e-5, abs=1e-5), case.call
+
+
+@pytest.mark.parametrize("op", [op for op in OPS if op.startswith("segment")])
+def test_skipped_values_get_no_gradient_and_spoil_no_other(home, cases, op):
+    for case, rng in cases(op, F8, count=10):
+        case.call.kwargs["skipna"] = True
+        check_finite_differences(home, case, rng, F8, missing=0.3)
+
+
+@pytest.mark.parametrize("op", ["segment_max", "segment_mul", "segment_last", "segment_std"])
+def test_gathered_updates_go_a_slab_at_a_time(home, cases, op, monkeypatch):
+    for name in ("routes.SLAB_BYTES", "routes.GPU_SLAB_BYTES", "products.SLAB_BYTES"):
+        monkeypatch.setattr(f"numba_tfops._gradients.{name}", 400)
+    for case, rng in cases(op, F8):
+        if "indices" in case.call.kwargs:
+            check_finite_differences(home, case, rng, F8)

@@ -80,8 +80,8 @@ def test_a_target_of_another_shape_is_refused():
     plan = numba_tfops.plan_indices([[0], [2]], (3, 2))
     with pytest.raises(ValueError, match=r"planned for shape \(3, 2\), not \(2, 2\)"):
         numba_tfops.scatter_nd_add(np.zeros((2, 2)), plan, 1.0)
-    with pytest.raises(ValueError, match=r"planned for shape \(3, 2\), not \(3,\)"):
-        numba_tfops.gather_nd(np.zeros(3), plan)
+    with pytest.raises(ValueError, match=r"planned for shape \(3, 2\), not \(4,\)"):
+        numba_tfops.gather_nd(np.zeros(4), plan)
 
 
 def test_a_conflicting_policy_is_refused():

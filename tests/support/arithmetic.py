@@ -97,3 +97,17 @@ def mean(values):
     for count, value in enumerate(values):
         total = (total if count < 1024 else np.float64(total)) + value
     return narrow(total / type(total)(len(values)))
+
+
+def variance(values, ddof):
+    """In float64, from the distances to the first value."""
+    total = squares = np.float64(0)
+    for value in values:
+        distance = np.float64(value) - np.float64(values[0])
+        total, squares = total + distance, squares + distance * distance
+    spread = squares - total * (total / len(values))
+    return (0 if spread < 0 else spread) / (len(values) - ddof) if len(values) > ddof else np.nan
+
+
+def is_missing(value):
+    return any(part != part for part in (value if isinstance(value, tuple) else [value]))

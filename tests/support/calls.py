@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tests.support import reference, values
+from tests.support.checks import map_arrays
 from tests.support.dtypes import INDEX_DTYPES, INTEGERS
 from tests.support.values import MAX_ELEMENTS, chance
 
@@ -24,6 +25,11 @@ class Call(NamedTuple):
 
     def run(self, tfo, **extra):
         return getattr(tfo, self.name)(*self.args, **self.kwargs, **extra)
+
+    def converted(self, convert):
+        """The same call, with `convert` applied to each of its arrays."""
+        kwargs = {name: map_arrays(convert, value) for name, value in self.kwargs.items()}
+        return self._replace(args=map_arrays(convert, self.args), kwargs=kwargs)
 
     def expected(self):
         return reference.evaluate(self.name, *self.args, **self.kwargs)
@@ -85,12 +91,44 @@ def scatter(rnd, dtype, op):
     return call(name, values.array(rnd, shape, dtype), indices, updates, **options)
 
 
-def scatter_nd(rnd, dtype, reduce="add"):
-    shape, indices, updates, options = scatter_arguments(rnd, dtype)
+def _reduction_options(rnd, dtype, reduce):
+    options = {"reduce": reduce}
     if chance(rnd, 40):
-        fill_dtype = "i8" if reduce.startswith("arg") else dtype
+        fill_dtype = "i8" if reduce in ("argmin", "argmax", "count") else dtype
         options["fill_value"] = values.array(rnd, (), fill_dtype)[()]
-    return call("scatter_nd", indices, updates, shape, reduce=reduce, **options)
+    if reduce in ("var", "std"):
+        options["ddof"] = rnd.randint(0, 2)
+    return options
+
+
+def scatter_nd(rnd, dtype, reduce="add"):
+    shape, indices, updates, policy = scatter_arguments(rnd, dtype)
+    options = _reduction_options(rnd, dtype, reduce)
+    return call("scatter_nd", indices, updates, shape, **options, **policy)
+
+
+def segment_reduce(rnd, dtype, reduce="add", skipna=False, weighted=False):
+    others = values.shape(rnd, rnd.choice([0, 1, 1, 2, 3]), MAX_ELEMENTS // 30)
+    axis, (size, table) = rnd.randint(0, len(others)), values.shape(rnd, 2, 400)
+    outer = _outer(rnd, 2 * math.prod(others), low=0)
+    gathers = len(outer) == 1 and chance(rnd, 50)
+    both, options = _indices_and_policy(rnd, outer, [size, table][: 1 + gathers])
+    slices = others[:axis] + outer + others[axis:]
+    shape = (*others[:axis], table, *others[axis:]) if gathers else slices
+    if axis == len(shape):
+        return segment_reduce(rnd, dtype, reduce, skipna, weighted)
+    data = values.array(rnd, shape, dtype)
+    options |= _reduction_options(rnd, dtype, reduce) | {
+        "axis": axis - len(shape) * chance(rnd, 30)
+    }
+    if skipna:
+        options["skipna"] = True
+        data[values.generator(rnd).random(shape) < 0.3] = np.nan
+    if gathers:
+        options["indices"] = both[..., 1]
+    if weighted:
+        options["weights"] = values.array(rnd, rnd.choice([outer, _repeating(rnd, slices)]), dtype)
+    return call("segment_reduce", data, both[..., 0], size, **options)
 
 
 def _gather_call(rnd, name, shape, dtype, indices, options):

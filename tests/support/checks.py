@@ -30,14 +30,15 @@ def check_call(tfo, call, rnd=None, *, layout=None, out=None):
     """
     arena, pick = Arena(rnd), _layout_picker(rnd, layout)
     target = arena.place(call.args[0], pick(WRITABLE_LAYOUTS)) if call.in_place else None
-    inputs = map_arrays(lambda a: arena.place(a, pick(LAYOUTS)), call.args[call.in_place :])
-    call = call._replace(args=(target, *inputs) if call.in_place else inputs)
+    inputs = call._replace(args=call.args[call.in_place :])
+    call = inputs.converted(lambda array: arena.place(array, pick(LAYOUTS)))
+    call = call if target is None else call._replace(args=(target, *call.args))
     if out is None:
         out = rnd is not None and values.chance(rnd, 40)
     try:
         _check_placed(tfo, call, arena, target, pick(OUT_LAYOUTS) if out else None)
     except BaseException as error:
-        error.add_note(f"in {call.name}{map_arrays(describe, call.args)} with {call.kwargs}")
+        error.add_note(f"in {call.converted(describe)}")
         error.add_note(f"last array placed: {[describe(a) for a in arena.arrays[-1:]]}, {out=}")
         raise
 

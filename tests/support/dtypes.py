@@ -22,6 +22,24 @@ OPAQUE = _dtypes("S3", "U5", "M8[ms]", "m8[s]", [("id", "u1"), ("x", "f4"), ("ta
 
 COMBINERS = ["update", "add", "sub", "mul", "div", "min", "max"]
 REDUCTIONS = ["add", "mul", "min", "max", "mean", "update", "argmin", "argmax"]
+ALL_REDUCTIONS = [*REDUCTIONS, "count", "first", "var", "std"]
+# (reduce, dtype, skipna, weighted). Each costs several compilations, so other dtypes than float32
+# come only where they are treated apart.
+SEGMENT_CASES = [
+    *((op, "float32", skipna, False) for op in ALL_REDUCTIONS for skipna in (False, True)),
+    *(("add", name, False, True) for name in ("float32", "float16", "int8", "complex64")),
+    ("add", "float64", True, True),
+    ("add", "bool", False, False),
+    ("mul", "uint8", False, False),
+    ("mean", "int16", False, False),
+    ("mean", "complex64", True, False),
+    ("var", "int32", False, False),
+    ("std", "float16", True, False),
+    ("var", "bfloat16", False, False),
+    ("first", "bfloat16", False, False),
+    ("argmin", "uint64", False, False),
+    ("count", "complex128", True, False),
+]
 
 
 def native(dtype):
@@ -31,7 +49,7 @@ def native(dtype):
 def supports(op, dtype):
     """Whether a combiner or a reduction is defined on a numeric dtype."""
     if dtype.kind == "c":
-        return op not in ("min", "max", "argmin", "argmax")
+        return op not in ("min", "max", "argmin", "argmax", "var", "std")
     return dtype.kind != "b" or op not in ("sub", "div")
 
 

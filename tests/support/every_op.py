@@ -23,15 +23,11 @@ def good_calls(name, dtype, count):
     while count:
         call = GENERATORS[name](rnd, np.dtype(dtype))
         try:
-            expected = converted(call, np.copy).run(tfo)
+            expected = call.converted(np.copy).run(tfo)
         except IndexError:
             continue
         count -= 1
         yield rnd, call, expected
-
-
-def converted(call, convert):
-    return call._replace(args=map_arrays(convert, call.args))
 
 
 def check_read(name, dtype, convert):

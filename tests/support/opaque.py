@@ -24,13 +24,16 @@ class OpaqueArray:
         assert not view.size or np.may_share_memory(view, self.hidden), f"{subscript} copies"
         return OpaqueArray(view)
 
+    def transpose(self, order):
+        return OpaqueArray(self.hidden.transpose(order))
+
     def __array__(self, *args, **kwargs):
         raise TypeError("an opaque array was handed to NumPy")
 
 
 def _uploaded(value, name):
     if isinstance(value, np.ndarray) and value.ndim:
-        assert name.startswith(("indices", "a constant")), f"a GPU would not upload {name}"
+        assert name.startswith(("indices", "segment_ids", "a constant")), f"{name} is not uploaded"
     return getattr(value, "hidden", value)
 
 
@@ -53,8 +56,8 @@ class OpaqueDevice(StridedDevice):
 
     def run(self, request, out=None):
         revealed = request.on(iter([array.hidden for array in request.arrays]))
-        if hasattr(revealed, "indices"):
-            revealed.indices.memo = None
+        for indices in filter(None, (getattr(revealed, x, None) for x in ("indices", "sources"))):
+            indices.memo = None
         return OpaqueArray(HOST.run(revealed, out and out.hidden))
 
     distance = prepare = execute = None  # the host's `run` has its own

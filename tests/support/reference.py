@@ -13,6 +13,8 @@ import numpy as np
 from tests.support import arithmetic
 from tests.support.dtypes import native, supports
 
+_POLICY_KEYS = ("bad_indices_policy", "wrap_negative")
+
 
 def _array(value, dtype=None):
     array = np.asarray(value)
@@ -76,7 +78,7 @@ def scatter(op, tensor, indices, updates, *, use_locking=False, **policy):
     return arithmetic.pack(cells, tensor.dtype, tensor.shape)
 
 
-def _reducer(reduce, dtype):
+def _reducer(reduce, dtype, ddof):
     """The function from one cell's arrivals to its value."""
     if not supports(reduce, dtype):
         raise TypeError(f"{reduce} is not defined on {dtype}")
@@ -88,27 +90,78 @@ def _reducer(reduce, dtype):
         return lambda arrived: functools.reduce(winner, arrived)[0]
     if reduce == "mean":
         return lambda arrived: arithmetic.mean([value for _, value in arrived])
-    op = "add" if reduce == "sum" else reduce
+    if reduce in ("var", "std"):
+        finish = np.sqrt if reduce == "std" else float
+        return lambda arrived: finish(arithmetic.variance([value for _, value in arrived], ddof))
+    if reduce in ("count", "first"):
+        return len if reduce == "count" else lambda arrived: arrived[0][1]
+    op = {"sum": "add", "prod": "mul", "last": "update"}.get(reduce, reduce)
     combine = arithmetic.combiner(op, dtype)
     start = arithmetic.unpack(np.array(op == "mul").astype(dtype)) if op in ("add", "mul") else []
     return lambda arrived: functools.reduce(combine, start + [value for _, value in arrived])
 
 
 @np.errstate(all="ignore")
-def scatter_nd(indices, updates, shape, *, reduce="add", fill_value=None, dtype=None, **policy):
+def scatter_nd(
+    indices,
+    updates,
+    shape,
+    *,
+    reduce="add",
+    skipna=False,
+    ddof=0,
+    fill_value=None,
+    dtype=None,
+    **policy,
+):
     shape = tuple(np.atleast_1d(shape).tolist())
     updates = _array(updates, dtype)
-    if reduce == "mean" and updates.dtype.kind in "biu":
+    if reduce in ("mean", "var", "std") and updates.dtype.kind in "biu":
         updates = updates.astype("f8")
-    fold = _reducer(reduce, updates.dtype)
-    if reduce in ("argmin", "argmax"):
-        result = np.full(shape, -1 if fill_value is None else fill_value, "i8")
-    else:
-        result = _filled(shape, updates.dtype, fill_value)
+    fold, dtype = _reducer(reduce, updates.dtype, ddof), updates.dtype
+    if reduce in ("argmin", "argmax", "count"):
+        dtype = np.dtype("i8")
+        fill_value = -(reduce != "count") if fill_value is None else fill_value
+    result = _filled(shape, dtype, fill_value)
+    result = result.astype("f8") if reduce in ("var", "std") else result
     cells = arithmetic.unpack(result)
     for cell, arrived in _arrivals(shape, indices, updates, policy).items():
-        cells[cell] = fold(arrived)
-    return arithmetic.pack(cells, result.dtype, shape)
+        if kept := [pair for pair in arrived if not (skipna and arithmetic.is_missing(pair[1]))]:
+            cells[cell] = fold(kept)
+    return arithmetic.pack(cells, result.dtype, shape).astype(dtype)
+
+
+def _resolved(indices, size, policy):
+    """Positions along an axis, with -1 for those that are ignored."""
+    cells = [resolve([index], [size], **policy) or [-1] for index in indices.reshape(-1)]
+    return np.array(cells, "i8").reshape(-1)
+
+
+@np.errstate(all="ignore")
+def segment_reduce(
+    data, segment_ids, num_segments=None, *, axis=0, indices=None, weights=None, **options
+):
+    policy = {key: options.pop(key) for key in _POLICY_KEYS if key in options}
+    data, ids = _array(data), np.asarray(segment_ids)
+    if options.get("reduce", "sum") in ("sum", "add", "prod", "mul") and data.dtype.kind in "biu":
+        data = data.astype("u8" if data.dtype.kind == "u" else "i8")
+    if num_segments is None:
+        num_segments = max(int(ids.max()) + 1, 0) if ids.size else 0
+    axis, dtype, rows = axis % data.ndim, data.dtype, _resolved(ids, num_segments, policy)
+    if indices is not None:
+        rows[_resolved(indices, data.shape[axis], policy) < 0] = -1
+        data = gather(data, indices, axis=axis, **policy)
+    if weights is not None:
+        if weights.shape == ids.shape:
+            weights = weights.reshape(ids.shape + (1,) * (data.ndim - axis - ids.ndim))
+        factors = arithmetic.unpack(np.broadcast_to(_array(weights, dtype), data.shape))
+        products = map(arithmetic.combiner("mul", dtype), arithmetic.unpack(data), factors)
+        data = arithmetic.pack(list(products), arithmetic.accumulator_of(dtype), data.shape)
+    row = data.shape[:axis] + data.shape[axis + ids.ndim :]
+    slices = np.moveaxis(data, range(axis, axis + ids.ndim), range(ids.ndim))
+    shape, slices = (num_segments, *row), slices.reshape(ids.size, *row)
+    result = scatter_nd(rows, slices, shape, bad_indices_policy="ignore", **options)
+    return _array(np.moveaxis(result, 0, axis), None if weights is None else dtype)
 
 
 def _filled(shape, dtype, fill_value):

@@ -17,6 +17,7 @@ def samples(grid=None):
         *(call(f"scatter_nd_{op}", grid.copy(), rows, pair) for op in COMBINERS),
         *(call(f"tensor_scatter_nd_{op}", grid, rows, pair) for op in COMBINERS),
         call("scatter_nd", rows, pair, (3, 4)),
+        call("segment_reduce", pair, rows[:, 0], 3),
         call("gather_nd", grid, rows),
         call("gather", grid, rows[:, 0]),
         call("strided_slice", grid, *SPEC),
@@ -33,6 +34,8 @@ def samples(grid=None):
 
 
 def family_of(name):
+    if name == "segment_reduce":
+        return "scatter"
     return next((family for family in ("scatter", "gather", "add_n") if family in name), "copy")
 
 
@@ -57,7 +60,7 @@ def with_argument(sample, position, value):
 
 def with_indices(name, indices, **options):
     """The sample of an indexed op, with other indices of shape (2, 1)."""
-    if name == "gather" and isinstance(indices, np.ndarray):
+    if name in ("gather", "segment_reduce") and isinstance(indices, np.ndarray):
         indices = indices[:, 0]
     sample = with_argument(samples()[name], 0 if name == "scatter_nd" else 1, indices)
     return sample._replace(kwargs=options)

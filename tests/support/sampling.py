@@ -11,8 +11,15 @@ _KEPT = {
     "test_properties.*(scatter_equals|scatter_nd_folds)": (
         r"(add|update|max|mean|argmax)-float32|cpu-1-\w+-float32|add-float16|cpu-1-div-int32"
     ),
+    "test_properties.*segment_reduce": (
+        r"add-float32-False-True|cpu-(1|folded)-(var-float32-True|first-float32-False)"
+    ),
     "test_properties.*add_n": "float32|cpu-1-float16",
     "test_properties.*strings": "cpu-(1|owners)",
+    "test_segments.*(skipna|skips_nat)": r"cpu-1-(var|first)",
+    "test_segments.*large": "cpu-2-(max|add)",
+    "test_derivatives.*segment_": "opaque-segment_(add|max|weighted)",
+    "differential/test_segments": NONE,
     "test_reduce.*equal_to_the_identity": "float32",
     "test_index_plan.*same_bits": "cpu-(1|folded)",
     "test_large": r"cpu-(2|7)-(add-f4|mixed|max|mean|update|c-)|add_n|gather",

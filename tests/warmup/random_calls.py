@@ -77,6 +77,20 @@ def scatter(rnd):
         tfo.scatter_nd(indices, updates, target, reduce=op, fill_value=fill, out=out, **policy)
 
 
+def segments(rnd):
+    (rows, *row), dtype = shape(rnd, rnd.randint(1, 3)), rnd.choice(NUMBERS)
+    count = rnd.randint(1, max(min(8 ** rnd.randint(1, 8), 2**28 // math.prod(row)), 1))
+    ids, options = view(rnd, (count,), rnd.choice(["int32", "int64"])), {}
+    options["reduce"] = rnd.choice(["sum", "sum", "max", "mean", "var", "count", "first", "argmin"])
+    if rnd.random() < 0.4:
+        options["indices"] = view(rnd, (count,), rnd.choice(["int32", "int64"]))
+    if options["reduce"] == "sum" and rnd.random() < 0.5:
+        options["weights"] = view(rnd, (count,), dtype)
+    axis = options["axis"] = rnd.randint(0, len(row))
+    data = view(rnd, (*row[:axis], rows if "indices" in options else count, *row[axis:]), dtype)
+    tfo.segment_reduce(data, ids, rows, **options)
+
+
 def gather(rnd):
     target, indices, rows, policy = indexing(rnd)
     dtype = rnd.choice(ANY_ITEMS)

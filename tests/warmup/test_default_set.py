@@ -32,7 +32,7 @@ def test_every_public_op_can_be_chosen():
     assert set(selection.OPS) == set(tfo.__all__) - others
 
 
-@pytest.mark.parametrize("family", ["scatter", "gather", "copy", "add_n"])
+@pytest.mark.parametrize("family", ["scatter", "segments", "gather", "copy", "add_n"])
 def test_random_calls_need_no_other_kernel(family):
     reached = set()
     for seed in range(200 if family == "add_n" else 1000):

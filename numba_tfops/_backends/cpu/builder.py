@@ -2,37 +2,53 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from numba_tfops._backends.builder import place_of
-from numba_tfops._backends.requests import Copy, Gather, Request, Scatter, Sort
+from numba_tfops._backends.requests import Copy, Dot, Gather, Request, Scatter, Sort, Sum
+from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.view import View
 
 from . import tuning
 from .kernels.describe import most_tuples
 from .plans.copy import plan_padded_copy, plan_shift
+from .plans.dot import plan_dot
 from .plans.gather import plan_gather
+from .plans.method import method_of
+from .plans.reduce import group_layout, reduction_of
 from .plans.slices import plan_slices
 from .plans.sum import plan_sum
+from .reducing import Grouping, Reducing, readable
+from .resuming import Resume, resume
 from .runtime.jobs import Job
-from .scattering import Scattering, sort
+from .scattering import Scattering
 from .steps import Steps
 
 
 class HostBuilder(Steps):
-    sorted: View | None = None  # an index plan's entries, the buffer that follows the given ones
+    groups: View | None = None  # an index plan's grouping, the buffer that follows the given ones
 
     def build(self, request: Request[View], out: View | None) -> View:
         if isinstance(request, Copy):
             return self._padded(request, out) or super().build(request, out)
         if isinstance(request, Sort):
             indices = self.tuples(request.indices)
-            return sort(self, indices, indices.into[: indices.depth], indices.count)
-        if not isinstance(request, Gather | Scatter):
+            dims = indices.into[: indices.depth]
+            return Grouping(self, self.packed_indices(indices), dims).finish()
+        if isinstance(request, Resume):
+            return resume(self, request, out)
+        if isinstance(request, Sum):
             return super().build(request, out)
         if request.indices.memo is not None:
-            self.sorted = self.new_view((request.indices.count, 2), INT64)
-        elif len(request.indices.outer) == 1 and request.indices.count > 1:
+            dims = request.left.shape[:1] if isinstance(request, Dot) else request.dims
+            layout = group_layout(most_tuples(request.indices.count), dims)
+            self.groups = self.new_view((layout.size,), INT64)
+        elif (
+            not isinstance(request, Dot)
+            and len(request.indices.outer) == 1
+            and request.indices.count > 1
+        ):
             self._note_per_tuple(request, out)
         result = super().build(request, out)
         if self.per_tuple and isinstance(request, Gather) and out is None:
@@ -44,10 +60,13 @@ class HostBuilder(Steps):
     def _note_per_tuple(self, request: Gather[View] | Scatter[View], out: View | None) -> None:
         """Note the buffers with an item for each index tuple. Only jobs that count those may
         touch them, or else the call serves one count alone."""
-        if isinstance(request, Gather) and request.layout.axis:
+        if request.layout.axis if isinstance(request, Gather) else request.axis:
             return
-        rows = request.updates if isinstance(request, Scatter) else out
-        views = [*request.indices.arrays, *([rows] if rows else [])]
+        rows = [out]
+        if isinstance(request, Scatter):
+            sources = request.sources.arrays if request.sources else [request.updates]
+            rows = [request.weights, *sources]
+        views = [*request.indices.arrays, *filter(None, rows)]
         if not (out and any(view is not out and view.overlaps(out) for view in views)):
             counted = (view for view in views if view.shape[:1] == request.indices.outer)
             self.per_tuple = {place_of(view.address)[0] for view in counted}
@@ -96,8 +115,15 @@ class HostBuilder(Steps):
         )
         self.launch(job, result, params, indices, filler)
 
+    def dot_rows(self, result: View, request: Dot[View]) -> None:
+        left, right = self.packed(request.left), self.packed(request.right)
+        indices = self.packed_indices(request.indices)
+        sources = request.sources and self.packed_indices(request.sources)
+        job = plan_dot(Dot(left, indices, right, sources, request.kept))
+        self.launch(job, result, left, right, indices.arrays[0], (sources or indices).arrays[0])
+
     def find_zero_divisor(self, request: Scatter[View]) -> None:
-        Scattering(self, request, self.sorted).find_zero_divisor()
+        Scattering(self, request).find_zero_divisor()
 
     def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
         if job := self._by_slices(target, request):
@@ -106,10 +132,10 @@ class HostBuilder(Steps):
                 self.check(replace(request.indices, arrays=(indices,)), request.dims)
             self.launch(job, target, request.updates, indices)
         elif target.dtype.isnative or request.combiner.name == "update":
-            Scattering(self, request, self.sorted).onto(target, guard)
+            self._combine(request, target, guard and not self.groups)
         else:
             swapped = self.packed(target)
-            Scattering(self, self._in_native_order(request), self.sorted).onto(swapped, False)
+            self._combine(self._in_native_order(request), swapped)
             self.copy(target, swapped)
 
     def _by_slices(self, target: View, request: Scatter[View]) -> Job | None:
@@ -131,13 +157,36 @@ class HostBuilder(Steps):
             super().assign(target, source)
 
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
-        if request.combiner.name != "update":
+        if request.combiner is not UPDATE or not request.is_plain:
             request = self._in_native_order(request)
-        usable = out if out and out.dtype == request.dtype else None
-        return Scattering(self, request, self.sorted).reduce(usable)
+        return self._combine(request, out if out and out.dtype == request.dtype else None)
+
+    def _combine(self, request: Scatter[View], target: View | None, guard: bool = False) -> View:
+        """Apply the updates to the base in `target`, or reduce them there or in a new array."""
+        layout = target or View.dense(0, request.shape, request.dtype)
+        ready = cache(partial(readable, self, request))
+        method = method_of(request, lambda: reduction_of(ready(), layout))
+        count = most_tuples(request.indices.count)
+        sparse = method == "fold" and not group_layout(count, request.dims).complete
+        if request.base is None and (method == "direct" or sparse):
+            if target:
+                self.fill(target, request.fill)
+            writes = count * max(request.indices.depth, 1) + request.updates.nbytes // 4096
+            target = target or self.full(request.shape, request.dtype, request.fill, writes)
+        target = target or self.empty(request.shape, request.dtype)
+        if method == "direct":
+            Scattering(self, request).onto(target, guard)
+            return target
+        reducing = Reducing(self, ready(), reduction_of(ready(), target))
+        if method == "scan":
+            reducing.scan(target)
+        else:
+            (reducing.fold if method == "fold" else reducing.fold_or_scan)(target, self.groups)
+        return target
 
     def _in_native_order(self, request: Scatter[View]) -> Scatter[View]:
         if request.updates.dtype.isnative:
             return request
         fill = None if request.fill is None else request.fill.astype(native(request.dtype))
-        return replace(request, updates=self.packed(request.updates.unbroadcast()), fill=fill)
+        updates = self.packed(request.updates.unbroadcast()).broadcast(request.updates.shape)
+        return replace(request, updates=updates, fill=fill)

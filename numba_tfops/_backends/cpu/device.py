@@ -85,8 +85,11 @@ class Host(SlabbedDevice[np.ndarray]):
     def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
         indices = getattr(request, "indices", None)
         if indices and indices.memo is not None:
-            buffers.append(indices.memo["sorted"])
+            buffers.append(indices.memo["groups"])
         return prepared.run(indices.count if indices else 0, buffers)
+
+    def extreme(self, op: str, array: np.ndarray) -> int:
+        return int(getattr(array, op)())
 
     def join_strings(self, request: Scatter[np.ndarray], fill_value: Scalar) -> np.ndarray:
         return by_numpy.join_strings(request, fill_value, self.explain)

@@ -13,7 +13,6 @@ from typing import Any
 
 from numba_tfops._backends.requests import Copy, Gather, Indices, Region, Request, Scatter, Sum
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.indexing import GatherLayout
 from numba_tfops._core.types import S, Shape
 from numba_tfops._core.views import is_dense
 
@@ -37,7 +36,7 @@ def _most_packed(request: Any) -> int:
     """A bound that is quick to find."""
     if type(request) is Sum:
         return request.arrays[0].nbytes * len(request.arrays)
-    if type(request) is Copy:
+    if type(request) not in (Gather, Scatter):
         return 0
     row = prod(request.row) * request.updates.itemsize if type(request) is Scatter else 0
     return request.indices.count * (8 * request.indices.depth + row)
@@ -106,17 +105,13 @@ class SlabbedDevice(StridedDevice[S], ABC):
             super().run(Sum([term[part] for term in terms]), target[part])
         return result
 
-    def _check(self, indices: Indices[S], table: S, scratch: int) -> None:
-        """A gather of empty rows only looks at its indices."""
-        cells = table[(*[slice(None)] * indices.depth, *[0] * (table.ndim - indices.depth), None)]
-        empty = cells[..., :0]
+    def _check(self, indices: Indices[S], dims: Shape, scratch: int) -> None:
         for part in self.slabs(indices.outer[0], scratch):
-            some = _cut_indices(indices, part)
-            super().run(Gather(empty, some, GatherLayout(0, 0, some.depth, (*some.outer, 0))))
+            self.check(_cut_indices(indices, part), dims)
 
     def _gather(self, request: Gather[S], out: S | None, scratch: int) -> S:
         if out is not None:
-            self._check(request.indices, request.params, scratch)
+            self._check(request.indices, request.dims, scratch)
         result = self.empty(request.shape, request.dtype) if out is None else out
         for part in self.slabs(request.shape[0], scratch):
             layout = request.layout._replace(shape=result[part].shape)
@@ -127,7 +122,7 @@ class SlabbedDevice(StridedDevice[S], ABC):
     def _scatter(self, request: Scatter[S], out: S | None, scratch: int) -> S:
         indices, base = request.indices, request.base
         if out is not None:
-            self._check(indices, out, _index_bytes(indices))
+            self._check(indices, request.dims, _index_bytes(indices))
         if base is None:
             base = self.read(request.combiner.start(request.dtype), "a constant")
         result = super().run(Copy(request.shape, request.dtype, (Region(base),)), out)

@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -9,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._backends.builder import NO_FAULT, Builder, place_of
+from numba_tfops._backends.requests import Indices
 from numba_tfops._backends.strided import Fault
+from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
 from . import tuning
 from .kernels.describe import most_tuples
+from .kernels.parts import Part
 from .plans.copy import plan_copy
 from .plans.indices import plan_check
 from .runtime import pool
@@ -78,6 +82,20 @@ class Steps(Builder, ABC):
         make = partial(job.step, operands, thread_count)
         self._steps.append(make if report is None else lambda: partial(_reported, make(), report))
 
+    def branch(
+        self, word: View, if_zero: Callable[[], None], otherwise: Callable[[], None]
+    ) -> None:
+        """Add the steps of both. A call runs one set, by a word of an int64 buffer."""
+        buffer, offset = place_of(word.address)
+        outer, arms = self._steps, []
+        for add_steps in (if_zero, otherwise):
+            self._steps = []
+            add_steps()
+            arms.append(self._steps)
+        self._steps = outer
+        place = buffer, offset // word.itemsize
+        outer.append(lambda: partial(_branch, *place, [[make() for make in arm] for arm in arms]))
+
     def allocate(self, allocator: Allocator, shape: Shape, dtype: np.dtype) -> View:
         view = self.new_view(shape, dtype)
         self.allocations.append((allocator, shape, dtype, False))
@@ -111,6 +129,17 @@ class Steps(Builder, ABC):
         value = np.zeros((), target.dtype) if value is None else value.astype(target.dtype)
         self.copy(target, self.constant(value))
 
+    def packed_indices(self, indices: Indices[View]) -> Indices[View]:
+        return replace(indices, arrays=(self.packed(indices.arrays[0]),))
+
+    def balanced(self, balance: tuple[Job, int], threads: int, indices: View) -> tuple[View, View]:
+        """The parts that `plan_balance` cuts for some threads, and their bounds."""
+        job, samples = balance
+        parts = self.empty((2 * threads, len(Part.__annotations__)), INT64)
+        bounds = self.empty((1 + threads,), INT64)
+        self.launch(job, parts, bounds, self.empty((samples,), INT64), indices)
+        return parts, bounds
+
     def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
         indices, most = self.packed(indices), most_tuples(prod(indices.shape[:-1]))
         self.launch(plan_check(most, dims, indices.dtype, policy), indices)
@@ -118,3 +147,10 @@ class Steps(Builder, ABC):
 
 def _reported(step: Step, report: Any, count: int, buffers: list[np.ndarray]) -> int:
     return report(step(count, buffers))
+
+
+def _branch(buffer: int, at: int, arms: list[list[Step]], count: int, buffers: Any) -> int:
+    for step in arms[bool(buffers[buffer][at])]:
+        if (fault := step(count, buffers)) != NO_FAULT:
+            return fault
+    return NO_FAULT

@@ -43,10 +43,19 @@ MAX_PARTITIONED = 1 << 27  # indices, at 16 bytes of scratch space each
 SLAB = 4096  # indices partitioned at a time
 SAMPLES_PER_THREAD = 16, 256  # the fewest and most; 128 balance the threads to within about 5%
 COST_PER_SAMPLE = 1000  # of the scatter; taking and sorting one costs about 40
-MIN_FOLD_BYTES = 32  # narrower rows of halves fold badly, since each comes from a new cache line
 PLANNED_TARGET_BYTES = L3 * 3 // 8  # a plan's order pays once the target falls out of L3,
 PLANNED_ROW_BYTES = 128  # if its rows are wide enough to be worth fetching out of order
+
+# Reductions.
 DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
+MIN_FOLD_BYTES = 64  # narrower rows fold badly, since each comes from a new cache line
+FOLD_BLOCK = 1024  # updates listed at a time
+FOLD_CACHED_BYTES = L2 // 8  # fewer bytes of updates gain nothing by prefetching
+DIGIT_BITS = 11  # more buckets than this no longer fit in L1
+UPDATES_PER_SHARED_ROW = 4  # a thread with states of its own must take this many for each row
+LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
+SCANNED_BYTES = L3 // 2  # larger states of wide rows repay a sort
+PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own
 SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be packed

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.requests import Gather, Scatter
+from numba_tfops._backends.requests import Dot, Gather, Scatter
 from numba_tfops._core.casting import needs_range_check
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
@@ -54,6 +54,9 @@ class GpuBuilder(Queue):
 
     def gather_rows(self, result: View, request: Gather[View]) -> None:
         indexing.gather_rows(self, result, request)
+
+    def dot_rows(self, result: View, request: Dot[View]) -> None:
+        indexing.dot_rows(self, result, request)
 
     def scatter_rows(self, target: View, request: Scatter[View], guard: bool) -> None:
         Scattering(self, request).into(target)

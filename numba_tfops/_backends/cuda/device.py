@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._backends.builder import place_of
-from numba_tfops._backends.requests import Indices, Request, Scatter
+from numba_tfops._backends.requests import Request
 from numba_tfops._backends.strided import Fault, StridedDevice
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of, check_castable, check_range
-from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import element_of, native
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
@@ -26,7 +25,7 @@ from .runtime.libraries import Library, library_of
 from .tuning import VECTOR
 
 # The arguments that are uploaded even as arrays. "a constant" is one that the package made.
-_UPLOADED = ("indices", "a constant")
+_UPLOADED = ("indices", "segment_ids", "a constant")
 
 
 _calls_for = cache(lambda capability: lasting_cache())
@@ -103,12 +102,7 @@ class CudaDevice(StridedDevice[View]):
             try:
                 return self.run(Cast(array, dtype))  # type: ignore[arg-type]
             except Fault:
-                check_range(self._extreme("min", array), self._extreme("max", array), dtype, name)
-
-    def _extreme(self, op: str, array: View) -> int:
-        """A scatter whose indices have no components reduces the whole array to one cell."""
-        request = Scatter(COMBINERS[op], (1,), Indices.whole(array.shape, (1,)), array[..., None])
-        return int(self.to_host(self.run(request))[0])
+                check_range(self.extreme("min", array), self.extreme("max", array), dtype, name)
 
     def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> View:
         return remembered(self, memo, "indices", lambda: self.upload(indices))

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._backends.requests import Gather
+from numba_tfops._backends.requests import Dot, Gather
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import GatherLayout, Policy
@@ -29,14 +29,14 @@ from .queue import Queue
 from .tuning import VECTOR, WIDE_ROW, unroll
 
 
-def _readable(queue: Queue, indices: View) -> View:
+def readable(queue: Queue, indices: View) -> View:
     """Kernels read 32- and 64-bit indices. Widening the rare others saves many compilations."""
     if indices.itemsize == 8 or (indices.itemsize == 4 and indices.dtype.kind == "i"):
         return queue.computable(indices)
     return queue.convert(indices, INT64)
 
 
-def _resolving(
+def resolving(
     dtype: np.dtype, spacing: int, dims: Shape, strides: Strides, policy: Policy
 ) -> tuple[tuple[int, str, bool], Slots]:
     """The constants and the bounds for `kernels.addressing.resolver`."""
@@ -53,7 +53,7 @@ def _resolving(
 def _plan_locate(indices: Layout, dims: Shape, policy: Policy) -> tuple[Spec, Slots]:
     axes = merged(Axis(size, step, 0) for size, step in zip(indices.shape[:-1], indices.strides))  # noqa: B905
     rank, spacing = max(len(axes), 1), indices.strides[-1]
-    constants, bounds = _resolving(indices.dtype, spacing, dims, dense_strides(dims, 1), policy)
+    constants, bounds = resolving(indices.dtype, spacing, dims, dense_strides(dims, 1), policy)
     slots = prod(indices.shape[:-1]), prod(dims), *steps(axes, rank), *bounds
     return Spec("indexing.locate", (rank, *constants)), slots
 
@@ -69,7 +69,7 @@ def locate(
     then: Callable[[], None] | None = None,
 ) -> None:
     """Number the rows that tuples name in non-empty `dims`. With `checks`, stop at a bad one."""
-    indices = _readable(queue, indices)
+    indices = readable(queue, indices)
     spec, slots = _plan_locate(layout_of(indices), dims, policy)
     output = (into.address, into.address, into.itemsize) if into else (0, 0, 0)
 
@@ -111,7 +111,7 @@ def _plan_gather(
     axes = merged([*axes, Axis(run.size // unit, 0, unit)])
     rank, count = max(len(axes), 1), prod(axis.size for axis in axes)
     spacing = indices.strides[-1]
-    constants, bounds = _resolving(indices.dtype, spacing, dims, strides, policy)
+    constants, bounds = resolving(indices.dtype, spacing, dims, strides, policy)
     spec = Spec("indexing.gather", (rank, *constants, unit))
     return spec, blocks_for(count, unroll(unit)), (count, *steps(axes, rank), *bounds)
 
@@ -123,7 +123,7 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
         queue.fill(result, fill)
         queue.check(request.indices, dims)
         return
-    indices = _readable(queue, indices)
+    indices = readable(queue, indices)
     aligned = alignment(result.address % VECTOR, params.address % VECTOR)
     spec, blocks, slots = _plan_gather(
         layout_of(params), layout_of(indices), layout, policy, aligned
@@ -139,3 +139,20 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
         locate(queue, indices, dims, policy, True, then=run)
     else:  # the kernel only tells that there is a fault, so another must find the first
         queue.find_fault(run, otherwise=lambda: locate(queue, indices, dims, policy, True))
+
+
+def dot_rows(queue: Queue, result: View, request: Dot[View]) -> None:
+    left, right = (queue.computable(x, dense=True) for x in (request.left, request.right))
+    count, pieces = request.indices.count, prod(result.shape[1:])
+    shift, lists = count.bit_length(), []
+    for indices, table in (request.indices, left), (request.sources, right):
+        if indices:
+            lists.append(queue.empty((count,), INT64))
+            checks = indices.memo is None and indices.policy.can_refuse(table.shape[:1])
+            locate(
+                queue, indices.arrays[0], table.shape[:1], indices.policy, checks, lists[-1], shift
+            )
+    addresses = (x.address for x in (result, left, right, lists[0], lists[-1]))
+    tables = left.shape[0], right.shape[0] if request.sources else 0
+    sizes = count, shift, *tables, prod(left.shape[1:]) // pieces, *divisor(pieces)
+    queue.launch(Spec("dot.dot", (result.dtype.name,)), blocks_for(result.size), *addresses, *sizes)

@@ -2,7 +2,7 @@
 
 from abc import ABC
 from collections.abc import Callable, Hashable
-from functools import cache, partial
+from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -204,7 +204,7 @@ class Queue(Builder, ABC):
         """`array` cast to `dtype`. With `checked`, stop if an integer does not fit."""
         source = self.computable(array.unbroadcast(), dense=True)
         result = self.empty(source.shape, native(dtype))
-        spec = _cast_spec(source.dtype, result.dtype)
+        spec = Spec("moving.cast", (element_of(source.dtype), element_of(result.dtype)))
         blocks = blocks_for(source.size, unroll(source.itemsize))
 
         def run(fault: int) -> None:
@@ -216,13 +216,3 @@ class Queue(Builder, ABC):
             run(0)
         result = result if dtype.isnative else self.copied(result, dtype=dtype)
         return result if result.shape == array.shape else result.broadcast(array.shape)
-
-
-@cache
-def _cast_spec(source: np.dtype, target: np.dtype) -> Spec:
-    """NumPy rounds a wide number to a half once. Older ml_dtypes go through float32, so ask."""
-    once = element_of(target) == "float16" and source == np.float64
-    if element_of(target) == "bfloat16" and source.itemsize >= 4 and source != np.float32:
-        above_a_tie = np.array([2**30 + 2**22 + 1], source)
-        once = float(above_a_tie.astype(target)[0]) > 2**30
-    return Spec("moving.cast", (element_of(source), element_of(target), bool(once)))

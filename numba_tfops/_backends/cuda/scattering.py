@@ -1,19 +1,23 @@
 """Launch a scatter. Its indices are checked before anything is written."""
 
+from dataclasses import replace
 from functools import partial
 from math import prod
 from operator import invert
 
 import numpy as np
 
-from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._backends.requests import Scatter, indexed_first
+from numba_tfops._core.combiners import ADD
+from numba_tfops._core.dtypes import INT64, element_of, native
+from numba_tfops._core.recipes import ONE_WEIGHT
 from numba_tfops._core.view import View
 
 from . import tuning
 from .grouping import Keys, Runs, keys_of, runs_of
-from .plans.scatter import Geometry, method_of, plan_fold, plan_spread
-from .plans.walks import Layout, alignment, blocks_for, layout_of
+from .indices import readable, resolving
+from .plans.scatter import Fused, Geometry, method_of, plan_fold, plan_spread
+from .plans.walks import Layout, alignment, blocks_for, layout_of, pattern
 from .queue import Queue
 
 
@@ -21,6 +25,10 @@ class Scattering:
     """Some updates, into a non-empty target."""
 
     def __init__(self, queue: Queue, request: Scatter[View]) -> None:
+        if request.combiner.state == "Count" and not (request.skipna or request.sources):
+            ones = queue.full((), INT64, np.ones((), INT64))
+            request = replace(request, combiner=ADD, updates=ones, widened=None)
+        self.given, request = request, request.from_first_axis()
         self.queue, self.request, self.op = queue, request, request.combiner.name
         self.outer, self.dims = request.indices.outer, request.dims
         self.count, self.rows = prod(self.outer), prod(self.dims)
@@ -28,13 +36,17 @@ class Scattering:
 
     def into(self, target: View) -> None:
         """Apply the updates, or if the request has no base, reduce them over its fill."""
-        queue, request, grouping = self.queue, self.request, self._group(target)
+        queue, request, given = self.queue, self.request, self.given
+        if request.sources:
+            queue.check(request.sources, request.source_dims)
+        whole, target = target, indexed_first(target, given.axis, given.indices.depth)
+        grouping = self._group(target)
         fresh = request.base is None
         if fresh:
-            queue.fill(target, request.fill)
+            queue.fill(whole, request.fill)
         staged, updates = queue.computable(target), queue.computable(request.updates)
         if isinstance(grouping, Runs):
-            self._fold(staged, updates, grouping, fresh)
+            self._fold(staged, updates, grouping)
         else:
             if fresh and self.op != "update":
                 self._seed(staged, grouping, request.fill)
@@ -55,7 +67,7 @@ class Scattering:
         whole_words = queue.can_compute_on(target) and alignment(*target.span()) >= 4
         sizes = self.count, self.rows
         method = method_of(self.op, self.element, request.deterministic, *sizes, whole_words)
-        if method == "sort":
+        if method == "sort" or not request.is_plain:
             return runs_of(queue, request.indices, self.dims)
         return keys_of(queue, request.indices, self.dims, claimed=method == "claim")
 
@@ -85,20 +97,34 @@ class Scattering:
         slots += keys.rows.address, self.count, self.rows, *claims, fault
         self.queue.launch(spec, blocks_for(self.count * columns), address, updates.address, *slots)
 
-    def _fold(self, target: View, updates: View, runs: Runs, fresh: bool) -> None:
+    def _fold(self, target: View, updates: View, runs: Runs) -> None:
         """The lists' lengths stay on the GPU, so each launch allows for the longest possible."""
-        geometry = self._geometry(layout_of(target), target.address, updates)
-        short, long = plan_fold(self.op, self.element, geometry)
-        for (spec, _, slots), listed, blocks in (
+        queue, request, sources = self.queue, self.request, updates
+        weights = (
+            queue.computable(request.weights) if request.weights else updates.restrided((), ())
+        )
+        fused = Fused(weights.broadcast(request.slices).strides)
+        if request.sources:
+            sources, table = readable(queue, request.sources.arrays[0]), request.source_dims
+            stride = updates.strides[0] * (table[0] > 1)
+            (_, element, wraps), bounds = resolving(
+                sources.dtype, 0, table, (stride,), request.sources.policy
+            )
+            fused = Fused(fused.weights, element, wraps, bounds, sources.strides[0])
+            # Its stride counts towards the alignment, whatever the number of positions.
+            geometry = self._geometry(
+                layout_of(target), alignment(target.address, stride), updates[:1]
+            )
+        else:
+            geometry = self._geometry(layout_of(target), target.address, updates)
+        short, long = plan_fold(request.recipe(ONE_WEIGHT * bool(request.weights)), geometry, fused)
+        fill = None if request.fill is None else request.fill.astype(target.dtype)
+        for (spec, _, (cut, *slots)), listed, blocks in (
             (long, runs.long, min(runs.long.shape[0] * long.columns, tuning.FOLDING_BLOCKS)),
             (short, runs.short, blocks_for(runs.short.shape[0] * short.columns)),
         ):
             if blocks:
-                slots += (
-                    runs.entries.address,
-                    runs.shift,
-                    runs.totals.address,
-                    listed.address,
-                    fresh,
-                )
-                self.queue.launch(spec, blocks, target.address, updates.address, *slots)
+                slots.insert(cut, sources.address)
+                slots += runs.entries.address, runs.shift, runs.totals.address, listed.address
+                arrays = target.address, updates.address, weights.address
+                queue.launch(spec, blocks, *arrays, *slots, *pattern(fill), request.ddof)

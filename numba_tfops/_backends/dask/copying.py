@@ -19,26 +19,26 @@ from .graph import Graph, chunk_limit
 
 
 def materialise(source: Array, shape: Shape) -> Array:
-    return _chunkwise("copy", _materialise, [source], shape, source.dtype)
+    return chunkwise("copy", _materialise, [source], shape, source.dtype)
 
 
 def converted(source: Array, dtype: np.dtype, name: str) -> Array:
-    return _chunkwise("cast", partial(_cast, name), [source], source.shape, dtype)
+    return chunkwise("cast", partial(_cast, name), [source], source.shape, dtype)
 
 
 def add_n(inputs: Sequence[Array]) -> Array:
-    return _chunkwise("add_n", _add, inputs, inputs[0].shape, inputs[0].dtype)
+    return chunkwise("add_n", _add, inputs, inputs[0].shape, inputs[0].dtype)
 
 
 def stack(components: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:
-    return _chunkwise("stack", _stack, components, shape, dtype, (len(components),))
+    return chunkwise("stack", _stack, components, shape, dtype, (len(components),))
 
 
 def zeros(shape: Shape, dtype: np.dtype) -> Array:
-    return _chunkwise("zeros", _zeros, [], shape, dtype)
+    return chunkwise("zeros", _zeros, [], shape, dtype)
 
 
-def _chunkwise(
+def chunkwise(
     op: str,
     function: Callable[..., np.ndarray],
     inputs: Sequence[Array],

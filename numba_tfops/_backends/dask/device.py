@@ -19,6 +19,7 @@ from .chunks import capped, common, whole
 from .gather import gather
 from .graph import chunk_limit, rechunked, token_of
 from .scatter import scatter_graph
+from .unfusing import unfused
 
 
 class DaskDevice(Device[Array]):
@@ -74,6 +75,8 @@ class DaskDevice(Device[Array]):
                 return copying.add_n(request.arrays)
             case Gather():
                 return gather(request, _tuples(request.indices))
+            case Scatter() if request.axis or request.sources or request.weights is not None:
+                return unfused(request, self.run)
             case Scatter():
                 check_allocatable(request.shape, request.dtype.itemsize)
                 return scatter_graph(request, _tuples(request.indices))

@@ -1,19 +1,20 @@
 """One chunk of a scatter's result, built up from pieces of the updates that arrive in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
+from numba_tfops._backends.cpu.resuming import Resume, empty_states, relabel
+from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.casting import cast
-from numba_tfops._core.combiners import ADD, COMBINERS, NARROW_MEAN_UPDATES, UPDATE, Combiner
-from numba_tfops._core.dtypes import FLOAT64, INT64, native, widened
-from numba_tfops._core.floats import plain_floats
+from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.dtypes import INT64, native, widened
 from numba_tfops._core.types import Shape
 
-from .routing import Fault, apply_rows, as_rows, filled, reduce_rows
+from .routing import Fault, apply_rows, filled, positions_in
 
 
 class Piece(NamedTuple):
@@ -25,122 +26,82 @@ class Piece(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """What a chunk has become so far. Dask may run a task twice, so no task changes one.
+    """What a chunk has become so far. Dask may run a task twice, so no task changes one."""
 
-    The arrays are None until they are needed.
-    """
-
-    values: Any = None  # as rows; halves are widened once updates reach them
-    tally: Any = None  # the updates per row, or each cell's winning position
-    long_sums: Any = None  # in double precision, for the rows whose mean has gone on in it
+    rows: Any = None  # their values, with halves widened; or their states; None before any
     waiting: tuple[Piece, ...] = ()
 
 
 @dataclass(frozen=True)
 class Reducer:
-    combiner: Combiner
+    """`model` is the scatter that makes one chunk, as rows. Its one update is a dummy."""
+
+    model: Scatter[np.ndarray]
     shape: Shape  # the chunk's
-    depth: int
-    dtype: np.dtype  # the updates'
-    alone: bool  # whether only the updates take part, as in `scatter_nd`
-    fill: Any  # 0-d, or None for zero
+    keeps_states: bool
+
+    @staticmethod
+    def of(request: Scatter[Any], shape: Shape) -> "Reducer":
+        depth, dtype = request.indices.depth, request.updates.dtype
+        moves = request.combiner is UPDATE and request.is_plain
+        rows, columns = prod(shape[:depth]), prod(shape[depth:])
+        indices = positions_in(np.zeros(1, INT64), (rows, columns))
+        updates = np.zeros((1, columns), dtype if moves else native(dtype))
+        model = replace(request, shape=(rows, columns), indices=indices, updates=updates, base=None)
+        if model.fill is not None:
+            model.fill = model.fill.astype(model.dtype)
+        return Reducer(model, shape, request.base is None and not moves and 0 not in shape)
 
     def start(self, chunk: np.ndarray | None = None) -> Progress:
-        return Progress(None if chunk is None else as_rows(chunk, self.depth))
+        return Progress(None if chunk is None else chunk.reshape(self.model.shape))
 
     def absorb(self, progress: Progress, fault: Fault | None, *pieces: Piece) -> Progress:
         if fault:
             return progress
-        arrived = tuple(piece for piece in pieces if piece.rows.size)
-        progress = progress._replace(waiting=progress.waiting + arrived)
+        waiting = progress.waiting + tuple(piece for piece in pieces if piece.rows.size)
         # Applying pieces costs a copy of the chunk, so they wait until they are as large as it.
-        held = sum(array.nbytes for piece in progress.waiting for array in piece)
-        return (
-            progress if held < prod(self.shape) * self.dtype.itemsize else self._applied(progress)
-        )
+        if (
+            sum(x.nbytes for piece in waiting for x in piece)
+            < prod(self.shape) * self.model.updates.itemsize
+        ):
+            return Progress(progress.rows, waiting)
+        return Progress(self._applied(progress.rows, waiting))
 
-    def finish(self, progress: Progress) -> np.ndarray:
-        values, tally, long_sums, _ = self._applied(progress)
-        if self.combiner.finish == "position":
-            tally[tally < 0] = self.fill
-            return tally.reshape(self.shape)
-        with plain_floats():
-            if self.combiner.finish == "divide":
-                _divide_rows(values, tally)
-            if long_sums is not None:
-                _divide_rows(long_sums, tally)
-                values[tally > NARROW_MEAN_UPDATES] = long_sums[tally > NARROW_MEAN_UPDATES]
-            result = values.astype(self.dtype, copy=False)
-        if tally is not None:
-            result[tally == 0] = np.zeros((), self.dtype) if self.fill is None else self.fill
-        return result.reshape(self.shape)
+    def finish(self, dtype: np.dtype, progress: Progress) -> np.ndarray:
+        rows = self._applied(*progress)
+        if self.keeps_states:
+            rows = HOST.run(Resume(self.model, rows, finishes=True))  # type: ignore[arg-type]
+        return cast(rows, dtype, "the result").reshape(self.shape)
 
-    @property
-    def _rows_shape(self) -> Shape:
-        return prod(self.shape[: self.depth]), *self.shape[self.depth :]
-
-    def _applied(self, progress: Progress) -> Progress:
-        """`progress` in new arrays, with nothing left waiting."""
-        combiner, shape = self.combiner, self._rows_shape
-        if combiner.state == "position":
-            return self._contested(progress)
-        moves = combiner == UPDATE
-        dtype = self.dtype if moves else widened(self.dtype)
-        if progress.values is None:
-            values = filled(shape, dtype, self.fill if moves else combiner.start(dtype))
+    def _applied(self, rows: Any, pieces: tuple[Piece, ...]) -> np.ndarray:
+        """`rows` in a new array that has taken the pieces."""
+        model, dtype = self.model, self.model.updates.dtype
+        if self.keeps_states:
+            rows = empty_states(model) if rows is None else HOST.copy(rows)
+        elif rows is None or 0 in self.shape:
+            rows = filled(model.shape, model.dtype, model.fill)
         else:
-            values = HOST.copy(cast(progress.values, dtype, "tensor"), shape)
-        tally, long_sums = (None if x is None else x.copy() for x in progress[1:3])
-        if tally is None and self.alone and not (moves or (combiner == ADD and self.fill is None)):
-            tally = np.zeros(shape[0], INT64)
-        for rows, updates, _ in progress.waiting:
-            updates = cast(updates, dtype, "updates")
-            if combiner.finish == "divide" and dtype != np.result_type(dtype, FLOAT64):
-                long_sums = _add_to_means(values, long_sums, tally, rows, updates)
+            dtype = dtype if model.combiner is UPDATE else widened(dtype)
+            rows = HOST.copy(cast(rows, dtype, "tensor"), model.shape)
+        if not (pieces and rows.size):
+            return rows
+        if model.combiner.state == "Contest":  # so that the winners are relabelled once
+            pieces = (Piece(*map(np.concatenate, zip(*pieces, strict=True))),)
+        for piece in pieces:
+            updates = np.broadcast_to(piece.updates, (len(piece.rows), *self._row(piece)))
+            updates = cast(updates, dtype, "updates").reshape(len(piece.rows), -1)
+            if not self.keeps_states:
+                apply_rows(model.combiner, rows, piece.rows, updates)
                 continue
-            apply_rows(COMBINERS[combiner.step], values, rows, updates)
-            if tally is not None:
-                apply_rows(ADD, tally, rows, np.ones((), INT64))
-        return Progress(values, tally, long_sums)
+            some = replace(
+                model,
+                indices=positions_in(piece.rows, model.shape),
+                updates=np.ascontiguousarray(updates),
+            )
+            HOST.run(Resume(some, rows), rows)  # type: ignore[arg-type]
+            if model.combiner.state == "Contest":
+                relabel(model, rows, piece.positions)
+        return rows
 
-    def _contested(self, progress: Progress) -> Progress:
-        """`_applied` for the arg forms: each cell's best value, and where it came from."""
-        shape, (best, winners, _, waiting) = self._rows_shape, progress
-        if best is None or winners is None:
-            best, winners = np.zeros(shape, native(self.dtype)), np.full(shape, -1, INT64)
-        if not waiting:
-            return Progress(best, winners.copy())
-        rows, updates, positions = map(np.concatenate, zip(*waiting, strict=True))
-        slots = reduce_rows(self.combiner, shape, rows, updates)
-        rivals = reduce_rows(COMBINERS[self.combiner.step], shape, rows, updates)
-        # The kernel judges the duel too, so that NaN, signed zeros and ties go as in memory.
-        both = np.stack([best, rivals])
-        duel = reduce_rows(self.combiner, (1, *shape), np.zeros(2, INT64), both)[0]
-        won = (slots >= 0) & ((winners < 0) | (duel == 1))
-        return Progress(np.where(won, rivals, best), np.where(won, positions[slots], winners))
-
-
-def _add_to_means(
-    sums: np.ndarray, long_sums: Any, tally: Any, rows: np.ndarray, updates: np.ndarray
-) -> Any:
-    """Tally the updates. A row's early ones go to `sums`, the rest to the `long_sums` returned."""
-    before = tally[rows]
-    apply_rows(ADD, tally, rows, np.ones((), INT64))
-    late, long = before > NARROW_MEAN_UPDATES, tally[rows] > NARROW_MEAN_UPDATES
-    crossing = np.flatnonzero(long & ~late)  # the updates of the rows that become long here
-    crossing = crossing[np.argsort(rows[crossing], kind="stable")]
-    ranks = np.arange(len(crossing)) - np.searchsorted(rows[crossing], rows[crossing])
-    late[crossing] = before[crossing] + ranks >= NARROW_MEAN_UPDATES
-    apply_rows(ADD, sums, rows[~late], updates[~late])
-    if late.any():
-        wide = np.result_type(sums, FLOAT64)
-        long_sums = np.zeros(sums.shape, wide) if long_sums is None else long_sums
-        long_sums[rows[crossing]] = cast(sums[rows[crossing]], wide, "updates")
-        apply_rows(ADD, long_sums, rows[late], cast(updates[late], wide, "updates"))
-    return long_sums
-
-
-def _divide_rows(totals: np.ndarray, counts: np.ndarray) -> None:
-    parts = totals.reshape(len(totals), prod(totals.shape[1:]))
-    parts = parts.view(totals.real.dtype)  # the two parts of a complex sum divide apart
-    parts /= counts.astype(parts.dtype)[:, None]
+    def _row(self, piece: Piece) -> Shape:
+        return self.shape[len(self.shape) - piece.updates.ndim + 1 :]

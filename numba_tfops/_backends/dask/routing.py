@@ -35,10 +35,13 @@ class Router:
     policy: Policy
     shape: Shape  # the whole target's, for errors
     tuples: bool  # whether errors quote an index as a list
+    name: str
 
     @staticmethod
     def of(chunks: Chunks, indices: Indices[Any]) -> "Router":
-        return Router(chunks, indices.policy, indices.into, indices.form != "positions")
+        return Router(
+            chunks, indices.policy, indices.into, indices.form != "positions", indices.name
+        )
 
     def route(
         self, indices: np.ndarray, batch: Block, bases: np.ndarray | int = 0
@@ -69,7 +72,7 @@ class Router:
         if not strays.size or self.policy.mode == "ignore":
             return None, groups
         position, index = position_of(strays[0], batch), indices[strays[0]].tolist()
-        error = bad_index(position, index if self.tuples else index[0], self.shape)
+        error = bad_index(position, index if self.tuples else index[0], self.shape, self.name)
         return Fault(position, error), groups
 
 
@@ -98,27 +101,20 @@ def as_rows(array: np.ndarray, depth: int) -> np.ndarray:
 
 def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     layout = gather_nd_layout(array.shape, (len(rows), 1), 0)
-    return HOST.run(Gather(array, _positions(rows, array.shape), layout))
+    return HOST.run(Gather(array, positions_in(rows, array.shape), layout))
 
 
 def apply_rows(
     combiner: Combiner, target: np.ndarray, rows: np.ndarray, updates: np.ndarray
 ) -> None:
     HOST.run(
-        Scatter(combiner, target.shape, _positions(rows, target.shape), updates, target), target
+        Scatter(combiner, target.shape, positions_in(rows, target.shape), updates, target), target
     )
-
-
-def reduce_rows(
-    combiner: Combiner, shape: Shape, rows: np.ndarray, updates: np.ndarray
-) -> np.ndarray:
-    fill = np.array(-1) if combiner.finish == "position" else None
-    return HOST.run(Scatter(combiner, shape, _positions(rows, shape), updates, fill=fill))
 
 
 def filled(shape: Shape, dtype: np.dtype, fill: np.ndarray | None) -> np.ndarray:
     return HOST.empty(shape, dtype, zeros=True) if fill is None else HOST.copy(fill, shape)
 
 
-def _positions(rows: np.ndarray, shape: Shape) -> Indices[np.ndarray]:
+def positions_in(rows: np.ndarray, shape: Shape) -> Indices[np.ndarray]:
     return Indices.of(rows, STRICT, shape, "positions")

@@ -45,15 +45,13 @@ def scatter_graph(request: Scatter[Array], indices: Array) -> Array:
     shape, depth, chunks = request.shape, request.indices.depth, _result_chunks(request)
     router = Router.of(chunks[:depth], request.indices)
     batches = _batch_chunks(indices, updates, chunks[depth:])
-    graph = Graph("scatter_nd", op, tensor, indices, updates, fill, chunks, batches, vars(router))
+    rules = op, fill, request.skipna, request.ddof, request.reduced, vars(router)
+    graph = Graph("scatter_nd", tensor, indices, updates, chunks, batches, *rules)
     routed = _route_batches(graph, router, op, indices, updates, batches, chunks[depth:])
 
     read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
     owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
-    reducers = {
-        at: Reducer(request.combiner, extent, depth, updates.dtype, tensor is None, fill)
-        for at, _, extent in blocks(chunks)
-    }
+    reducers = {at: Reducer.of(request, extent) for at, _, extent in blocks(chunks)}
     # The latest task of each chunk's chain.
     tips: dict[Shape, Any] = {
         at: (reducer.start, read_tensor(at)) if read_tensor else (reducer.start,)
@@ -80,7 +78,7 @@ def scatter_graph(request: Scatter[Array], indices: Array) -> Array:
                     "absorb", (*at, step[0]), reducer.absorb, tips[at], turn, *pieces
                 )
             if final:
-                graph.output(at, reducer.finish, tips[at])
+                graph.output(at, partial(reducer.finish, request.dtype), tips[at])
             else:  # or Dask would finish one chain first, and keep the others' pieces meanwhile
                 earlier.append(graph.task("done", (*at, number), _nothing, tips[at]))
     return graph.array(chunks, request.dtype)
@@ -128,13 +126,13 @@ def _route_batches(
     """For each batch and each chunk of its rows, a task that gives `(fault, *pieces)`."""
     read_indices = graph.reader(indices, (*batches, (len(router.chunks),)), "indices")
     read_updates = graph.reader(updates, batches + row_chunks, "updates")
-    outer = indices.shape[:-1]
+    outer, row = indices.shape[:-1], tuple(map(sum, row_chunks))
     return [
         {
             column.at: graph.task(
                 "route",
                 (step, *column.at),
-                partial(_route, router, op, outer, batch),
+                partial(_route, router, op, outer, row, batch),
                 read_indices((*batch.at, 0)),
                 read_updates(batch.at + column.at),
             )
@@ -145,10 +143,15 @@ def _route_batches(
 
 
 def _route(
-    router: Router, op: str, outer: Shape, batch: Block, indices: np.ndarray, updates: np.ndarray
+    router: Router,
+    op: str,
+    outer: Shape,
+    row: Shape,
+    batch: Block,
+    indices: np.ndarray,
+    updates: np.ndarray,
 ) -> tuple[Any, ...]:
     fault, groups = router.route(indices, batch)
-    row = router.shape[len(router.chunks) :]
     held = updates.shape[len(outer) :] if updates.ndim else (1,) * len(row)
     updates = as_rows(np.broadcast_to(updates, batch.shape + held), len(outer))
     if not fault and op == "div" and updates.dtype.kind in "iu" and all(row):
@@ -162,7 +165,7 @@ def _route(
         Piece(
             rows,
             take_rows(updates, slots),
-            first + (slots if COMBINERS[op].finish == "position" else slots[:0]),
+            first + (slots if COMBINERS[op].state == "Contest" else slots[:0]),
         )
         for slots, rows in groups
     )

@@ -71,7 +71,7 @@ def test_positions_in_a_cached_array_need_no_offsets(kernels):
     table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
     assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
     used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
-    assert {"check-8", "near_combines-add-float32-float32"} <= used
+    assert {"check-8", "near_combines-add-float32"} <= used
 
 
 def test_a_short_pattern_is_a_fill(kernels):
@@ -121,29 +121,27 @@ def test_scalars_into_a_small_target_stay_serial(kernels):
 def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
     plan = tfo.plan_indices(np.arange(9000), (200_000, 16))
     used = kernels(lambda: tfo.scatter_nd(plan, np.ones((9000, 16)), plan.shape))
-    assert "fold-add-float64" in used
-    assert "sort" not in used
+    assert "fold" in used
+    assert "group" not in used
+    rows = np.arange(9000)
+    assert "group" in kernels(lambda: tfo.scatter_nd(rows, 1.0, 200_000, reduce="mean"))
 
 
 @pytest.mark.parametrize(
-    ("count", "rows", "expected"),
-    [
-        (900, 1, {"settle-float32-True"}),
-        (5000, 4, {"settle_long-float32"}),
-        (5000, 100, {"settle-float32-True", "sum_long", "settle_long-float32"}),
-    ],
+    ("rows", "width", "expected"),
+    [(100, 1, {"scan"}), (100_000, 1, {"fold"}), (100, 64, {"scan", "fold"}), (9000, 64, {"fold"})],
 )
-def test_a_mean_over_few_rows_takes_one_pass(kernels, count, rows, expected):
-    indices, updates = np.arange(count) % rows, np.ones(count, "f4")
-    used = kernels(lambda: tfo.scatter_nd(indices, updates, rows, reduce="mean"))
-    assert {name for name in used if name.startswith(("settle", "sum_long"))} == expected
+def test_narrow_dense_reductions_scan_and_sparse_ones_fold(kernels, rows, width, expected):
+    indices, updates = np.arange(5000) % rows, np.ones((5000, width), "f4")
+    used = kernels(lambda: tfo.segment_reduce(updates, indices, rows, reduce="mean"))
+    assert used & {"scan", "fold"} == expected
 
 
 def cut(rows, threads, columns):
     """The (low, high, first column, columns) of each part of a scatter into rows of bytes."""
-    layouts = (10**5, columns), (columns, 1), *[np.dtype("i1")] * 2, columns
+    layouts = (10**5, columns), (columns, 1), np.dtype("i1"), columns
     plan = plan_scatter("add", *layouts, 10**7, 1, rows.dtype, STRICT)
-    job, samples = plan_balance(plan, threads)
+    job, samples = plan_balance(plan.locator, plan.scan.cost, threads, plan.cutting)
     table, bounds = np.empty((2 * threads, 5), np.int64), np.empty(1 + threads, np.int64)
     run_job(job, table, bounds, np.empty(samples, np.int64), rows, count=len(rows))
     return sorted(tuple(part[:4]) for part in table.tolist() if part[3])

@@ -103,6 +103,8 @@ def _on_gpu(function, *args, **kwargs):
 
 
 class Mirror:
+    plan_indices = staticmethod(numba_tfops.plan_indices)  # plans are made on the host
+
     def __getattr__(self, name):
         return partial(_on_gpu, getattr(numba_tfops, name))
 

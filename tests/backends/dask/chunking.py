@@ -32,7 +32,7 @@ def random_chunks(rnd, shape):
 def with_dask_arrays(rnd, call):
     """`call` with its first array, and most others, as Dask arrays; or with only later ones."""
     arrays = []
-    map_arrays(arrays.append, call.args)
+    call.converted(arrays.append)
     surely = rnd.choice(arrays)
 
     def convert(array):
@@ -40,7 +40,7 @@ def with_dask_arrays(rnd, call):
             return da.from_array(array, random_chunks(rnd, array.shape))
         return array
 
-    return call._replace(args=map_arrays(convert, call.args))
+    return call.converted(convert)
 
 
 def computed(lazy):

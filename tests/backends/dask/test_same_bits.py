@@ -10,7 +10,7 @@ import numba_tfops as tfo
 from tests.backends.dask.chunking import check_against_memory, computed, da
 from tests.support import calls
 from tests.support.compare import assert_same
-from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, pairs
+from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
 from tests.support.samples import long_and_short_cells, times_with_nat
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
@@ -61,6 +61,13 @@ def test_tensor_scatter(check_random, op, dtype):
 )
 def test_scatter_nd(check_random, reduce, dtype):
     check_random(lambda rnd: calls.scatter_nd(rnd, np.dtype(dtype), reduce), 0.08)
+
+
+@pytest.mark.parametrize(("reduce", "dtype", "skipna", "weighted"), SEGMENT_CASES)
+def test_segment_reduce(check_random, reduce, dtype, skipna, weighted):
+    check_random(
+        lambda rnd: calls.segment_reduce(rnd, np.dtype(dtype), reduce, skipna, weighted), 0.08
+    )
 
 
 @pytest.mark.parametrize("generate", [calls.gather_nd, calls.gather])

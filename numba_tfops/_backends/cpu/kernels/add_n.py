@@ -58,7 +58,7 @@ def _step(element: str, lanes: int) -> Function:
 def add_n(element: str) -> Function:
     """A unit is a block, which is summed over one group of inputs after another."""
     size = itemsize_of(element)
-    add_group = sweep(lambda lanes: _step(element, lanes), element, _WIDEST)
+    add_group = sweep(lambda lanes: _step(element, lanes), element, (_WIDEST, 16))
     new_partial = stack(Raw, MAX_BLOCK * itemsize_of(accumulator_of(element)))
     new_sources = stack(Words, MAX_GROUP)
 

@@ -1,235 +1,217 @@
-"""Scatter by destination: sort the updates stably, then fold each row's in one go.
-
-A row is read and written once, which is what rounding halves once, means and arg forms need.
-"""
+"""Reduce by destination: fold each row's updates in registers, and write the row once."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from numba_tfops._backends.builder import NO_FAULT
-from numba_tfops._core.combiners import COMBINERS, NARROW_MEAN_UPDATES
-from numba_tfops._core.dtypes import accumulator_of, itemsize_of
+from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
+from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.recipes import Recipe
 from numba_tfops._core.views import Axis
 
-from ..language.intrinsics import WORD, prefetch
-from ..language.memory import move, prefetch_row, store_word
-from ..language.tables import Mutable, Nested, Raw, Table, Words, address, job_kernel, stack
-from ..language.vectors import far_row_combiner, row_combiner, row_contest, row_finisher
-from ..runtime.compiler import Function, helper
+from ..language.cells import cells
+from ..language.intrinsics import WORD, call, prefetch, stay_rolled, within
+from ..language.memory import (
+    integer_loader,
+    integer_storer,
+    load_byte,
+    load_word,
+    store_byte,
+    store_word,
+)
+from ..language.tables import Mutable, Raw, Words, address, job_kernel, kernel, stack
+from ..language.vectors import sweep
+from ..runtime import machine
+from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
-from .locate import DROPPED, MAX_BLOCK, Locator, locate_block, new_offsets, offset_of
-from .means import can_widen, sums_adder, sums_divider
-from .scatter import ANY_LANES
+from .group import RUNS, SHUFFLED, STARTS, Layout, first_from
+from .locate import MAX_AHEAD, MAX_BLOCK, locate_block, new_offsets, offset_of
+from .updates import Updates
 
-MAX_DIGIT_BITS = 11  # more buckets than this no longer fit in L1
-_TOTALS_BYTES = 8 << 10
-
-
-class Entry(Mutable):
-    row: int
-    position: int
-
-
-class Sort(NamedTuple):
-    tuples: int
-    passes: int
-    digit_bits: int
-    locator: Locator  # which gives row numbers
+STRETCH = 512  # the most columns that are folded at a time
+assert MAX_BLOCK <= NARROW_MEAN_UPDATES  # so that only a run of several blocks has a long mean
 
 
 class Fold(NamedTuple):
+    folder: Callee
+    long_folder: Callee  # for a run that spans several blocks
     tuples: int
-    fresh: int  # whether a row starts from the identity, rather than from the target
-    update_step: int
-    columns: int
-    pieces: int
-    ahead: int
+    block: int
+    ahead: int  # updates between a prefetch and its use; 0 if they are in cache
+    direct: int  # whether the sources can serve as items
+    result_item: int
+    ddof: int
+    layout: Layout
     row_axes: Sequence[Axis]  # the target's indexed axes
-    piece_axes: Sequence[Axis]
+    updates: Updates
 
 
-class Settle(NamedTuple):
+class Batch(Mutable):
+    """Some whole runs, or else one block of a long one."""
+
+    runs: int
+    first: int  # the place among all entries of the first that is listed
+    end: int
     columns: int
-    stores: int  # whether totals go to the result; if not, they are already there
-    fills: int
+    limit: int  # of a valid item
+    scale: int  # from an item to its update's offset
+    skipped: int  # what the positions are counted from
+    fault: int
+    target: int
+    updates: int
+    weights: int
+    fill: int
+    carry: int  # the state of a long run, between its blocks
 
 
-@job_kernel
-def sort() -> Function:
-    """Radix-sort entries by row, with dropped ones last as (DROPPED, 0). It is a single unit."""
-    new_cursors = stack(Words, 1 << MAX_DIGIT_BITS)
+def _chunk_folder(recipe: Recipe, lanes: int) -> Function:
+    start, load, store, step, _, _, finish = cells(recipe, lanes)
+    size, onto = itemsize_of(recipe.source), recipe.onto
+
+    @helper
+    def fold_chunk(run: tuple[Fold, Batch, Words, Words, Raw, int, int], column: int) -> None:
+        plan, batch, items, positions, to, begin, end = run
+        updates, weights, scale = batch.updates, batch.weights, batch.scale
+        ahead, weight_step = plan.ahead, plan.updates.weight_step
+        limit, skipped = batch.limit, batch.skipped
+        state = load(batch.carry, STRETCH, column) if begin < 0 else start(to, column)
+        for at in range(max(begin, 0), min(end, batch.end)):
+            stay_rolled()
+            if ahead:
+                soon = updates + items[at + ahead] * scale + column * size
+                for line in range(0, lanes * size, LINE):
+                    prefetch(soon + line)
+                prefetch(soon + lanes * size - 1)
+            item, position = items[at], positions[at]
+            if not within(item, limit):
+                batch.fault = 0
+                break
+            values, weight = updates + item * scale, weights + position * weight_step
+            state = step(state, at - begin, values, weight, column, skipped + position)
+        if end > batch.end:
+            store(batch.carry, STRETCH, column, state)
+        elif end > begin or not onto:
+            finish(to, column, state, end - begin, batch.fill, plan.ddof)
+
+    return fold_chunk
+
+
+@kernel
+def fold_runs(*constants: int | str) -> Function:
+    recipe = Recipe(*constants)  # type: ignore[arg-type]
+    widths = [LINE, 16]
+    if recipe.op in ("add", "mean") and recipe.cell_bytes == itemsize_of(recipe.working):
+        widths += [machine.register_bytes() >> halving for halving in range(1, 5)]
+    fold_row = sweep(lambda lanes: _chunk_folder(recipe, lanes), recipe.working, widths)
 
     def run(
-        plan: Sort, entries: Table[Entry], spare: Table[Entry], indices: Raw, start: int, stop: int
+        plan: Fold, batch: Batch, places: Words, starts: Words, items: Words, positions: Words
     ) -> int:
-        rows, cursors = new_offsets(), new_cursors()
-        source, target = (spare, entries) if plan.passes & 1 else (entries, spare)
-        kept, mask = 0, (1 << plan.digit_bits) - 1
-        for first in range(0, plan.tuples, MAX_BLOCK):
-            count = min(MAX_BLOCK, plan.tuples - first)
-            fault = locate_block(plan.locator, indices, first, count, rows)[1]
-            if fault != NO_FAULT:
-                return fault
-            for at in range(count):
-                row, entry = rows[at], source[kept]
-                entry.row, entry.position = row, first + at
-                kept += row != DROPPED
-        for number in range(plan.passes):
-            shift = number * plan.digit_bits
-            for digit in range(mask + 1):
-                cursors[digit] = 0
-            for at in range(kept):
-                cursors[source[at].row >> shift & mask] += 1
-            end = 0
-            for digit in range(mask + 1):
-                cursors[digit], end = end, end + cursors[digit]
-            for at in range(kept):
-                digit = source[at].row >> shift & mask
-                to = cursors[digit]
-                cursors[digit], target[to] = to + 1, source[at]
-            source, target = target, source
-        for at in range(kept, plan.tuples):
-            source[at].row, source[at].position = DROPPED, 0
+        for number in range(batch.runs):
+            begin, end = starts[number] - batch.first, starts[number + 1] - batch.first
+            to = batch.target + places[number]
+            fold_row((plan, batch, items, positions, to, begin, end), batch.columns)
         return NO_FAULT
 
     return run
 
 
-def _row_folder(op: str, element: str) -> tuple[Function, Function, Function]:
-    """How a fold begins a run of columns, takes in one update, and ends."""
-    accumulator, size = accumulator_of(element), itemsize_of(element)
-    widen = row_combiner("update", accumulator, element)
-    if COMBINERS[op].finish == "position":
-        contest = row_contest(COMBINERS[op].step, element)
-
-        @helper
-        def begin(to: int, totals: int, initial: int, first: int, position: int, n: int) -> None:
-            widen((totals, first), n)
-            for column in range(n):
-                store_word(to + WORD * column, position)
-
-        @helper
-        def take(to: int, totals: int, row: int, soon: int, position: int, n: int) -> None:
-            prefetch_row(soon, n * size)
-            contest((to, totals, row, position), n)
-
-        return begin, take, helper(lambda to, totals, updates, n: None)
-
-    combine = far_row_combiner(COMBINERS[op].step, accumulator, element)
-    finish = row_finisher(element, COMBINERS[op].finish == "divide")
-    return (
-        helper(lambda to, totals, initial, first, position, n: widen((totals, initial), n)),
-        helper(lambda to, totals, row, soon, position, n: combine(totals, row, n, totals, soon)),
-        helper(lambda to, totals, updates, n: finish((to, totals, updates), n)),
-    )
+_load4, _store4 = integer_loader(4), integer_storer(4)
 
 
-def _long_folder(op: str, element: str) -> Function:
-    """How a mean with enough updates to go on in float64 folds a run of columns."""
-    if not can_widen(op, element):
-        return helper(lambda plan, to, source, entries, updates, n: None)
-    add, divide = sums_adder(element, ANY_LANES), sums_divider(element)
-    new_sums = stack(Words, 1 + _TOTALS_BYTES // itemsize_of("float32"))
+@helper
+def _pick(to: Raw, indices: Raw, size: int, positions: Words, count: int) -> None:
+    """Copy the indices at `positions`."""
+    if size == WORD:
+        for at in range(count):
+            store_word(to + WORD * at, load_word(indices + WORD * positions[at]))
+    elif size == 4:
+        for at in range(count):
+            _store4(to + 4 * at, _load4(indices + 4 * positions[at]))
+    else:
+        for byte in range(count * size):
+            store_byte(to + byte, load_byte(indices + size * positions[byte // size] + byte % size))
 
-    @helper
-    def fold_long(
-        plan: Fold, to: Raw, source: Raw, entries: Table[Entry], updates: int, n: int
-    ) -> None:
-        sums, step = new_sums(), plan.update_step
-        for word in range(1 + n):
-            sums[word] = 0
-        for at in range(updates):
-            soon = source + entries[min(at + plan.ahead, updates - 1)].position * step
-            prefetch(soon)
-            add(address(sums), source + entries[at].position * step, 1 + n, address(sums), soon)
-        divide((to, address(sums)), n)
 
-    return fold_long
+@helper
+def _list(
+    plan: Fold, batch: Batch, groups: Words, sources: Words, counted: Words, scratch: Words
+) -> tuple[Words, Words]:
+    """The items and the positions of a batch, and of as many more entries as it prefetches."""
+    given, first, shuffled = plan.updates, batch.first, groups[SHUFFLED]
+    size = min(batch.end + plan.ahead, groups[STARTS + groups[RUNS]] - first)
+    positions = groups[plan.layout.positions + first :] if shuffled else counted
+    batch.skipped, batch.limit, batch.scale = 0 if shuffled else first, NO_FAULT, given.step
+    if not given.index_size:
+        return positions, positions
+    items, dim = scratch[MAX_BLOCK + MAX_AHEAD :], given.sources.dims[0]
+    indices = address(sources) + first * given.index_size
+    if shuffled:
+        indices = address(scratch)
+        _pick(indices, address(sources), given.index_size, positions, size)
+    if plan.direct and (shuffled or size == batch.end + plan.ahead):
+        batch.limit, batch.scale = dim.size, dim.stride
+        return scratch if shuffled else sources[first:], positions
+    batch.scale = 1
+    locate_block(given.sources, indices, 0, size, items)
+    return items, positions
 
 
 @job_kernel
-def fold(op: str, element: str) -> Function:
-    """A unit is an entry; a row goes to the unit of its first one. `identity` is one run."""
-    begin, take, end = _row_folder(op, element)
-    size = itemsize_of(element)
-    target_size = WORD if COMBINERS[op].finish == "position" else size
-    stretch = _TOTALS_BYTES // itemsize_of(accumulator_of(element))
-    new_totals = stack(Raw, _TOTALS_BYTES)
-    widens, fold_long = can_widen(op, element), _long_folder(op, element)
+def fold() -> Function:
+    """A unit is an entry of the grouping, and does the runs that start there."""
+    new_batch, new_carry = stack(Batch, 16 * WORD), stack(Raw, WORD + 5 * WORD * STRETCH)
+    new_scratch = stack(Words, 2 * (MAX_BLOCK + MAX_AHEAD))
 
     def run(
         plan: Fold,
         target: Raw,
         updates: Raw,
-        entries: Table[Entry],
-        identity: Raw,
+        sources: Words,
+        weights: Raw,
+        groups: Words,
+        fill: Raw,
         start: int,
         stop: int,
     ) -> int:
-        totals, step, ahead, last = new_totals(), plan.update_step, plan.ahead, plan.tuples - 1
-        columns, row_step = plan.columns, plan.row_axes[0].source if len(plan.row_axes) == 1 else 0
-        reach = min(columns * target_size, 4 * LINE)
-        before = entries[start - 1].row if start else DROPPED
-        while start < stop and entries[start].row == before:
-            start += 1
-        while start < stop and entries[start].row != DROPPED:
-            row, after = entries[start].row, start + 1
-            while after <= last and entries[after].row == row:
-                after += 1
-            if row_step:
-                destination = target + row * row_step
-                prefetch_row(target + entries[min(after + ahead, last)].row * row_step, reach)
-            else:
-                destination = target + offset_of(plan.row_axes, row)
-            for piece in range(plan.pieces):
-                place = destination + (offset_of(plan.piece_axes, piece) if piece else 0)
-                for column in range(0, columns, stretch):
-                    to, count = place + column * target_size, min(stretch, columns - column)
-                    source = updates + (piece * columns + column) * size
-                    if widens and after - start > NARROW_MEAN_UPDATES:
-                        fold_long(plan, to, source, entries[start:], after - start, count)
-                        continue
-                    initial = identity + column * size if plan.fresh else to
-                    position = entries[start].position
-                    begin(to, totals, initial, source + position * step, position, count)
-                    for at in range(start, after):
-                        soon = source + entries[min(at + ahead, last)].position * step
-                        position = entries[at].position
-                        take(to, totals, source + position * step, soon, position, count)
-                    end(to, totals, after - start, count)
-            start = after
-        return NO_FAULT
-
-    return run
-
-
-@job_kernel
-def settle(element: str, mean: bool) -> Function:
-    """Finish a dense reduction, by the `tally` of each row's updates. A unit is a row."""
-    finish = row_finisher(element, mean)
-    size, total_size = itemsize_of(element), itemsize_of(accumulator_of(element))
-
-    def run(
-        plan: Settle, result: Raw, totals: Raw, tally: Words, fill: Raw, start: int, stop: int
-    ) -> int:
-        for row in range(start, stop):
-            to, updates = result + row * plan.columns * size, tally[row]
-            if updates and plan.stores:
-                finish((to, totals + row * plan.columns * total_size, updates), plan.columns)
-            elif not updates and plan.fills:
-                move(to, fill, plan.columns * size)
-        return NO_FAULT
-
-    return run
-
-
-@job_kernel
-def widen(element: str) -> Function:
-    """Halves to float32. A unit is an element."""
-    convert = row_combiner("update", "float32", element)
-
-    def run(plan: Nested, result: Raw, halves: Raw, start: int, stop: int) -> int:
-        convert((result + 4 * start, halves + 2 * start), stop - start)
-        return NO_FAULT
+        given, layout, batch = plan.updates, plan.layout, new_batch()
+        places, counted, scratch = new_offsets(), new_offsets(), new_scratch()
+        starts, rows, runs = groups[STARTS:], groups[layout.rows :], groups[RUNS]
+        number = first_from(starts, runs, start)
+        last = first_from(starts, runs, stop) if stop < plan.tuples else runs
+        batch.fill, batch.carry, batch.fault = fill, new_carry(), NO_FAULT
+        for at in range(min(plan.block, plan.tuples) + plan.ahead):
+            counted[at] = at
+        positions = items = counted
+        while number < last and batch.fault == NO_FAULT:
+            begin, most = starts[number], min(last - number, MAX_BLOCK)
+            batch.runs = max(first_from(starts[number + 1 :], most, begin + plan.block + 1), 1)
+            end, batch.first = starts[number + batch.runs], -1
+            folder = plan.long_folder if end - begin > plan.block else plan.folder
+            for at in range(batch.runs):
+                row = number + at if layout.complete else rows[number + at]
+                places[at] = offset_of(plan.row_axes, row)
+            for part in range(given.pieces * -(-given.columns // STRETCH)):
+                stretch, piece = divmod(part, given.pieces)
+                column = stretch * STRETCH
+                batch.columns = min(given.columns - column, STRETCH)
+                batch.target = (
+                    target + offset_of(given.in_target, piece) + column * plan.result_item
+                )
+                values = (
+                    updates + given.low + offset_of(given.in_updates, piece) + column * given.item
+                )
+                factors = weights + offset_of(given.in_weights, piece) + column * given.weight_item
+                for first in range(begin, max(end, begin + 1), plan.block):
+                    if first != batch.first:
+                        batch.first, batch.end = first, min(end - first, plan.block)
+                        items, positions = _list(plan, batch, groups, sources, counted, scratch)
+                        for at in range(batch.end if groups[SHUFFLED] and given.weight_step else 0):
+                            prefetch(factors + positions[at] * given.weight_step)
+                    batch.updates = values + batch.skipped * given.step
+                    batch.weights = factors + batch.skipped * given.weight_step
+                    call(folder, (plan, batch, places, starts[number:], items, positions))
+            number += batch.runs
+        return batch.fault
 
     return run

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from numba_tfops._backends.builder import NO_FAULT
-from numba_tfops._codegen.arithmetic import constant
+from numba_tfops._codegen.arithmetic import constant, splat
 from numba_tfops._core.views import Axis
 
 from ..language.intrinsics import (
@@ -24,7 +24,6 @@ from ..language.intrinsics import (
     Vector,
     call,
     choose,
-    emit_call,
     emits,
     prefetch,
     stay_rolled,
@@ -32,7 +31,7 @@ from ..language.intrinsics import (
 )
 from ..language.memory import bytes_storer, integer_loader, load_line, vector_loader
 from ..language.tables import Raw, Words, address, emit_constant, job_kernel, kernel, stack
-from ..language.vectors import emit_shuffle, emit_splat
+from ..language.vectors import emit_shuffle
 from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
 
@@ -84,20 +83,20 @@ def _vector_locator(depth: int, size: int, signed: bool) -> Function:
 
     @emits(Vector(_OFFSETS))
     def offsets(builder: Builder, tuples: Value, dims: Value, origin: Value) -> Value:
-        def splat(word: Value, lanes: ir.VectorType) -> Value:
-            return emit_splat(builder, builder.trunc(word, lanes.element), _LANES)
+        def spread(word: Value, lanes: ir.VectorType) -> Value:
+            return splat(builder, builder.trunc(word, lanes.element), _LANES)
 
         tuples = builder.bitcast(tuples, ir.VectorType(integer, _LANES * depth))
-        total, valid = splat(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
+        total, valid = spread(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
         for axis in range(depth):
             extent, stride = (emit_constant(builder, dims, WORD * (2 * axis + at)) for at in (0, 1))
             index = emit_shuffle(builder, tuples, tuples, [*range(axis, _LANES * depth, depth)])
             if size < 4:
                 index = (builder.sext if signed else builder.zext)(index, wide)
-            valid = builder.and_(valid, builder.icmp_unsigned("<", index, splat(extent, wide)))
+            valid = builder.and_(valid, builder.icmp_unsigned("<", index, spread(extent, wide)))
             if size > 4:
                 index = builder.trunc(index, narrow)
-            total = builder.add(total, builder.mul(index, splat(stride, narrow)))
+            total = builder.add(total, builder.mul(index, spread(stride, narrow)))
         return builder.sext(builder.select(valid, total, constant(narrow, DROPPED)), _OFFSETS)
 
     return offsets
@@ -177,32 +176,6 @@ def offset_of(axes: Sequence[Axis], number: int) -> int:
         offset += number % axes[rank].size * axes[rank].source
         number //= axes[rank].size
     return offset + number * axes[0].source if rank else 0
-
-
-_AT_ONCE = 2 * LINE // WORD
-_POSITIONS, _load_positions = ir.VectorType(I64, _AT_ONCE), vector_loader(WORD * _AT_ONCE)
-
-
-@emits(types.boolean)
-def _all_within(builder: Builder, loaded: Value, size: Value) -> Value:
-    positions = builder.bitcast(loaded, _POSITIONS)
-    # A position is valid if it is not negative, and subtracting the size makes it so.
-    below = builder.sub(positions, emit_splat(builder, size, _AT_ONCE))
-    signs = builder.and_(below, builder.xor(positions, constant(_POSITIONS, -1)))
-    every = emit_call(builder, f"llvm.vector.reduce.and.v{_AT_ONCE}i64", I64, signs)
-    return builder.icmp_signed("<", every, I64(0))
-
-
-@helper
-def first_outside(words: Words, start: int, stop: int, size: int) -> int:
-    """The first place from `start` to `stop` whose word is not in `range(size)`, or NO_FAULT."""
-    while start + _AT_ONCE <= stop and _all_within(_load_positions(address(words[start:])), size):
-        start += _AT_ONCE
-    for at in range(start, stop):
-        stay_rolled()
-        if not within(words[at], size):
-            return at
-    return NO_FAULT
 
 
 class Check(NamedTuple):

@@ -58,9 +58,9 @@ def near_moves(width: int, gathers: bool) -> Function:
 
 
 @kernel
-def near_combines(op: str, into: str, element: str) -> Function:
+def near_combines(op: str, element: str) -> Function:
     """For rows of one element."""
-    return _loop(fixed_row_combiner(op, into, element, 1), False)
+    return _loop(fixed_row_combiner(op, element, 1), False)
 
 
 @job_kernel

@@ -9,11 +9,11 @@ from llvmlite import ir
 from numba import types
 
 from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.arithmetic import splat
 
 from ..language.intrinsics import I8, I64, WORD, Builder, Value, Vector, emit_call, emits
 from ..language.memory import load_line, store_line
 from ..language.tables import Mutable, Raw, Table, Words, address, job_kernel
-from ..language.vectors import emit_splat
 from ..runtime import machine
 from ..runtime.compiler import Function, helper
 from .locate import DROPPED, MAX_AHEAD, Locator, locate_block
@@ -112,14 +112,14 @@ def balance() -> Function:
 
 @emits(types.int64)
 def _owned_lanes(builder: Builder, line: Value, low: Value, span: Value) -> Value:
-    offsets = builder.sub(builder.bitcast(line, _WORDS), emit_splat(builder, low, _LANES))
-    flags = builder.icmp_unsigned("<", offsets, emit_splat(builder, span, _LANES))
+    offsets = builder.sub(builder.bitcast(line, _WORDS), splat(builder, low, _LANES))
+    flags = builder.icmp_unsigned("<", offsets, splat(builder, span, _LANES))
     return builder.zext(builder.bitcast(flags, I8), I64)
 
 
 @emits(Vector(_WORDS))
 def _counting(builder: Builder, first: Value) -> Value:
-    return builder.add(emit_splat(builder, first, _LANES), ir.Constant(_WORDS, [*range(_LANES)]))
+    return builder.add(splat(builder, first, _LANES), ir.Constant(_WORDS, [*range(_LANES)]))
 
 
 @emits(Vector(_WORDS))

@@ -29,8 +29,7 @@ class Scatter(NamedTuple):
     slab: int
     tuples: int
     target_low: int
-    target_item: int  # bytes per column; they differ where halves go into float32
-    update_item: int
+    item: int  # bytes per column
     update_step: int  # from one row of updates to the next; 0 if they repeat
     columns: int
     pieces: int
@@ -83,10 +82,10 @@ def scatter_moves(width: int) -> Function:
 
 
 @kernel
-def scatter_combines(op: str, into: str, element: str, lanes: int) -> Function:
+def scatter_combines(op: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
-        return applier(far_row_combiner(op, into, element))
-    return applier(fixed_row_combiner(op, into, element, lanes), lanes * itemsize_of(into))
+        return applier(far_row_combiner(op, element))
+    return applier(fixed_row_combiner(op, element, lanes), lanes * itemsize_of(element))
 
 
 @kernel
@@ -124,10 +123,10 @@ def _apply(
     positions: Words,
     count: int,
 ) -> int:
-    target += plan.target_low + part.first_column * plan.target_item
+    target += plan.target_low + part.first_column * plan.item
     for piece in range(plan.pieces):
         to = target + offset_of(plan.piece_axes, piece)
-        source = updates + (piece * plan.columns + part.first_column) * plan.update_item
+        source = updates + (piece * plan.columns + part.first_column) * plan.item
         fault = call(plan.applier, (plan, to, source, offsets, positions, count, part.columns))
         if fault != NO_FAULT:
             return fault

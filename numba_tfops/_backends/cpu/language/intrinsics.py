@@ -36,10 +36,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def emits(result: Any) -> Callable[[Function], Function]:
-    """Make an intrinsic of `emit(builder, *values)`. Integer arguments arrive as int64."""
+    """Make an intrinsic of `emit(builder, *values)`. Integer arguments arrive as int64.
+
+    Numba's context is the builder's `context`.
+    """
 
     def decorate(emit: Function) -> Function:
         def generate(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
+            builder.context = context
             value = emit(builder, *values)
             return context.get_dummy_value() if result is types.void else value
 

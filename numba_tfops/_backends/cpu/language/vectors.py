@@ -4,21 +4,21 @@ A vector holds `lanes` elements in the form that they accumulate in: halves as f
 complex numbers as interleaved parts.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from llvmlite import ir
 from numba import types
 
 from numba_tfops._codegen.arithmetic import Arithmetic, like
+from numba_tfops._codegen.casts import part_type
 from numba_tfops._core.dtypes import ELEMENTS, HALVES, accumulator_of, itemsize_of
 
 from ..runtime import machine
 from ..runtime.compiler import Function, helper
-from .checked import reading, writing
+from .checked import emit_permit
 from .intrinsics import (
     I32,
-    I64,
     Builder,
     Value,
     Vector,
@@ -30,14 +30,9 @@ from .intrinsics import (
 )
 from .memory import emit_stream
 
-_FLOATS = {"float32": ir.FloatType(), "float64": ir.DoubleType()}
-
 
 def _vector_of(element: str, lanes: int) -> ir.VectorType:
-    if ELEMENTS[element].kind == "c":
-        return ir.VectorType(_FLOATS[ELEMENTS[element].part], 2 * lanes)
-    scalar = _FLOATS.get(accumulator_of(element)) or ir.IntType(8 * itemsize_of(element))
-    return ir.VectorType(scalar, lanes)
+    return ir.VectorType(part_type(element), lanes * (1 + (ELEMENTS[element].kind == "c")))
 
 
 def emit_shuffle(builder: Builder, first: Value, second: Value, picks: list[int]) -> Value:
@@ -45,56 +40,80 @@ def emit_shuffle(builder: Builder, first: Value, second: Value, picks: list[int]
     return builder.shuffle_vector(first, second, order)
 
 
-def emit_splat(builder: Builder, scalar: Value, count: int) -> Value:
-    single = builder.insert_element(
-        ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0)
-    )
-    return emit_shuffle(builder, single, single, [0] * count)
+def emit_elements(builder: Builder, address: Value, element: str, lanes: int) -> Value:
+    address = emit_permit(builder.context, builder, address, lanes * itemsize_of(element), False)
+    if element not in HALVES:
+        return emit_load(builder, address, _vector_of(element, lanes))
+    if element == "float16" and machine.converts_float16():
+        halves = emit_load(builder, address, ir.VectorType(ir.HalfType(), lanes))
+        return builder.fpext(halves, _vector_of(element, lanes))
+    bits = emit_load(builder, address, ir.VectorType(ir.IntType(16), lanes))
+    return Arithmetic(builder).widen(element, bits)
+
+
+def emit_put(
+    builder: Builder, address: Value, element: str, value: Value, streaming: bool = False
+) -> None:
+    size = value.type.count * itemsize_of(ELEMENTS[element].part)
+    address = emit_permit(builder.context, builder, address, size, True)
+    if element == "float16" and machine.converts_float16():
+        value = builder.fptrunc(value, like(value, ir.HalfType()))
+    elif element in HALVES:
+        value = Arithmetic(builder).narrow(element, value)
+    (emit_stream if streaming else emit_store)(builder, address, value)
+
+
+def emit_parts(builder: Builder, element: str, value: Value) -> list[Value]:
+    """A vector for each part of the elements."""
+    if ELEMENTS[element].kind != "c":
+        return [value]
+    return [emit_shuffle(builder, value, value, [*range(x, value.type.count, 2)]) for x in (0, 1)]
+
+
+def emit_whole(builder: Builder, parts: Sequence[Value]) -> Value:
+    """The inverse of `emit_parts`."""
+    lanes = parts[0].type.count
+    picks = [lane + part * lanes for lane in range(lanes) for part in (0, 1)]
+    return emit_shuffle(builder, parts[0], parts[1], picks) if parts[1:] else parts[0]
+
+
+def emit_number(
+    builder: Builder, address: Value, element: str, lanes: int, repeats: bool = False
+) -> list[Value]:
+    """The parts of `lanes` elements, or of one element that `repeats` in all the lanes."""
+    loaded = emit_elements(builder, address, element, 1 if repeats else lanes)
+    parts = emit_parts(builder, element, loaded)
+    return [emit_shuffle(builder, x, x, [0] * lanes) for x in parts] if repeats else parts
 
 
 @cache
 def loader(element: str, lanes: int) -> Function:
-    vector = _vector_of(element, lanes)
-
-    @emits(Vector(vector))
+    @emits(Vector(_vector_of(element, lanes)))
     def load(builder: Builder, address: Value) -> Value:
-        if element not in HALVES:
-            return emit_load(builder, address, vector)
-        if element == "float16" and machine.converts_float16():
-            halves = emit_load(builder, address, ir.VectorType(ir.HalfType(), lanes))
-            return builder.fpext(halves, vector)
-        bits = emit_load(builder, address, ir.VectorType(ir.IntType(16), lanes))
-        return Arithmetic(builder).widen(element, bits)
+        return emit_elements(builder, address, element, lanes)
 
-    return reading(load, lanes * itemsize_of(element))
+    return load
 
 
 @cache
 def storer(element: str, lanes: int, streaming: bool = False) -> Function:
     @emits(types.void)
     def store(builder: Builder, address: Value, value: Value) -> None:
-        if element == "float16" and machine.converts_float16():
-            value = builder.fptrunc(value, like(value, ir.HalfType()))
-        elif element in HALVES:
-            value = Arithmetic(builder).narrow(element, value)
-        (emit_stream if streaming else emit_store)(builder, address, value)
+        emit_put(builder, address, element, value, streaming)
 
-    return writing(store, lanes * itemsize_of(element))
+    return store
 
 
 @cache
 def combiner(op: str, element: str, lanes: int) -> Function:
+    kind = ELEMENTS[element].kind
+
     @emits(Vector(_vector_of(element, lanes)))
     def combine(builder: Builder, old: Value, new: Value) -> Value:
-        if ELEMENTS[element].kind != "c":
-            return Arithmetic(builder).combine(op, ELEMENTS[element].kind, old, new)
-        old, new = (
-            [emit_shuffle(builder, x, x, list(range(part, 2 * lanes, 2))) for part in (0, 1)]
-            for x in (old, new)
-        )
-        real, imaginary = Arithmetic(builder).combine(op, "c", old, new)
-        picks = [lane + part * lanes for lane in range(lanes) for part in (0, 1)]
-        return emit_shuffle(builder, real, imaginary, picks)
+        if kind != "c":
+            return Arithmetic(builder).combine(op, kind, old, new)
+        old, new = (emit_parts(builder, element, x) for x in (old, new))
+        return emit_whole(builder, Arithmetic(builder).combine(op, kind, old, new))
 
     return combine
 
@@ -102,77 +121,79 @@ def combiner(op: str, element: str, lanes: int) -> Function:
 Step = Callable[[int], Function]
 
 
-def sweep(step: Step, element: str, widest: int = machine.LINE) -> Function:
+def sweep(step: Step, element: str, widths: Sequence[int] = (machine.LINE, 16)) -> Function:
     """`run(arguments, count)`, which covers `count` elements with `step(lanes)(arguments, at)`.
 
-    Steps of `widest` accumulator bytes do the bulk, then steps of 16, then single elements.
+    Steps of each of these numbers of accumulator bytes do what they can, then single elements.
     """
     size = itemsize_of(accumulator_of(element))
-    many, few = widest // size, 16 // size
-    wide, narrow, single = step(many), step(few), step(1)
+    lanes, *fewer = sorted({1, *(max(width // size, 1) for width in widths)}, reverse=True)
+    widest, rest = step(lanes), _rungs(step, fewer)
 
     @helper
     def run(arguments: tuple[int, ...], count: int) -> None:
         at = 0
-        while at + many <= count:
+        while at + lanes <= count:
             stay_rolled()
-            wide(arguments, at)
-            at += many
+            widest(arguments, at)
+            at += lanes
         if at < count:
-            while at + few <= count:
-                stay_rolled()
-                narrow(arguments, at)
-                at += few
-            while at < count:
-                stay_rolled()
-                single(arguments, at)
-                at += 1
+            rest(arguments, at, count)
+
+    return run
+
+
+def _rungs(step: Step, widths: list[int]) -> Function:
+    if not widths:
+        return helper(lambda arguments, at, count: None)
+    lanes, widest, rest = widths[0], step(widths[0]), _rungs(step, widths[1:])
+
+    @helper
+    def run(arguments: tuple[int, ...], at: int, count: int) -> None:
+        while at + lanes <= count:
+            stay_rolled()
+            widest(arguments, at)
+            at += lanes
+        rest(arguments, at, count)
 
     return run
 
 
 @cache
-def combining_step(op: str, into: str, element: str, lanes: int) -> Function:
-    """`step((target, source), at)`: combine elements of `element` into those of `into`."""
-    load_old, load_new = loader(into, lanes), loader(element, lanes)
-    combine, store = combiner(op, element, lanes), storer(into, lanes)
-    old_size, new_size = itemsize_of(into), itemsize_of(element)
+def combining_step(op: str, element: str, lanes: int) -> Function:
+    """`step((target, source), at)`: combine the source's elements into the target's."""
+    load, store = loader(element, lanes), storer(element, lanes)
+    combine, size = combiner(op, element, lanes), itemsize_of(element)
 
     @helper
     def step(rows: tuple[int, int], at: int) -> None:
-        target = rows[0] + at * old_size
-        store(target, combine(load_old(target), load_new(rows[1] + at * new_size)))
+        target = rows[0] + at * size
+        store(target, combine(load(target), load(rows[1] + at * size)))
 
     return step
 
 
 @cache
-def fixed_row_combiner(op: str, into: str, element: str, lanes: int) -> Function:
+def fixed_row_combiner(op: str, element: str, lanes: int) -> Function:
     """`run(target, source, count)` for rows of `lanes` elements; like a fixed `mover`."""
-    step = combining_step(op, into, element, lanes)
+    step = combining_step(op, element, lanes)
     return helper(lambda target, source, count: step((target, source), 0))
 
 
 @cache
-def row_combiner(op: str, into: str, element: str) -> Function:
-    """`run((target, source), count)`. The op "update" converts between halves and float32."""
-    return sweep(lambda lanes: combining_step(op, into, element, lanes), element)
-
-
-@cache
-def far_row_combiner(op: str, into: str, element: str) -> Function:
+def far_row_combiner(op: str, element: str) -> Function:
     """`run(target, source, count, next_target, next_source)`, which prefetches the last two."""
-    old_size, new_size = itemsize_of(into), itemsize_of(element)
+    size = itemsize_of(element)
 
     def step(lanes: int) -> Function:
-        combine = combining_step(op, into, element, lanes)
-        whole_line = lanes * old_size == machine.LINE
+        combine = combining_step(op, element, lanes)
+        whole_line = lanes * size == machine.LINE
 
         @helper
         def combine_at(rows: tuple[int, int, int, int], at: int) -> None:
             if whole_line:
-                prefetch(rows[2] + (at + lanes) * old_size - 1)
-                prefetch(rows[3] + (at + lanes) * new_size - 1)
+                prefetch(rows[2] + (at + lanes) * size - 1)
+                prefetch(rows[3] + (at + lanes) * size - 1)
             combine((rows[0], rows[1]), at)
 
         return combine_at
@@ -183,72 +204,9 @@ def far_row_combiner(op: str, into: str, element: str) -> Function:
     def run(target: int, source: int, count: int, next_target: int, next_source: int) -> None:
         prefetch(next_target)
         prefetch(next_source)
-        if count * old_size % machine.LINE:
-            prefetch(next_target + count * old_size - 1)
-            prefetch(next_source + count * new_size - 1)
+        if count * size % machine.LINE:
+            prefetch(next_target + count * size - 1)
+            prefetch(next_source + count * size - 1)
         combine_row((target, source, next_target, next_source), count)
 
     return run
-
-
-@cache
-def row_finisher(element: str, mean: bool) -> Function:
-    """`run((target, totals, updates), count)`: store accumulated values, or their mean."""
-    accumulator = accumulator_of(element)
-    size, total_size = itemsize_of(element), itemsize_of(accumulator)
-
-    def step(lanes: int) -> Function:
-        vector = _vector_of(element, lanes)
-        load, store = loader(accumulator, lanes), storer(element, lanes)
-
-        @emits(Vector(vector))
-        def finish(builder: Builder, total: Value, updates: Value) -> Value:
-            if not mean:
-                return total
-            divisor = emit_splat(builder, builder.sitofp(updates, vector.element), vector.count)
-            return builder.fdiv(total, divisor)
-
-        @helper
-        def finish_at(rows: tuple[int, int, int], at: int) -> None:
-            target, totals, updates = rows
-            store(target + at * size, finish(load(totals + at * total_size), updates))
-
-        return finish_at
-
-    return sweep(step, element)
-
-
-@cache
-def row_contest(op: str, element: str) -> Function:
-    """`run((winners, best, source, position), count)`: one round of argmin or argmax."""
-    accumulator = accumulator_of(element)
-    size, best_size = itemsize_of(element), itemsize_of(accumulator)
-
-    def step(lanes: int) -> Function:
-        load_new, load_best = loader(element, lanes), loader(accumulator, lanes)
-        store_best = storer(accumulator, lanes)
-        load_winners, store_winners = loader("int64", lanes), storer("int64", lanes)
-
-        @emits(Vector(ir.VectorType(ir.IntType(1), lanes)))
-        def wins(builder: Builder, new: Value, best: Value) -> Value:
-            return Arithmetic(builder).beats(op, ELEMENTS[element].kind, new, best)
-
-        @emits(Vector(_vector_of(element, lanes)))
-        def pick(builder: Builder, won: Value, new: Value, best: Value) -> Value:
-            return builder.select(won, new, best)
-
-        @emits(Vector(ir.VectorType(I64, lanes)))
-        def credit(builder: Builder, won: Value, position: Value, winners: Value) -> Value:
-            return builder.select(won, emit_splat(builder, position, lanes), winners)
-
-        @helper
-        def contest_at(rows: tuple[int, int, int, int], at: int) -> None:
-            winners, best, source, position = rows
-            new, old = load_new(source + at * size), load_best(best + at * best_size)
-            won = wins(new, old)
-            store_best(best + at * best_size, pick(won, new, old))
-            store_winners(winners + at * 8, credit(won, position, load_winners(winners + at * 8)))
-
-        return contest_at
-
-    return sweep(step, element, widest=32)

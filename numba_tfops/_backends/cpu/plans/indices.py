@@ -37,6 +37,11 @@ def is_near(width: int, span: int, policy: Policy) -> bool:
     return width in NEAR_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
 
 
+def are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
+    """Whether a kernel can use the indices as they are, once it has checked them."""
+    return len(dims) == 1 and dtype in (np.int32, np.int64) and policy == STRICT
+
+
 def near_fields(
     loop: Kernel,
     dims: Shape,
@@ -46,8 +51,7 @@ def near_fields(
     rows: tuple[int, int, int],
 ) -> near.Near:
     """The job of a `near` kernel. `rows` is its `row_step`, `tuples` and `repeat_step`."""
-    are_positions = len(dims) == 1 and dtype in (np.int32, np.int64) and policy == STRICT
-    direct, low = dtype.itemsize * are_positions, extent(dims, strides, 0)[0]
+    direct, low = dtype.itemsize * are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
     reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
     return near.Near(loop, direct, *reach, *rows, locator(dims, strides, -low, dtype, policy))
 

@@ -1,21 +1,20 @@
 """Plan the jobs of a scatter. Each serves up to the number of index tuples that it is given."""
 
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.caches import cached_plan
-from numba_tfops._core.combiners import ADD, COMBINERS, NARROW_MEAN_UPDATES
-from numba_tfops._core.dtypes import FLOAT64, element_of, itemsize_of
+from numba_tfops._core.combiners import ADD, COMBINERS
+from numba_tfops._core.dtypes import itemsize_of
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape, Strides
-from numba_tfops._core.views import Axis, dense_strides, extent, merged
+from numba_tfops._core.views import extent
 
 from .. import tuning
-from ..kernels import fold, means, near, parts, scatter
-from ..language.intrinsics import WORD
+from ..kernels import near, parts, scatter
+from ..kernels.locate import Locator
 from ..language.memory import width_class
 from ..runtime.compiler import Kernel
 from ..runtime.jobs import COUNT, Job
@@ -23,16 +22,14 @@ from ..runtime.machine import LINE
 from .indices import is_near, locator, near_fields, piece_count, row_cost, row_layout, rows_ahead
 
 FIND_ZEROS = "find zeros"  # an op that writes nothing
-ADD_TO_SUMS = "add to sums"  # an op whose target is the runs of sums of `kernels.means`
 
 
 class ScatterPlan(NamedTuple):
     scan: Job  # does one part
     serial: Job  # does it all, on the same operands; unless it is `scan`, it writes as it checks
     whole: np.ndarray  # the one part of a serial run
-    columns: int  # in each run of a row
-    column_bytes: int
-    splits_columns: bool  # whether the applier takes any number of columns
+    locator: Locator
+    cutting: tuple[int, int, int]  # the columns in a run and in a cache line, and the most splits
     min_threads: int  # fewer are slower than one; 0 if no number would gain
 
 
@@ -42,7 +39,6 @@ def plan_scatter(
     shape: Shape,
     strides: Strides,
     dtype: np.dtype,
-    update_dtype: np.dtype,
     update_step: int,
     count: int,
     depth: int,
@@ -52,7 +48,7 @@ def plan_scatter(
     """For packed indices, and updates in contiguous rows that are `update_step` bytes apart."""
     pieces, width = row_layout(shape[depth:], strides[depth:], dtype.itemsize)
     low, high = extent(shape, strides, dtype.itemsize)
-    applier, item, update_item, fixed = _applier(op, dtype, update_dtype, width)
+    applier, item, fixed = _applier(op, dtype, width)
     columns = width // item
     fields = scatter.Scatter(
         applier,
@@ -61,7 +57,6 @@ def plan_scatter(
         COUNT,
         low,
         item,
-        update_item,
         update_step,
         columns,
         piece_count(pieces),
@@ -76,36 +71,36 @@ def plan_scatter(
         min_threads = 0
     else:
         min_threads = tuning.NEAR_THREADS if is_near(width, high - low, policy) else 2
-    whole = np.array([0, NO_FAULT, 0, columns, 0], np.int64)
+    whole = whole_part(columns)
     scan = Job(scatter.scatter(), fields, 1, cost)
     serial, short = scan, fixed and not pieces and (op == "update" or columns == 1)
     if short and is_near(width, high - low, policy):
         moves = op == "update"
         loop = (
-            near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:3])
+            near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:2])
         )
         rows = update_step, COUNT, 0
         job = near_fields(loop, shape[:depth], strides[:depth], index_dtype, policy, rows)
         serial = Job(near.near(False), job, COUNT, cost)
-    return ScatterPlan(scan, serial, whole, columns, item, not fixed, min_threads)
+    splits = 1 if fixed else max(width // tuning.MIN_COLUMN_BYTES, 1)
+    cutting = columns, max(LINE // item, 1), splits
+    return ScatterPlan(scan, serial, whole, fields.locator, cutting, min_threads)
 
 
-def _applier(
-    op: str, dtype: np.dtype, updates: np.dtype, width: int
-) -> tuple[Kernel, int, int, int]:
-    """The kernel, the bytes per column of target and updates, and whether its width is fixed."""
+def whole_part(columns: int) -> np.ndarray:
+    return np.array([0, NO_FAULT, 0, columns, 0], np.int64)
+
+
+def _applier(op: str, dtype: np.dtype, width: int) -> tuple[Kernel, int, int]:
+    """The kernel, the bytes per column, and whether its width is fixed."""
     if op == "update":
-        return scatter.scatter_moves(width_class(width)), 1, 1, width_class(width)
-    if op == ADD_TO_SUMS:
-        element, lanes = ADD.element_for(updates), 1 if width == 2 * WORD else scatter.ANY_LANES
-        return means.scatter_means(element, lanes), WORD, itemsize_of(element), True
-    combiner = ADD if op == FIND_ZEROS else COMBINERS[op]
-    into, element = map(combiner.element_for, (dtype, updates))
-    sizes = itemsize_of(into), itemsize_of(element)
+        return scatter.scatter_moves(width_class(width)), 1, width_class(width)
+    element = (ADD if op == FIND_ZEROS else COMBINERS[op]).element_for(dtype)
+    size = itemsize_of(element)
     if op == FIND_ZEROS:
-        return scatter.find_zeros(element), *sizes, False
-    lanes = width // sizes[0] if width // sizes[0] in scatter.FIXED_LANES else scatter.ANY_LANES
-    return scatter.scatter_combines(op, into, element, lanes), *sizes, lanes
+        return scatter.find_zeros(element), size, False
+    lanes = width // size if width // size in scatter.FIXED_LANES else scatter.ANY_LANES
+    return scatter.scatter_combines(op, element, lanes), size, lanes
 
 
 def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
@@ -113,101 +108,11 @@ def plan_step(kernel: Kernel, plan: Job, units: int, written: int = 1) -> Job:
     return Job(kernel, plan.fields, units, plan.cost, written)
 
 
-def plan_balance(plan: ScatterPlan, threads: int) -> tuple[Job, int]:
+def plan_balance(
+    locating: Locator, cost: float, threads: int, cutting: tuple[int, int, int] = (1, 1, 1)
+) -> tuple[Job, int]:
     """The job that cuts a scatter into parts, and the most samples that it takes."""
     few, many = tuning.SAMPLES_PER_THREAD
-    samples = threads * min(max(int(plan.scan.cost / threads // tuning.COST_PER_SAMPLE), few), many)
-    width = plan.columns * plan.column_bytes
-    splits = max(width // tuning.MIN_COLUMN_BYTES, 1) if plan.splits_columns else 1
-    cutting = plan.columns, max(LINE // plan.column_bytes, 1), splits
-    locating = scatter.Scatter._make(plan.scan.fields).locator
+    samples = threads * min(max(int(cost / threads // tuning.COST_PER_SAMPLE), few), many)
     fields = parts.Balance(COUNT, samples, threads, *cutting, locating)
     return Job(parts.balance(), fields, 1, 0, written=3), samples
-
-
-@cached_plan
-def plan_sort(count: int, dims: Shape, index_dtype: np.dtype, policy: Policy) -> Job:
-    bits = max(prod(dims) - 1, 0).bit_length()
-    widest = min(fold.MAX_DIGIT_BITS, max(count.bit_length(), 4))  # few buckets for few updates
-    passes = -(-bits // widest)
-    locating = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
-    fields = fold.Sort(COUNT, passes, -(-bits // max(passes, 1)), locating)
-    return Job(fold.sort(), fields, 1, count * (2 + 3 * passes), written=2)
-
-
-@cached_plan
-def plan_fold(
-    op: str,
-    shape: Shape,
-    strides: Strides,
-    itemsize: int,
-    update_dtype: np.dtype,
-    update_step: int,
-    count: int,
-    depth: int,
-    fresh: bool,
-) -> Job:
-    element = COMBINERS[op].element_for(update_dtype)
-    pieces, width = row_layout(shape[depth:], strides[depth:], itemsize)
-    rows = merged(Axis(size, 0, step) for size, step in zip(shape[:depth], strides, strict=False))
-    width = width // itemsize * update_dtype.itemsize
-    columns = width // itemsize_of(element)
-    fields = fold.Fold(
-        COUNT, fresh, update_step, columns, piece_count(pieces), rows_ahead(width), rows, pieces
-    )
-    cost = count * piece_count(pieces) * (6 + width / 12)
-    return Job(fold.fold(op, element), fields, COUNT, cost)
-
-
-@cached_plan
-def plan_settle(
-    op: str, dtype: np.dtype, rows: int, row_bytes: int, stores: bool, fills: bool
-) -> Job:
-    element = COMBINERS[op].element_for(dtype)
-    fields = fold.Settle(row_bytes // itemsize_of(element), stores, fills)
-    cost = rows * (2 + stores * row_bytes / tuning.BYTES_PER_NS)
-    return Job(fold.settle(element, COMBINERS[op].finish == "divide"), fields, rows, cost)
-
-
-def sums_words(dtype: np.dtype, row: Shape) -> int:
-    """The length of the run of sums for a row's means; 0 if they are not summed in float32."""
-    element = ADD.element_for(dtype)
-    columns = prod(row) * dtype.itemsize // itemsize_of(element)
-    return 1 + columns if means.can_widen("mean", element) else 0
-
-
-def most_long_rows(rows: int, count: int) -> int:
-    return min(rows, count // (NARROW_MEAN_UPDATES + 1))
-
-
-@cached_plan
-def plan_sum_long(
-    shape: Shape,
-    updates: np.dtype,
-    step: int,
-    count: int,
-    depth: int,
-    index_dtype: np.dtype,
-    policy: Policy,
-) -> Job:
-    """`shape` is that of the sums, if every row had a run of them."""
-    strides, dims = dense_strides(shape, WORD), shape[:depth]
-    scan = plan_scatter(
-        ADD_TO_SUMS, shape, strides, FLOAT64, updates, step, count, depth, index_dtype, policy
-    ).scan
-    numbering = locator(dims, dense_strides(dims, 1), 0, index_dtype, policy)
-    adding = scatter.Scatter._make(scan.fields)._replace(locator=numbering)
-    fields = means.SumLong(prod(dims), most_long_rows(prod(dims), count), adding)
-    return Job(means.sum_long(), fields, 1, scan.cost, written=3)
-
-
-@cached_plan
-def plan_settle_long(dtype: np.dtype, slots: int, words: int, listed: bool) -> Job:
-    kernel = means.settle_long(ADD.element_for(dtype))
-    cost = 0 if listed else slots * (2 + words / 2)  # a list is short, and is often empty
-    return Job(kernel, means.SettleLong(words - 1, listed), slots, cost)
-
-
-@cached_plan
-def plan_widen(dtype: np.dtype, size: int) -> Job:
-    return Job(fold.widen(element_of(dtype)), (), size, 4 * size / tuning.BYTES_PER_NS)

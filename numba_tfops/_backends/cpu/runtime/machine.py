@@ -41,6 +41,13 @@ def byte_shuffle() -> str | None:
     return "llvm.x86.ssse3.pshuf.b.128" if "ssse3" in features() else None
 
 
+def register_bytes() -> int:
+    """What all the vector registers hold together."""
+    if "avx512f" in features():
+        return 32 * 32  # LLVM prefers halves of them on some processors
+    return 32 * 16 if is_arm() or "avx" in features() else 16 * 16
+
+
 def converts_float16() -> bool:
     return is_arm() or "f16c" in features()
 

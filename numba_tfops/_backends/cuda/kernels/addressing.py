@@ -42,24 +42,42 @@ def steps_type(rank: int) -> Any:
     return ints(4 * rank - 2)
 
 
+def emit_walk(b: Builder, item: Value, steps: list[Value]) -> list[Value]:
+    offsets = [b.mul(item, stride) for stride in steps[:2]]
+    for at in range(2, len(steps), 4):
+        item = _quotient(b, item, *steps[at : at + 2])
+        carries = zip(offsets, steps[at + 2 : at + 4], strict=True)
+        offsets = [b.add(offset, b.mul(item, carry)) for offset, carry in carries]
+    return offsets
+
+
 @cache
 def walker(rank: int) -> Function:
     """`(item, steps)`, which gives the item's byte offsets in two arrays."""
-
-    @emitted(ints(2), INT, steps_type(rank))
-    def walk(b: Builder, item: Value, steps: list[Value]) -> Value:
-        offsets = [b.mul(item, stride) for stride in steps[:2]]
-        for at in range(2, len(steps), 4):
-            item = _quotient(b, item, *steps[at : at + 2])
-            carries = zip(offsets, steps[at + 2 : at + 4], strict=True)
-            offsets = [b.add(offset, b.mul(item, carry)) for offset, carry in carries]
-        return offsets
-
-    return walk
+    return emitted(ints(2), INT, steps_type(rank))(emit_walk)
 
 
 def bounds_type(depth: int) -> Any:
     return ints(2 + 4 * depth)
+
+
+def emit_resolve(
+    element: str, wraps: bool, b: Builder, address: Value, bounds: list[Value]
+) -> list[Value]:
+    (spacing, wrap_negative), width = bounds[:2], itemsize_of(element)
+    offset, valid = I64(0), I1(1)
+    for at in range(2, len(bounds), 4):
+        divisor, stride = bounds[at : at + 3], bounds[at + 3]
+        index = b.sext(split(b, load(b, address, width), width, 1)[0], I64)
+        if wraps:
+            index = (_modulo_unsigned if element == "uint64" else _modulo)(b, index, divisor)
+        else:
+            mask = b.and_(b.ashr(index, I64(63)), wrap_negative)
+            index = b.add(index, b.and_(divisor[0], mask))
+            valid = b.and_(valid, b.icmp_unsigned("<", index, divisor[0]))
+        offset = b.add(offset, b.mul(index, stride))
+        address = b.add(address, spacing)
+    return [b.select(valid, offset, I64(0)), valid]
 
 
 @cache
@@ -68,24 +86,10 @@ def resolver(depth: int, element: str, wraps: bool) -> Function:
 
     Each component is loaded once, so the offset is in range even if the indices are changing.
     """
-    width = itemsize_of(element)
 
     @emitted(record(INT, FLAG), INT, bounds_type(depth))
     def resolve(b: Builder, address: Value, bounds: list[Value]) -> Value:
-        spacing, wrap_negative = bounds[:2]
-        offset, valid = I64(0), I1(1)
-        for at in range(2, len(bounds), 4):
-            divisor, stride = bounds[at : at + 3], bounds[at + 3]
-            index = b.sext(split(b, load(b, address, width), width, 1)[0], I64)
-            if wraps:
-                index = (_modulo_unsigned if element == "uint64" else _modulo)(b, index, divisor)
-            else:
-                mask = b.and_(b.ashr(index, I64(63)), wrap_negative)
-                index = b.add(index, b.and_(divisor[0], mask))
-                valid = b.and_(valid, b.icmp_unsigned("<", index, divisor[0]))
-            offset = b.add(offset, b.mul(index, stride))
-            address = b.add(address, spacing)
-        return [b.select(valid, offset, I64(0)), valid]
+        return emit_resolve(element, wraps, b, address, bounds)
 
     return resolve
 

@@ -2,11 +2,11 @@
 
 from functools import cache
 
-import numpy as np
 from llvmlite import ir
 
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._core.dtypes import ELEMENTS, HALVES, integer_range, itemsize_of
+from numba_tfops._codegen.casts import cast, fits
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, itemsize_of
 
 from . import intrinsics
 from .intrinsics import (
@@ -20,7 +20,6 @@ from .intrinsics import (
     Function,
     emitted,
     record,
-    resized,
     words,
 )
 
@@ -92,69 +91,31 @@ class Numbers(Arithmetic):
     def to_bits(self, scalar: Value) -> Value:
         if self.element in HALVES:
             return self.narrow(self.element, scalar)
-        return self._bits(scalar) if self.kind in "fc" else scalar
+        return self.bits(scalar) if self.kind in "fc" else scalar
 
     def scalars(self, data: list[Value], lanes: int) -> list[Value]:
         pieces = split(self.builder, data, self.part_width, lanes * self.parts)
         return [self.from_bits(piece) for piece in pieces]
 
-    def decode(self, data: list[Value], lanes: int) -> list[Value]:
+    def numbers(self, data: list[Value], lanes: int) -> list[list[Value]]:
+        """The parts of each lane."""
         scalars = self.scalars(data, lanes)
-        return list(zip(scalars[::2], scalars[1::2], strict=True)) if self.parts == 2 else scalars
+        return [scalars[at : at + self.parts] for at in range(0, len(scalars), self.parts)]
 
-    def encode(self, values: list[Value]) -> list[Value]:
-        scalars = [part for pair in values for part in pair] if self.parts == 2 else values
+    def encode(self, scalars: list[Value]) -> list[Value]:
+        """The inverse of `scalars`."""
         return join(self.builder, [self.to_bits(scalar) for scalar in scalars])
 
 
 @cache
-def caster(source: str, target: str, rounds_once: bool) -> Function:
+def caster(source: str, target: str) -> Function:
     """`(words)`: the element as NumPy would cast it, and whether it fits an integer target."""
 
     @emitted(record(words(itemsize_of(target)), FLAG), words(itemsize_of(source)))
-    def cast(b: Builder, data: list[Value]) -> Value:
-        given, wanted = Numbers(b, source), Numbers(b, target)
-        scalars = given.scalars(data, 1)
-        if given.kind == "b":
-            scalars = [b.icmp_unsigned("!=", scalars[0], scalars[0].type(0))]
-        if wanted.kind in "biu":
-            number = resized(b, scalars[0], I64, given.kind == "i")
-            narrowed = b.trunc(number, ir.IntType(8 * wanted.part_width))
-            return [wanted.encode([narrowed]), _fits(b, number, source, target)]
-        parts = [_to_float(b, x, given, wanted.float_type, rounds_once) for x in scalars]
-        value = (*parts, wanted.float_type(0))[:2] if wanted.kind == "c" else parts[0]
-        return [wanted.encode([value]), I1(1)]
+    def convert(b: Builder, data: list[Value]) -> Value:
+        parts, wanted = Numbers(b, source).scalars(data, 1), Numbers(b, target)
+        checked = wanted.kind in "biu" and source != "bool"
+        in_range = fits(b, source, target, parts[0]) if checked else I1(1)
+        return [wanted.encode(cast(b, source, target, parts)), in_range]
 
-    return cast
-
-
-def _fits(b: Builder, number: Value, source: str, target: str) -> Value:
-    lows, highs = zip(*(integer_range(np.dtype(name)) for name in (source, target)), strict=True)
-    compare = b.icmp_signed if ELEMENTS[source].kind == "i" else b.icmp_unsigned
-    return b.and_(compare(">=", number, I64(max(lows))), compare("<=", number, I64(min(highs))))
-
-
-def _to_float(b: Builder, scalar: Value, given: Numbers, to: ir.Type, to_odd: bool) -> Value:
-    """With `to_odd`, an inexact float32 is its odd neighbour, so a half of it is rounded once."""
-    if given.kind in "biu":
-        signed = given.kind == "i"
-        number = _shortened(b, resized(b, scalar, I64, signed), signed) if to_odd else scalar
-        return (b.sitofp if signed else b.uitofp)(number, to)
-    if scalar.type == F32:
-        return b.fpext(scalar, to)
-    rounded = b.fptrunc(scalar, to)
-    if not to_odd:
-        return rounded
-    bits, back = b.bitcast(rounded, I32), b.fpext(rounded, F64)
-    too_large = b.icmp_unsigned(">", b.bitcast(back, I64), b.bitcast(scalar, I64))
-    odd = b.or_(b.sub(bits, b.zext(too_large, I32)), I32(1))
-    return b.bitcast(b.select(b.fcmp_ordered("!=", back, scalar), odd, bits), F32)
-
-
-def _shortened(b: Builder, number: Value, signed: bool) -> Value:
-    """`number`, rounded to odd at the 24 bits that a float32 holds."""
-    magnitude = b.xor(number, b.ashr(number, I64(63))) if signed else number
-    zeros = b.ctlz(b.or_(magnitude, I64(1 << 23)), I1(0))
-    lost = b.lshr(I64((1 << 40) - 1), zeros)
-    sticky = b.add(b.and_(number, lost), lost)  # carries out if any lost bit is set
-    return b.and_(b.or_(number, sticky), b.not_(lost))
+    return convert

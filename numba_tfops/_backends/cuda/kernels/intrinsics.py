@@ -72,10 +72,6 @@ def ints(count: int) -> Any:
     return types.UniTuple(INT, count)
 
 
-def floats(of: ir.Type, count: int) -> Any:
-    return types.UniTuple(types.float32 if of == F32 else types.float64, count)
-
-
 def words(width: int) -> Any:
     return types.UniTuple(types.uint32, max(width // 4, 1))
 

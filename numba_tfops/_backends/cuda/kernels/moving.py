@@ -150,10 +150,10 @@ def fill() -> Kernel:
     return run
 
 
-def cast(source_element: str, target_element: str, rounds_once: bool) -> Kernel:
+def cast(source_element: str, target_element: str) -> Kernel:
     given, wanted = itemsize_of(source_element), itemsize_of(target_element)
     read, write, turns = loader(given), storer(wanted), unroll(given)
-    convert = caster(source_element, target_element, rounds_once)
+    convert = caster(source_element, target_element)
     new_data = registers(words(given), turns)
 
     @cuda.jit(launch_bounds=BLOCK)

@@ -9,10 +9,11 @@ from typing import Annotated, Any, TypeAlias
 from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.recipes import Recipe
 
 from ..tuning import BATCH, BLOCK, STAGE
 from .addressing import Divisor, divide, steps_type, walker
-from .combiners import applier, long_reducer, reducer
+from .combiners import applier
 from .indexing import lower
 from .intrinsics import (
     INT,
@@ -33,8 +34,8 @@ from .intrinsics import (
     shared,
     sync_block,
     thread_index,
-    words,
 )
+from .reducing import ENDING, fetcher, inputs_type, item_type, reducer
 
 
 def _layout_type(rank: int) -> Any:
@@ -42,8 +43,13 @@ def _layout_type(rank: int) -> Any:
     return record(INT, INT, *[steps_type(rank)] * 3)
 
 
-# entries, shift, totals, runs, and whether the target's old values are left out
-Grouping: TypeAlias = Annotated[Any, record(INTS, INT, INTS, INTS, INT)]
+def _folded_type(rank: int) -> Any:
+    """target, updates, weights, by_row, by_column, the weights' by_column, and the inputs."""
+    return record(INT, INT, INT, *[steps_type(rank)] * 3, inputs_type(rank))
+
+
+Grouping: TypeAlias = Annotated[Any, record(INTS, INT, INTS, INTS)]  # entries, shift, totals, runs
+Ending: TypeAlias = Annotated[Any, ENDING]
 
 
 def claim() -> Kernel:
@@ -89,70 +95,75 @@ def spread(op: str, element: str, lanes: int, rank: int) -> Kernel:
     return run
 
 
-def fold(op: str, element: str, lanes: int, rank: int) -> Kernel:
+def fold(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> Kernel:
     """A thread folds one column of a short run, in order."""
-    width = itemsize_of(element) * lanes
-    walk, read, new_data = walker(rank), loader(width), registers(words(width), BATCH)
-    empty, begin, step, _, finish = reducer(op, element, lanes)
+    walk, fetch = walker(rank), fetcher(recipe, lanes, rank, index, wraps)
+    new_data, (begin, step, finish) = (
+        registers(item_type(recipe, lanes), BATCH),
+        reducer(recipe, lanes),
+    )
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
-        layout: Annotated[Any, _layout_type(rank)], columns: Divisor, grouping: Grouping
+        layout: Annotated[Any, _folded_type(rank)],
+        columns: Divisor,
+        grouping: Grouping,
+        ending: Ending,
     ) -> None:
-        target, updates, by_row, by_position, by_column = layout
-        entries, shift, totals, runs, fresh = grouping
+        target, updates, weights, by_row, by_column, by_weight, inputs = layout
+        entries, shift, totals, runs = grouping
         number, column = divide(first_item(1), columns)
         if number >= totals[0]:
             return
         start, end, mask = runs[2 * number], runs[2 * number + 1], (1 << shift) - 1
-        to, offset = walk(column, by_column)
+        (to, offset), weights = walk(column, by_column), weights + walk(column, by_weight)[0]
         place = target + to + walk(entries[start] >> shift, by_row)[0]
-        state, data = empty() if fresh else begin(read(place)), new_data()
+        state, data = begin(place), new_data()
         for at in range(start, end, BATCH):
             for turn in range(BATCH):
                 position = entries[least(at + turn, end - 1)] & mask
-                data[turn] = read(updates + offset + walk(position, by_position)[0])
+                data[turn] = fetch(updates + offset, weights, inputs, position)
             for turn in range(BATCH):
-                if at + turn < end:
-                    state = step(state, data[turn], at + turn)
-        finish(place, state, end - start, entries, mask)
+                if at + turn < end and data[turn][-1]:
+                    state = step(state, data[turn], entries[at + turn] & mask)
+        finish(place, state, ending)
 
     return run
 
 
-def fold_long(op: str, element: str, rank: int) -> Kernel:
+def fold_long(recipe: Recipe, rank: int, index: str, wraps: bool) -> Kernel:
     """A block folds `1 << bits` columns of a long run.
 
     All its threads fetch updates into shared memory, so those that fold wait only on arithmetic.
     """
-    width = itemsize_of(element)
-    walk, read = walker(rank), loader(width)
-    new_data, new_stage = registers(words(width), BATCH), shared(words(width), STAGE)
-    empty, begin, step, _, finish = long_reducer(op, element)
+    walk, fetch, item = walker(rank), fetcher(recipe, 1, rank, index, wraps), item_type(recipe, 1)
+    new_data, new_stage = registers(item, BATCH), shared(item, STAGE)
+    (begin, step, finish), gathers = reducer(recipe, 1), bool(index)
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
-        layout: Annotated[Any, _layout_type(rank)],
+        layout: Annotated[Any, _folded_type(rank)],
         bands: Divisor,
         band: Annotated[Any, ints(2)],
         grouping: Grouping,
+        ending: Ending,
     ) -> None:
-        target, updates, by_row, by_position, by_column = layout
-        (entries, shift, totals, runs, fresh), (bits, columns) = grouping, band
+        target, updates, weights, by_row, by_column, by_weight, inputs = layout
+        (entries, shift, totals, runs), (bits, columns) = grouping, band
         thread, data, stage, mask = thread_index(), new_data(), new_stage(), (1 << shift) - 1
         job = block_index()
         while job < totals[1] * bands[0]:
             number, first = divide(job, bands)
             start, end = runs[2 * number], runs[2 * number + 1]
             column = (first << bits) + (thread & (1 << bits) - 1)
-            folds = thread >> bits == 0 and column < columns
-            to, offset = walk(least(column, columns - 1), by_column)
+            folds, column = thread >> bits == 0 and column < columns, least(column, columns - 1)
+            (to, offset), factors = walk(column, by_column), weights + walk(column, by_weight)[0]
             place = target + to + walk(entries[start] >> shift, by_row)[0]
-            state, at = empty() if fresh or not folds else begin(read(place)), start
+            state, at = begin(place), start
             while at < end:
                 for turn in range(BATCH):
                     position = entries[least(at + (turn * BLOCK + thread >> bits), end - 1)] & mask
-                    data[turn] = read(updates + offset + walk(position, by_position)[0])
+                    data[turn] = fetch(updates + offset, factors, inputs, position)
                 sync_block()
                 for turn in range(BATCH):
                     stage[turn * BLOCK + thread] = data[turn]
@@ -160,12 +171,16 @@ def fold_long(op: str, element: str, rank: int) -> Kernel:
                 staged = least(STAGE >> bits, end - at) if folds else 0
                 for line in range(0, staged & -BATCH, BATCH):
                     for turn in range(BATCH):
-                        state = step(state, stage[(line + turn << bits) + thread], at + line + turn)
+                        new = stage[(line + turn << bits) + thread]
+                        if not gathers or new[-1]:
+                            state = step(state, new, entries[at + line + turn] & mask)
                 for line in range(staged & -BATCH, staged):
-                    state = step(state, stage[(line << bits) + thread], at + line)
+                    new = stage[(line << bits) + thread]
+                    if not gathers or new[-1]:
+                        state = step(state, new, entries[at + line] & mask)
                 at += STAGE >> bits
             if folds:
-                finish(place, state, end - start, entries, mask)
+                finish(place, state, ending)
             job += block_count()
 
     return run

@@ -5,27 +5,26 @@ from typing import Annotated, Any
 from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.recipes import Recipe
 
 from ..tuning import BLOCK, SUM_GROUP, TABLE_PIECE
-from .combiners import reducer
 from .intrinsics import (
     Ints,
     Kernel,
     first_item,
     ints,
     least,
-    loader,
     registers,
-    storer,
     thread_index,
-    words,
 )
+from .reducing import item_type, reader, reducer
+
+_NO_ENDING = 0, 0, 0
 
 
 def sum_few(count: int, element: str, lanes: int) -> Kernel:
-    width = itemsize_of(element) * lanes
-    read, write = loader(width), storer(width)
-    _, begin, step, total, _ = reducer("add", element, lanes)
+    recipe, width = Recipe("add", element, element, onto=True), itemsize_of(element) * lanes
+    read, (begin, step, finish) = reader(recipe, lanes), reducer(recipe, lanes)
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
@@ -33,10 +32,10 @@ def sum_few(count: int, element: str, lanes: int) -> Kernel:
     ) -> None:
         at = start + first_item(1) * width
         if at < end:
-            state = begin(read(first + at))
+            state = begin(first + at)
             for other in others:
                 state = step(state, read(other + at), 0)
-            write(result + at, total(state))
+            finish(result + at, state, _NO_ENDING)
 
     return run
 
@@ -55,21 +54,21 @@ def list_inputs() -> Kernel:
 
 def sum_many(element: str, lanes: int) -> Kernel:
     """The running sum stays in registers, so any number of inputs is still one pass."""
-    width = itemsize_of(element) * lanes
-    read, write, new_data = loader(width), storer(width), registers(words(width), SUM_GROUP)
-    _, begin, step, total, _ = reducer("add", element, lanes)
+    recipe, width = Recipe("add", element, element, onto=True), itemsize_of(element) * lanes
+    read, (begin, step, finish) = reader(recipe, lanes), reducer(recipe, lanes)
+    new_data = registers(item_type(recipe, lanes), SUM_GROUP)
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(result: int, start: int, end: int, inputs: Ints, count: int) -> None:
         at, data = start + first_item(1) * width, new_data()
         if at < end:
-            state = begin(read(inputs[0] + at))
+            state = begin(inputs[0] + at)
             for group in range(1, count, SUM_GROUP):
                 for turn in range(SUM_GROUP):
                     data[turn] = read(inputs[least(group + turn, count - 1)] + at)
                 for turn in range(SUM_GROUP):
                     if group + turn < count:
                         state = step(state, data[turn], 0)
-            write(result + at, total(state))
+            finish(result + at, state, _NO_ENDING)
 
     return run

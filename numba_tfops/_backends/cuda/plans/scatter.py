@@ -1,12 +1,13 @@
 """Choose the kernels of a scatter: pure integer logic."""
 
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
-from numba_tfops._core.types import Shape
+from numba_tfops._core.recipes import Recipe
+from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, broadcast_strides, merged
 
 from .. import tuning
@@ -30,7 +31,7 @@ def method_of(
     It swaps a whole word to change a narrower cell, so the target must start and end on words.
     """
     combiner, kind = COMBINERS[op], ELEMENTS[element].kind
-    if max(count, rows) >= _INT32_MAX or combiner.state:
+    if max(count, rows) >= _INT32_MAX or combiner.state != "Value":
         return "sort"
     if op == "update":
         few_rows = rows <= max(tuning.CLAIM_ROWS, tuning.CLAIM_ROWS_PER_UPDATE * count)
@@ -81,16 +82,18 @@ def _lanes(geometry: Geometry, most: int) -> int:
     return min(alignment(geometry.aligned, columns[-1].size * itemsize, *strides) // itemsize, most)
 
 
-def _walks(geometry: Geometry, lanes: int) -> tuple[int, int, Slots]:
-    """The kernel's rank, the number of columns, and the three walks."""
-    rows, positions, columns = _axes(geometry)
-    if lanes > 1:
-        size, target, source = columns.pop()
-        columns = merged([*columns, Axis(size // lanes, target * lanes, source * lanes)])
-    rank = max(map(len, (rows, positions, columns)))
+def _in_lanes(columns: list[Axis], lanes: int) -> list[Axis]:
+    if lanes == 1:
+        return columns
+    size, target, source = columns[-1]
+    return merged([*columns[:-1], Axis(size // lanes, target * lanes, source * lanes)])
+
+
+def _steps(*walks: list[Axis]) -> tuple[int, Slots]:
+    """The rank of a kernel that takes these walks, and their slots."""
+    rank = max(map(len, walks))
     rank = 1 if rank <= 1 else -(-rank // _RANK_STEP) * _RANK_STEP
-    slots = tuple(x for axes in (rows, positions, columns) for x in steps(axes, rank))
-    return rank, prod(axis.size for axis in columns), slots
+    return rank, tuple(x for axes in walks for x in steps(axes, rank))
 
 
 @cached_plan
@@ -109,25 +112,63 @@ def plan_spread(op: str, element: str, geometry: Geometry, capability: Capabilit
         lanes = lanes if lanes * itemsize == VECTOR else 1
     else:
         element, lanes = sign_free(element), 1
-    rank, columns, slots = _walks(geometry, lanes // itemsize if op == "update" else lanes)
+    rows, positions, by_column = _axes(geometry)
+    by_column = _in_lanes(by_column, lanes // itemsize if op == "update" else lanes)
+    (rank, slots), columns = _steps(rows, positions, by_column), prod(x.size for x in by_column)
     spec = Spec("scattering.spread", (op, element, lanes, rank))
     return Pass(spec, columns, slots + divisor(columns))
 
 
+class Fused(NamedTuple):
+    """What a fold reads beside the updates."""
+
+    weights: Strides  # over the positions and the row; all 0 without any
+    element: str = ""  # of the sources, if there are any; see `resolving`
+    wraps: bool = False
+    bounds: Slots = (0,) * 6
+    step: int = 0  # from one source to the next
+
+
 @cached_plan
-def plan_fold(op: str, element: str, geometry: Geometry) -> tuple[Pass, Pass]:
-    """The ordered passes over the short runs and over the long ones."""
-    if op == "update":  # on the bits, which widening a half might not keep
-        element = {1: "uint8", 2: "uint16"}.get(itemsize_of(element), element)
-    if op in ("update", "add", "sub", "mul"):
-        element = sign_free(element)
-    lanes = 1 if COMBINERS[op].finish == "position" else _lanes(geometry, MAX_SCATTER_LANES)
-    rank, columns, slots = _walks(geometry, lanes)
-    spec = Spec("scattering.fold", (op, element, lanes, rank))
+def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused) -> tuple[Pass, Pass]:
+    """The ordered passes over the short runs and over the long ones.
+
+    The first slot of each is the place of the sources' address among the rest.
+    """
+    if recipe.source == recipe.element and recipe.combiner.state == "Value" and not recipe.skipna:
+        element = recipe.element
+        if recipe.op == "update":  # on the bits, which widening a half might not keep
+            element = {1: "uint8", 2: "uint16"}.get(itemsize_of(element), element)
+        if recipe.op in ("update", "add", "sub", "mul"):
+            element = sign_free(element)
+        recipe = recipe._replace(source=element, element=element)
+    row = geometry.target.shape[geometry.depth :]
+    weights = merged(map(Axis, row, fused.weights[len(geometry.outer) :], [0] * len(row)))
+    lanes = 1
+    if len(recipe.fields) - recipe.counts_cells < 3 and recipe.source == recipe.result:
+        lanes = _lanes(geometry, MAX_SCATTER_LANES)
+    if lanes > 1:
+        lanes = 1 if weights[-1].target else gcd(lanes, weights[-1].size)
+    gathering = fused.element, fused.wraps
+
+    rank, columns, slots = _folded(geometry, fused, weights, lanes)
+    spec = Spec("scattering.fold", (recipe._replace(long=False), lanes, rank, *gathering))
     short = Pass(spec, columns, slots + divisor(columns))
 
-    rank, columns, slots = _walks(geometry, 1)
+    rank, columns, slots = _folded(geometry, fused, weights, 1)
     bits = (min(columns, LONG_COLUMNS) - 1).bit_length()
     bands = -(-columns >> bits)
-    spec = Spec("scattering.fold_long", (op, element, rank))
+    spec = Spec("scattering.fold_long", (recipe, rank, *gathering))
     return short, Pass(spec, bands, (*slots, *divisor(bands), bits, columns))
+
+
+def _folded(
+    geometry: Geometry, fused: Fused, weights: list[Axis], lanes: int
+) -> tuple[int, int, Slots]:
+    rows, positions, columns = _axes(geometry)
+    outer = geometry.outer
+    positions = [Axis(outer[0], fused.step, 0)] if fused.element else positions
+    by_weight = merged(map(Axis, outer, fused.weights, [0] * len(outer)))
+    columns, weights = _in_lanes(columns, lanes), _in_lanes(weights, lanes)
+    rank, slots = _steps(rows, columns, weights, positions, by_weight)
+    return rank, prod(axis.size for axis in columns), (len(slots), *slots, *fused.bounds)

@@ -1,0 +1,129 @@
+"""The shared reductions, for a thread that folds a few neighbouring cells in its registers."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from numba.cuda import types
+
+from numba_tfops._codegen import reducers
+from numba_tfops._codegen.arithmetic import Value
+from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.recipes import Recipe
+
+from .addressing import bounds_type, emit_resolve, emit_walk, steps_type
+from .elements import Numbers, join
+from .intrinsics import (
+    I32,
+    I64,
+    INT,
+    VOID,
+    Builder,
+    Function,
+    emitted,
+    ints,
+    load,
+    record,
+    store,
+    words,
+)
+
+ENDING = ints(3)  # the fill, repeated to 16 bytes, and `ddof`
+
+
+class Reducer(NamedTuple):
+    """A state is the number of updates, and then each lane's fields."""
+
+    start: Function  # (address), which is read only if the recipe is `onto`
+    step: Function  # (state, item, position)
+    finish: Function  # (address, state, ending)
+
+
+def item_type(recipe: Recipe, lanes: int) -> Any:
+    """Prepared updates, and a last word that is 0 if they are dropped."""
+    return words(max(itemsize_of(recipe.working) * lanes, 4) + 4)
+
+
+def inputs_type(rank: int) -> Any:
+    """The steps by position in the updates and the weights, and the sources with their bounds."""
+    return record(steps_type(rank), steps_type(rank), INT, bounds_type(1))
+
+
+def _reducer(b: Builder, recipe: Recipe) -> reducers.Value:
+    return reducers.reducer(Numbers(b, recipe.working), recipe)
+
+
+def _numbers(b: Builder, address: Value, element: str, lanes: int) -> list[list[Value]]:
+    return Numbers(b, element).numbers(load(b, address, itemsize_of(element) * lanes), lanes)
+
+
+def _emit_item(b: Builder, recipe: Recipe, lanes: int, at: Value, weight: list[Value]) -> Value:
+    updates = _numbers(b, at, recipe.source, lanes)
+    parts = [part for update in updates for part in _reducer(b, recipe).prepared(update, weight)]
+    return Numbers(b, recipe.working).encode(parts)
+
+
+@cache
+def reader(recipe: Recipe, lanes: int) -> Function:
+    """`(address)`, which gives an item."""
+
+    @emitted(item_type(recipe, lanes), INT)
+    def read(b: Builder, address: Value) -> Value:
+        return [*_emit_item(b, recipe, lanes, address, []), I32(1)]
+
+    return read
+
+
+@cache
+def fetcher(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> Function:
+    """`(updates, weights, inputs, position)`, which gives an item. `index` is that of any sources.
+
+    With sources, the updates' steps lead through those. One weight serves all the lanes.
+    """
+
+    @emitted(item_type(recipe, lanes), INT, INT, inputs_type(rank), INT)
+    def fetch(b: Builder, updates: Value, weights: Value, inputs: Value, position: Value) -> Value:
+        by_position, by_weight, sources, bounds = inputs
+        offset, kept, weight = emit_walk(b, position, by_position)[0], I32(1), []
+        if index:
+            offset, valid = emit_resolve(index, wraps, b, b.add(sources, offset), bounds)
+            kept = b.zext(valid, I32)
+        if recipe.weighs:
+            place = b.add(weights, emit_walk(b, position, by_weight)[0])
+            (weight,) = _numbers(b, place, recipe.element, 1)
+        return [*_emit_item(b, recipe, lanes, b.add(updates, offset), weight), kept]
+
+    return fetch
+
+
+@cache
+def reducer(recipe: Recipe, lanes: int) -> Reducer:
+    fields = [getattr(types, "uint8" if x == "bool" else x) for x, _ in recipe.fields]
+    state_type: Any = record(INT, *fields * lanes)
+
+    def by_lane(state: list[Value]) -> list[list[Value]]:
+        return [state[1 + lane * len(fields) :][: len(fields)] for lane in range(lanes)]
+
+    @emitted(state_type, INT)
+    def start(b: Builder, address: Value) -> Value:
+        if not recipe.onto:
+            return [I64(0), *_reducer(b, recipe).start() * lanes]
+        return [
+            I64(0),
+            *(x for number in _numbers(b, address, recipe.result, lanes) for x in number),
+        ]
+
+    @emitted(state_type, state_type, item_type(recipe, lanes), INT)
+    def step(b: Builder, state: list[Value], item: list[Value], position: Value) -> Value:
+        pairs = zip(by_lane(state), Numbers(b, recipe.working).numbers(item, lanes), strict=True)
+        taken = [_reducer(b, recipe).step(own, state[0], new, position) for own, new in pairs]
+        return [b.add(state[0], I64(1)), *(field for own in taken for field in own)]
+
+    @emitted(VOID, INT, state_type, ENDING)
+    def finish(b: Builder, address: Value, state: list[Value], ending: list[Value]) -> None:
+        numbers, (*pattern, ddof) = Numbers(b, recipe.result), ending
+        fill = numbers.scalars(join(b, pattern), 1)
+        results = [_reducer(b, recipe).finish(own, state[0], fill, ddof) for own in by_lane(state)]
+        data = numbers.encode([part for number in results for part in number])
+        store(b, address, itemsize_of(recipe.result) * lanes, data)
+
+    return Reducer(start, step, finish)
