@@ -7,8 +7,10 @@ import typing as _typing
 from . import _overloads, _stored  # noqa: F401  (for users' @njit code, and their caches of it)
 from ._backends.cpu.runtime.pool import release_memory
 from ._ops.add_n import add_n
+from ._ops.extending import pad, roll, tile
 from ._ops.gather import gather, gather_nd
 from ._ops.indices import IndexPlan, plan_indices
+from ._ops.joining import concat, stack
 from ._ops.scatter import (
     scatter_nd_add,
     scatter_nd_div,
@@ -53,14 +55,17 @@ __all__ = [
     "add_n",
     "broadcast_to",
     "cache_info",
+    "concat",
     "copy",
     "copyto",
     "gather",
     "gather_nd",
     "gradients",
+    "pad",
     "plan_indices",
     "release_memory",
     "reverse",
+    "roll",
     "scatter_nd",
     "scatter_nd_add",
     "scatter_nd_div",
@@ -70,6 +75,7 @@ __all__ = [
     "scatter_nd_sub",
     "scatter_nd_update",
     "segment_reduce",
+    "stack",
     "strided_slice",
     "strided_slice_assign",
     "strided_slice_grad",
@@ -81,6 +87,7 @@ __all__ = [
     "tensor_scatter_nd_sub",
     "tensor_scatter_nd_update",
     "tensor_strided_slice_update",
+    "tile",
     "warmup",
 ]
 

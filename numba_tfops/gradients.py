@@ -6,10 +6,13 @@ It takes every keyword of the op except `out`. Complex derivatives are not conju
 """
 
 from ._gradients.gather import gather_nd_vjp, gather_vjp
+from ._gradients.joining import concat_vjp, pad_vjp, roll_vjp, stack_vjp, tile_vjp
 from ._gradients.moving import (
     add_n_vjp,
     broadcast_to_vjp,
+    copy_vjp,
     reverse_vjp,
+    strided_slice_grad_vjp,
     strided_slice_vjp,
     tensor_strided_slice_update_vjp,
 )
@@ -28,11 +31,17 @@ from ._gradients.scatter import (
 __all__ = [
     "add_n_vjp",
     "broadcast_to_vjp",
+    "concat_vjp",
+    "copy_vjp",
     "gather_nd_vjp",
     "gather_vjp",
+    "pad_vjp",
     "reverse_vjp",
+    "roll_vjp",
     "scatter_nd_vjp",
     "segment_reduce_vjp",
+    "stack_vjp",
+    "strided_slice_grad_vjp",
     "strided_slice_vjp",
     "tensor_scatter_nd_add_vjp",
     "tensor_scatter_nd_div_vjp",
@@ -42,4 +51,5 @@ __all__ = [
     "tensor_scatter_nd_sub_vjp",
     "tensor_scatter_nd_update_vjp",
     "tensor_strided_slice_update_vjp",
+    "tile_vjp",
 ]

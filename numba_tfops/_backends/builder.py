@@ -12,12 +12,13 @@ from itertools import count
 import numpy as np
 
 from numba_tfops._core.arguments import check_allocatable
-from numba_tfops._core.dtypes import INT64, field_runs, native
+from numba_tfops._core.casting import needs_range_check
+from numba_tfops._core.dtypes import INT64, field_runs, native, widened
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
-from .requests import Copy, Dot, Gather, Indices, Request, Scatter, Sum
+from .requests import Copy, Dot, Gather, Indices, Join, Mosaic, Request, Scatter, Sum
 
 # What a step returns in place of a position when it finds nothing wrong. As the largest int64, it
 # lets threads agree on the first fault by taking a minimum.
@@ -54,6 +55,14 @@ class Builder(ABC):
     @abstractmethod
     def move(self, target: View, source: View) -> None:
         """Broadcast the bytes of `source`'s elements over the non-empty `target`."""
+
+    @abstractmethod
+    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
+        """Cast between native numbers, times `factors[0]` plus `factors[1]` if there are any.
+
+        All have the non-empty `target`'s shape. With `checks`, stop anywhere at an integer that
+        does not fit. A target whose strides are all 0 is there only for that.
+        """
 
     @abstractmethod
     def fill(self, target: View, value: np.ndarray | None) -> None:
@@ -101,6 +110,32 @@ class Builder(ABC):
         result = self.empty(shape, dtype)
         self.fill(result, value)
         return result
+
+    def scalar(self, value: np.ndarray | None, dtype: np.dtype) -> View:
+        """A 0-d host array, or zero, for steps to read."""
+        return self.full((), dtype, value)
+
+    def copy_all(self, whole: View, pairs: Sequence[tuple[View, View]]) -> None:
+        """`copy` into views that cover `whole` exactly."""
+        for target, source in pairs:
+            self.copy(target, source)
+
+    def cast(
+        self, target: View, source: View, factors: Sequence[View] = (), checks: bool = False
+    ) -> None:
+        """`convert`, for any byte order and with broadcasting."""
+        once = source.unbroadcast()
+        repeats = once.size < target.size and not factors and any(target.strides)
+        if not target.size:
+            return
+        if repeats or not target.dtype.isnative:
+            result = self.empty(once.shape if repeats else target.shape, native(target.dtype))
+            self.cast(result, once, factors, checks)
+            self.copy(target, result)
+            return
+        inputs = [x if x.dtype.isnative else self.packed(x) for x in (once, *factors)]
+        source, *factors = (x.broadcast(target.shape) for x in inputs)
+        self.convert(target, source, factors, checks)
 
     def copy(self, target: View, source: View) -> None:
         """Broadcast `source` over `target`, whose dtype may differ in its byte order."""
@@ -153,6 +188,10 @@ class Builder(ABC):
         match request:
             case Copy():
                 return self._regions(request, out)
+            case Mosaic():
+                return self._mosaic(request, out)
+            case Join():
+                return self._mosaic(request.as_mosaic(), out)
             case Sum():
                 return self._sum(request, out)
             case Gather():
@@ -175,6 +214,7 @@ class Builder(ABC):
 
     def _regions(self, request: Copy[View], out: View | None) -> View:
         sources = [source[taken] for source, taken, _ in request.regions]
+        dtype, fresh = native(request.dtype), out is None
         if out is None and request.zeros:
             out = self.full(request.shape, request.dtype, None, sum(x.size for x in sources))
         elif out is None:
@@ -183,11 +223,38 @@ class Builder(ABC):
             # The first region is read before anything else is written, unless zeros are.
             first = 0 if request.zeros else 1
             sources[first:] = [self._apart(source, out) for source in sources[first:]]
+            for once in (x.unbroadcast() for x in sources if needs_range_check(x.dtype, dtype)):
+                self.cast(self.empty((), dtype).broadcast(once.shape), once, checks=True)
             if request.zeros:
                 self.fill(out, None)
         for source, region in zip(sources, request.regions, strict=True):
-            self.assign(out[region.where], source)
+            target, checks = out[region.where], fresh and needs_range_check(source.dtype, dtype)
+            if request.scales or native(source.dtype) != dtype:
+                source, *factors = (self._apart(x, out) for x in (source, *self._factors(request)))
+                self.cast(target, source, factors, checks)
+            else:
+                self.assign(target, source)
         return out
+
+    def _factors(self, request: Copy[View]) -> list[View]:
+        """Times 1 and plus -0 change nothing."""
+        dtype, given = widened(request.dtype), [(request.scale, 1.0), (request.offset, -0.0)]
+        return [x or self.scalar(np.array(y, dtype), dtype) for x, y in given if request.scales]
+
+    def _mosaic(self, request: Mosaic[View], out: View | None) -> View:
+        result = out or self.empty(request.shape, request.dtype)
+        pairs = [
+            (result[where], self._apart(x[taken], result)) for x, taken, where in request.regions
+        ]
+        if request.repeats:
+            ((_, source),) = pairs
+            self.copy(result.split(request.repeats), source.split((1,) * source.ndim))
+            return result
+        if request.filled:
+            fill = self.scalar(request.fill, request.dtype)
+            pairs += [(result[where], fill) for where in request.filled]
+        self.copy_all(result, pairs)
+        return result
 
     def _sum(self, request: Sum[View], out: View | None) -> View:
         inputs, dtype = request.arrays, request.dtype

@@ -22,6 +22,13 @@ class Device(ABC, Generic[T]):
     def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> T:
         """An input cast to `dtype`, under the rules in `_core.casting`."""
 
+    def read_all(self, values: list[ArrayLike], name: str) -> list[T]:
+        return [self.read(value, f"{name}[{at}]") for at, value in enumerate(values)]
+
+    def read_to_copy(self, value: ArrayLike, dtype: np.dtype, name: str) -> T:
+        """`read_as`, unless a `Copy` to `dtype` would do the cast better."""
+        return self.read_as(value, dtype, name)
+
     def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> T:
         """An index plan's host array. A device that must upload it can keep that in `memo`."""
         return self.read(indices, "indices")

@@ -21,10 +21,7 @@ PLAIN: ContextVar[Device[Any]] = ContextVar("plain", default=HOST)
 
 def select(*values: Any) -> Device[Array]:
     """The device for a call's array arguments, given with the main data argument first."""
-    for value in values:
-        if type(value) not in _HOST_TYPES:
-            return _select_foreign(values)
-    return PLAIN.get()
+    return PLAIN.get() if _HOST_TYPES.issuperset(map(type, values)) else _select_foreign(values)
 
 
 def select_in_memory(complaint: str, *values: Any) -> StridedDevice[Strided]:

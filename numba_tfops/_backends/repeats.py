@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial, wraps
 from operator import itemgetter
+from sys import intern
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -53,7 +54,9 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
     positions, others = [at for at, x in enumerate(names) if x in arrays], arrays - {"out"}
     mask = sum(1 << at for at in positions)
     indices = next((at for at, x in enumerate(names) if x in ("indices", "segment_ids")), -1)
-    facts, find = np.array(Facts(mask, indices, *_KNOWN), np.int64), _repeats.get
+    keywords = [id(intern(name)) for name in arrays]  # the op's code keeps them alive
+    facts = np.array([*Facts(mask, indices, len(keywords), *_KNOWN), *keywords], np.int64)
+    find = _repeats.get
 
     @wraps(op)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -125,7 +128,8 @@ def _learn(
     key: Any = found[0]
     repeat: Function | None = None
     only = host.runs[0] if len(host.runs) == 1 and not host.saw_values else None
-    if only and only[-1] is result and np.ndarray not in map(type, options):
+    understood = np.ndarray not in map(type, options) and all(x is intern(x) for x in kwargs)
+    if only and only[-1] is result and understood:
         key, repeat = _bound(found, host.conversions, *only[:-1])
     if repeat is None:
         repeat, kept = partial(_decline), ()

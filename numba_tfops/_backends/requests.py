@@ -31,12 +31,19 @@ class Region(NamedTuple, Generic[T]):
 
 @dataclass(slots=True)
 class Copy(Generic[T]):
-    """Regions, written in order. What none covers becomes zero if `zeros`, and is else left."""
+    """Regions, written in order. What none covers becomes zero if `zeros`, and is else left.
+
+    Regions of numbers are cast as they are written.
+    """
 
     shape: Shape
     dtype: np.dtype
     regions: tuple[Region[T], ...] = ()
     zeros: bool = False
+    name: str = "value"  # of the argument whose integers may not fit
+    # For one region that is the whole result. They broadcast, and are of its widened dtype.
+    scale: T | None = None
+    offset: T | None = None
 
     @staticmethod
     def of(source: U, taken: Subscript = ALL, shape: Shape | None = None) -> "Copy[U]":
@@ -45,16 +52,83 @@ class Copy(Generic[T]):
         return Copy(shape, source.dtype, (Region(source, taken),))
 
     @property
+    def scales(self) -> bool:
+        return self.scale is not None or self.offset is not None
+
+    @property
+    def arrays(self) -> list[T]:
+        factors = [x for x in (self.scale, self.offset) if x is not None]
+        return [region.source for region in self.regions] + factors
+
+    def options(self) -> Hashable:
+        return Copy, self.shape, self.dtype, self.zeros, self.scale is None, _places(self.regions)
+
+    def on(self, arrays: Iterator[U]) -> "Copy[U]":
+        regions = _regions_on(self.regions, arrays)
+        scale, offset = (None if x is None else next(arrays) for x in (self.scale, self.offset))
+        return Copy(self.shape, self.dtype, regions, self.zeros, self.name, scale, offset)
+
+
+@dataclass(slots=True)
+class Mosaic(Generic[T]):
+    """A copy whose non-empty regions cover the result exactly, so they can be written in any order.
+
+    Each `where` is a rising range for every axis, and cuts along whole axes can part the regions.
+    """
+
+    shape: Shape
+    dtype: np.dtype
+    regions: tuple[Region[T], ...]
+    filled: tuple[Subscript, ...] = ()  # more regions, which hold `fill`
+    fill: np.ndarray | None = None  # as a gather's
+    repeats: Shape = ()  # if given, the one region is a whole array, repeated along each axis
+
+    @property
     def arrays(self) -> list[T]:
         return [region.source for region in self.regions]
 
     def options(self) -> Hashable:
-        subscripts = [_hashable(subscript) for region in self.regions for subscript in region[1:]]
-        return Copy, self.shape, self.dtype, self.zeros, *subscripts
+        filled = *map(_hashable, self.filled), _bytes(self.fill)
+        return Mosaic, self.shape, self.dtype, self.repeats, filled, _places(self.regions)
 
-    def on(self, arrays: Iterator[U]) -> "Copy[U]":
-        regions = [Region(next(arrays), taken, where) for _, taken, where in self.regions]
-        return Copy(self.shape, self.dtype, tuple(regions), self.zeros)
+    def on(self, arrays: Iterator[U]) -> "Mosaic[U]":
+        regions = _regions_on(self.regions, arrays)
+        return Mosaic(self.shape, self.dtype, regions, self.filled, self.fill, self.repeats)
+
+
+@dataclass(slots=True)
+class Join(Generic[T]):
+    """Arrays end to end along an axis, which they may all lack: a mosaic that is quick to state."""
+
+    shape: Shape
+    arrays: list[T]
+    axis: int
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.arrays[0].dtype
+
+    @property
+    def stacks(self) -> bool:
+        return self.arrays[0].ndim < len(self.shape)
+
+    def regions(self) -> Iterator[Region[T]]:
+        """One for each array, empty or not."""
+        whole, start = [slice(0, size) for size in self.shape], 0
+        taken = (*whole[: self.axis], None, ...) if self.stacks else ALL
+        for array in self.arrays:
+            stop = start + (1 if self.stacks else array.shape[self.axis])
+            whole[self.axis], start = slice(start, stop), stop
+            yield Region(array, taken, tuple(whole))
+
+    def as_mosaic(self) -> Mosaic[T]:
+        return Mosaic(self.shape, self.dtype, tuple(x for x in self.regions() if x.source.size))
+
+    def options(self) -> Hashable:
+        return Join, self.shape, self.axis
+
+    def on(self, arrays: Iterator[U]) -> "Join[U]":
+        return Join(self.shape, list(arrays), self.axis)
 
 
 @dataclass(slots=True)
@@ -337,7 +411,17 @@ class Sort(Generic[T]):
         return Sort(self.indices.on(arrays))
 
 
-Request: TypeAlias = Copy[T] | Gather[T] | Scatter[T] | Sum[T] | Sort[T] | Dot[T]
+Request: TypeAlias = (
+    Copy[T] | Mosaic[T] | Join[T] | Gather[T] | Scatter[T] | Sum[T] | Sort[T] | Dot[T]
+)
+
+
+def _places(regions: tuple[Region[T], ...]) -> Hashable:
+    return tuple([_hashable(subscript) for region in regions for subscript in region[1:]])
+
+
+def _regions_on(regions: tuple[Region[T], ...], arrays: Iterator[U]) -> tuple[Region[U], ...]:
+    return tuple([Region(next(arrays), taken, where) for _, taken, where in regions])
 
 
 def _hashable(subscript: Subscript) -> Hashable:

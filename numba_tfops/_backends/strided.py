@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from numba_tfops._core.caches import Cache
+from numba_tfops._core.casting import are_numbers, check_castable, misfit_among
 from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import GatherLayout, bad_index, zero_divisor
-from numba_tfops._core.types import S, Shape
+from numba_tfops._core.types import ArrayLike, S, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import unravel
 
@@ -24,7 +25,8 @@ from .requests import Copy, Gather, Indices, Request, Scatter
 
 
 class Fault(Exception):
-    """Raised by a prepared call with a bad index's position, or `~position` for a zero divisor."""
+    """Raised by a prepared call with a bad index's position, `~position` for a zero divisor, or 0
+    for an integer that does not fit."""
 
 
 class StridedDevice(Device[S]):
@@ -50,6 +52,14 @@ class StridedDevice(Device[S]):
     @abstractmethod
     def execute(self, prepared: Any, request: Request[S], buffers: list[S]) -> S: ...
 
+    def read_to_copy(self, value: ArrayLike, dtype: np.dtype, name: str) -> S:
+        if getattr(value, "ndim", 0):
+            value = self.read(value, name)
+            if are_numbers(value.dtype, dtype):
+                check_castable(value.dtype, dtype, name)
+                return value
+        return self.read_as(value, dtype, name)
+
     def run(self, request: Request[S], out: S | None = None) -> S:
         buffers = [*request.arrays] if out is None else [out, *request.arrays]
         distances = () if out is None else tuple([self.distance(out, x) for x in buffers])
@@ -67,16 +77,21 @@ class StridedDevice(Device[S]):
         try:
             result = self.execute(prepared, request, buffers)
         except Fault as fault:
-            if not hasattr(request, "indices"):
-                raise
-            if isinstance(request, Scatter) and not request.is_plain and request.base is None:
-                self.check(request.indices, request.dims)  # a reduction may meet any fault first
-            if isinstance(request, Scatter) and request.sources:
-                self.check(request.sources, request.source_dims)
-            raise self.explain(request.indices, *fault.args) from None
+            raise self._error(request, *fault.args) from None
         if StridedDevice.observer:
             StridedDevice.observer(request, out, result)
         return result
+
+    def _error(self, request: Any, fault: int) -> Exception:
+        if isinstance(request, Copy):
+            cast = request.regions[-1].source  # only ever the last
+            low, high = (self.extreme(op, cast) for op in ("min", "max"))
+            return misfit_among(low, high, request.dtype, request.name)
+        if isinstance(request, Scatter) and not request.is_plain and request.base is None:
+            self.check(request.indices, request.dims)  # a reduction may meet any fault first
+        if isinstance(request, Scatter) and request.sources:
+            self.check(request.sources, request.source_dims)
+        return self.explain(request.indices, fault)
 
     def explain(self, indices: Indices[S], fault: int) -> Exception:
         """The error for a `Fault`."""

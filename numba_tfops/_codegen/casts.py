@@ -8,9 +8,16 @@ from functools import cache
 import numpy as np
 from llvmlite import ir
 
-from numba_tfops._core.dtypes import ELEMENTS, HALVES, dtype_of, integer_range, itemsize_of
+from numba_tfops._core.dtypes import (
+    ELEMENTS,
+    HALVES,
+    accumulator_of,
+    dtype_of,
+    integer_range,
+    itemsize_of,
+)
 
-from .arithmetic import Value, constant, like
+from .arithmetic import Arithmetic, Value, constant, like
 
 I32, I64, F32, F64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 
@@ -46,7 +53,19 @@ def cast(b: ir.IRBuilder, source: str, target: str, parts: list[Value]) -> list[
     return [*parts, constant(to, 0.0)][:2] if ELEMENTS[target].kind == "c" else parts
 
 
-def fits(b: ir.IRBuilder, source: str, target: str, integer: Value) -> Value:
+def converted(
+    numbers: Arithmetic, source: str, target: str, parts: list[Value], factors: list[list[Value]]
+) -> tuple[list[Value], Value | None]:
+    """`cast`, times a scale plus an offset if those are given; and whether it fits, if in doubt."""
+    b = numbers.builder
+    if factors:
+        (value,), ((scale,), (offset,)) = cast(b, source, accumulator_of(target), parts), factors
+        return [b.fadd(numbers.product(value, scale), offset)], None
+    in_doubt = ELEMENTS[target].kind in "biu" and not np.can_cast(source, target)
+    return cast(b, source, target, parts), _fits(b, source, target, parts[0]) if in_doubt else None
+
+
+def _fits(b: ir.IRBuilder, source: str, target: str, integer: Value) -> Value:
     """Whether an integer is in the range of another element."""
     lows, highs = zip(*(integer_range(np.dtype(name)) for name in (source, target)), strict=True)
     compare = b.icmp_signed if ELEMENTS[source].kind == "i" else b.icmp_unsigned

@@ -65,12 +65,15 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
     raise ValueError(f"{name} has more entries than any array has axes: {show(values)}")
 
 
-def shape_of(value: Any, name: str = "shape") -> Shape:
-    """An integer, or a sequence of them, as a shape."""
+def integers_of(value: Any, name: str) -> tuple[int, ...]:
+    """An integer, or a short sequence of them."""
     if type(value) not in (list, tuple) and _is_scalar(value):
-        shape: Shape = (integer(value, name),)
-    else:
-        shape = integers(value, name)
+        return (integer(value, name),)
+    return integers(value, name)
+
+
+def shape_of(value: Any, name: str = "shape") -> Shape:
+    shape = integers_of(value, name)
     for size in shape:
         if size < 0:
             raise ValueError(f"{name} must not hold a negative size, got {show(value)}")

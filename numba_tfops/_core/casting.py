@@ -19,6 +19,7 @@ _SOURCES = {
     "M": "M",
     "m": "m",
 }
+_OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
 _PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
 
 
@@ -33,8 +34,25 @@ def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
         raise TypeError(f"{name} of dtype {source} cannot be cast to {target} without losing data")
 
 
+def is_open(dtype: np.dtype) -> bool:
+    """Whether it leaves its length or unit to the data."""
+    return dtype in _OPEN_DTYPES
+
+
+def settled(dtype: np.dtype, array: Any, name: str) -> np.dtype:
+    """An open dtype, for `array`. Only variable-width strings must be looked at for that."""
+    check_castable(array.dtype, dtype, name)
+    sample = array if array.dtype.kind == "T" else np.empty(0, array.dtype)
+    return np.asarray(sample).astype(dtype).dtype
+
+
 def needs_range_check(source: np.dtype, target: np.dtype) -> bool:
     return target.kind in "biu" and not np.can_cast(source, target, "safe")
+
+
+def are_numbers(*dtypes: np.dtype) -> bool:
+    """Whether a copy's kernel can cast between them."""
+    return all(map(element_of, dtypes))
 
 
 def casts_as_it_reads(source: np.dtype, target: np.dtype) -> bool:
@@ -48,7 +66,11 @@ def check_range(low: int, high: int, dtype: np.dtype, name: str) -> None:
     """Check that integers from `low` to `high` fit in `dtype`."""
     least, most = integer_range(dtype)
     if low < least or high > most:
-        raise misfit(low if low < least else high, dtype, name)
+        raise misfit_among(low, high, dtype, name)
+
+
+def misfit_among(low: int, high: int, dtype: np.dtype, name: str) -> ValueError:
+    return misfit(low if low < integer_range(dtype)[0] else high, dtype, name)
 
 
 def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:

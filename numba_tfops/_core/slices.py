@@ -75,7 +75,7 @@ def _plan(
             sizes.append(1)
         elif isinstance(item, slice):
             taken = range(shape[axis])[item]
-            item = _clamped(taken)
+            item = clamped(taken)
             sizes.append(len(taken))
             axis += 1
         elif -shape[axis] <= item < shape[axis]:
@@ -121,7 +121,7 @@ def _item(entry: int, begin: Shape, end: Shape, strides: Shape, masks: Masks) ->
     return begin[entry]
 
 
-def _clamped(taken: range) -> slice:
+def clamped(taken: range) -> slice:
     """`taken` as a slice whose numbers are small, so that no stride overflows."""
     if not taken:
         return slice(0, 0, 1)

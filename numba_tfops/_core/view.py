@@ -109,6 +109,13 @@ class View:
         """Each value once: of size 1 along the axes where it repeats."""
         return self[(*(slice(None) if step else slice(1) for step in self.strides), ...)]
 
+    def split(self, counts: Shape) -> "View":
+        """With two axes for each: `counts` equal parts of it, and the places in one."""
+        axes = zip(self.shape, self.strides, counts, strict=True)
+        halves = [(n, size // n, size // n * step, step) for size, step, n in axes]
+        shape, strides = (tuple(x for half in halves for x in half[at : at + 2]) for at in (0, 2))
+        return self.restrided(shape, strides)
+
     def field(self, offset: int, size: int) -> "View":
         """Some bytes of each element."""
         if size == self.itemsize:

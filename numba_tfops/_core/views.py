@@ -1,7 +1,7 @@
 """Facts about strided views, and the simplest loop nest that walks them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .caches import cached_plan
 from .types import Shape, Strides
@@ -13,6 +13,9 @@ class Axis(NamedTuple):
     size: int
     target: int
     source: int
+
+
+Loop = TypeVar("Loop", bound=Any)  # a NamedTuple like `Axis`, with any number of steps
 
 
 class Loops(NamedTuple):
@@ -79,13 +82,13 @@ def broadcast_strides(shape: Shape, strides: Strides, rank: int) -> Strides:
     return (0,) * (rank - len(shape)) + tuple(kept)
 
 
-def merged(axes: Iterable[Axis]) -> list[Axis]:
+def merged(axes: Iterable[Loop]) -> list[Loop]:
     """The same walk, without size-1 axes and with neighbours joined where they line up."""
-    result: list[Axis] = []
+    result: list[Loop] = []
     for axis in axes:
         if axis.size == 1:
             continue
-        if result and result[-1][1:] == (axis.size * axis.target, axis.size * axis.source):
+        if result and result[-1][1:] == tuple([axis.size * step for step in axis[1:]]):
             axis = axis._replace(size=axis.size * result.pop().size)
         result.append(axis)
     return result

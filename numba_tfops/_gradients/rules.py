@@ -4,11 +4,12 @@ A rule takes `dy` and the tensor under the updates, which is None for a reductio
 arrays: the tensor's gradient, or None, and that of the updates as if none were broadcast.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from numba_tfops._core.combiners import Combiner
 from numba_tfops._core.dtypes import FLOAT64, INT64, native, widened
 from numba_tfops._core.types import Strided
 
@@ -88,16 +89,17 @@ def _one_of_them(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradien
 
 
 def _counts(routes: Routes, dtype: np.dtype) -> Strided:
-    """The updates that each cell takes, ready to be broadcast."""
+    """The updates that each cell takes, ready to be broadcast; 1 for none, to keep it finite."""
+    one = np.ones((), INT64)
     if routes.scatter.skipna:
-        return routes.cast(routes.of_data("count"), dtype)
+        return routes.cast(routes.of_data("count", fill=one), dtype)
     ones = (1,) * len(routes.row)
     data = (
         routes.scatter.updates[(..., *(slice(1),) * len(ones))]
         if routes.scatter.updates.ndim
         else None
     )
-    return routes.cast(routes.of_data("count", data, shape=routes.dims + ones), dtype)
+    return routes.cast(routes.of_data("count", data, shape=routes.dims + ones, fill=one), dtype)
 
 
 def _mean(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
@@ -128,7 +130,8 @@ def _spread(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
 
     def of_part(part: Routes) -> Strided:
         values = part.updates(FLOAT64)
-        slopes = part.apply("mul", part.apply("sub", part.back(means), values), part.back(shares))
+        distances = part.without_skipped(part.apply("sub", part.back(means), values), values)
+        slopes = part.apply("mul", distances, part.back(shares))
         slopes = part.without_skipped(part.without_dropped(part.negated(slopes), 0), values)
         return part.cast(slopes, dy.dtype)
 
@@ -155,6 +158,7 @@ def _extreme(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     for part in routes.parts():
         wins = winners(part)
         counts = part.into("add", counts, part.cast(wins, counter))
+    counts = routes.apply("max", counts, routes.constant(1, counter))
     shares = routes.apply("div", routes.spread(dy, dy.shape), routes.cast(counts, dy.dtype))
     d_tensor = None if tensor_wins is None else routes.keep(shares, tensor_wins)
     return d_tensor, _collected(
@@ -192,8 +196,8 @@ _RULES: dict[str, Callable[[Routes, Strided, Strided | None], Gradients]] = {
 }
 
 
-def differentiate(routes: Routes, dy: Strided) -> tuple[Any, Strided, Any]:
-    """The gradients of the tensor, the updates and the weights, in the shapes that they have."""
+def differentiate(routes: Routes, dy: Strided) -> Iterator[Strided]:
+    """The gradients of the tensor, the updates and the weights, of those that the scatter has."""
     scatter = routes.scatter
     op, updates, weights = scatter.combiner.name, scatter.updates, scatter.weights
     if op not in _RULES:
@@ -206,10 +210,15 @@ def differentiate(routes: Routes, dy: Strided) -> tuple[Any, Strided, Any]:
     if dtype != dy.dtype or op not in _LINEAR or weights is not None or scatter.sources:
         dy = routes.cast(dy, widened(dtype))
     d_tensor, d_updates = _RULES[op](routes, dy, scatter.base)
+    if d_tensor is not None:
+        yield routes.cast(d_tensor, dtype)
     if d_updates.shape != updates.shape:
         d_updates = routes.sum_to(d_updates, updates.shape)
-    d_weights = (
-        None if weights is None else routes.cast(weight_gradient(routes, dy, weights), dtype)
-    )
-    d_tensor = None if d_tensor is None else routes.cast(d_tensor, dtype)
-    return d_tensor, routes.cast(d_updates, dtype), d_weights
+    yield routes.cast(d_updates, dtype)
+    if weights is not None:
+        yield routes.cast(weight_gradient(routes, dy, weights), dtype)
+
+
+def needs_values(combiner: Combiner) -> bool:
+    """Whether its gradient depends on more of the data than its shape."""
+    return combiner.name not in (*_LINEAR, "mean")

@@ -15,7 +15,7 @@ from numba_tfops._ops.segments import read_segments
 
 from .routes import Routes
 from .rules import differentiate
-from .upstream import read_dy, select_eager
+from .upstream import lazy, read_dy, select_eager
 
 # For the docstrings: what is worth knowing of each op, and its two gradients in the example.
 _DESCRIPTIONS = {
@@ -64,9 +64,10 @@ def scatter_nd_vjp(
     request = read_reduction(device, *given, skipna, ddof)
     request.combiner.check_defined(request.dtype, "updates")  # the op also joins strings
     upstream = read_dy(device, dy, request.shape, request.dtype)
-    return device.deliver(differentiate(Routes(device, request), upstream)[1])
+    return device.deliver(next(differentiate(Routes(device, request), upstream)))
 
 
+@lazy
 def segment_reduce_vjp(
     dy: A,
     data: ArrayLike,
@@ -104,17 +105,16 @@ def segment_reduce_vjp(
             device.check(labels, dims)
     axis, rank = request.axis, len(request.indices.outer)
     routes: Routes = Routes(device, request.from_first_axis())
-    _, d_data, d_weights = differentiate(routes, indexed_first(upstream, axis, 1))
+    gradients = differentiate(routes, indexed_first(upstream, axis, 1))
 
     def delivered(moved: Strided) -> Any:
         return device.deliver(device.copy(indexed_first(moved, rank, axis)) if axis else moved)
 
-    if weights is None:
-        return delivered(d_data)
-    if np.shape(weights) != request.indices.outer:
-        return delivered(d_data), delivered(d_weights)
-    one_each = (..., *[0] * len(routes.row))
-    return delivered(d_data), device.deliver(d_weights[one_each])
+    yield delivered(next(gradients))
+    for d_weights in gradients:
+        one_each = device.read(weights, "weights").shape == request.indices.outer
+        first = (..., *[0] * len(routes.row))
+        yield device.deliver(d_weights[first]) if one_each else delivered(d_weights)
 
 
 def _check_differentiable(reduce: object) -> None:
@@ -155,7 +155,7 @@ def _gradient_of(op: str) -> ScatterGradient:
         given = indices, updates, policy, deterministic
         request = read_scatter_onto(device, COMBINERS[op], base, "tensor", *given)
         upstream = read_dy(device, dy, base.shape, base.dtype)
-        d_tensor, d_updates, _ = differentiate(Routes(device, request), upstream)
+        d_tensor, d_updates = differentiate(Routes(device, request), upstream)
         return device.deliver(d_tensor), device.deliver(d_updates)
 
     remark, d_tensor, d_updates = _DESCRIPTIONS[op]

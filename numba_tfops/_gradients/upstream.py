@@ -1,5 +1,9 @@
 """Read `dy`, and settle the dtype of the gradients."""
 
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any, ParamSpec
+
 import numpy as np
 
 from numba_tfops._backends.device import Device
@@ -9,9 +13,25 @@ from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.dtypes import element_of, kind_of, native
 from numba_tfops._core.types import ArrayLike, Shape, Strided, T
 
+P = ParamSpec("P")
+
 
 def select_eager(*values: ArrayLike) -> StridedDevice[Strided]:
     return select_in_memory("this gradient needs arrays in memory", *values)
+
+
+def lazy(gradients: Callable[P, Iterator[Any]]) -> Callable[P, Any]:
+    """A function that gives a generator's one gradient, or its tuple of them.
+
+    A caller that needs only the first few can take those from its `__wrapped__`.
+    """
+
+    @wraps(gradients)
+    def vjp(*args: P.args, **kwargs: P.kwargs) -> Any:
+        found = tuple(gradients(*args, **kwargs))
+        return found if found[1:] else found[0]
+
+    return vjp
 
 
 def read_dy(device: Device[T], dy: ArrayLike, shape: Shape, dtype: np.dtype) -> T:

@@ -17,10 +17,10 @@ def weight_gradient(routes: Routes, dy: Strided, weights: Strided) -> Strided:
     else:
         result = routes.filled(shape, 0, dy.dtype)
         for part in routes.parts():
-            terms = part.without_dropped(
-                part.apply("mul", part.back(dy), part.updates(dy.dtype)), 0
-            )
-            terms = part.without_skipped(terms, part.products()) if scatter.skipna else terms
+            factors = [part.back(dy), part.updates(dy.dtype)]
+            if scatter.skipna:
+                factors = [part.without_skipped(factor, part.products()) for factor in factors]
+            terms = part.without_dropped(part.apply("mul", *factors), 0)
             own = result[part.first : part.first + part.outer[0]] if scatter.sources else result
             routes.device.copy(part.sum_to(terms, own.shape), out=own)
     return result if shape == weights.shape else routes.sum_to(result, weights.shape)

@@ -9,16 +9,13 @@ from numba_tfops._backends.device import Device
 from numba_tfops._backends.requests import Copy, Gather, Indices, Scatter
 from numba_tfops._core.arguments import check_allocatable, flag, integer, show
 from numba_tfops._core.arrays import is_python_value
-from numba_tfops._core.casting import casts_as_it_reads, check_castable
+from numba_tfops._core.casting import casts_as_it_reads, is_open, settled
 from numba_tfops._core.combiners import UPDATE, Combiner, element_or_time
 from numba_tfops._core.dtypes import FLOAT64, INT64, dtype_of, kind_of
 from numba_tfops._core.indexing import IGNORE, GatherLayout
 from numba_tfops._core.types import ArrayLike, Scalar, T
 
 from .values import read_fill
-
-# Dtypes that leave their length or unit to the data.
-_OPEN_DTYPES = tuple(map(np.dtype, ("S", "U", "M8", "m8")))
 
 
 def chosen_dtype(
@@ -34,12 +31,9 @@ def read_reduced(
     device: Device[T], combiner: Combiner, updates: ArrayLike, dtype: np.dtype | None, name: str
 ) -> tuple[T, np.dtype | None]:
     """The updates for a reduction as `dtype` or their own, and the request's `widened`."""
-    if dtype is not None and dtype in _OPEN_DTYPES:
+    if dtype is not None and is_open(dtype):
         values = device.read(updates, name)
-        check_castable(values.dtype, dtype, name)
-        # Only variable-width strings must be looked at to settle a length.
-        sample = values if values.dtype.kind == "T" else np.empty(0, values.dtype)
-        return device.read_as(values, np.asarray(sample).astype(dtype).dtype, name), None
+        return device.read_as(values, settled(dtype, values, name), name), None
     in_float64 = combiner.state == "Moments"  # so its dtype is only the result's
     if dtype is not None and is_python_value(updates) and not in_float64:
         values = device.read_as(updates, dtype, name)

@@ -1,10 +1,13 @@
 """TensorFlow's strided slice: reading it, its gradient, and writing to it."""
 
+from typing import Any
+
+from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
 from numba_tfops._backends.requests import Copy, Region
 from numba_tfops._core.arguments import check_allocatable, shape_of, show
 from numba_tfops._core.slices import plan_slice
-from numba_tfops._core.types import A, ArrayLike, Integers, ShapeLike
+from numba_tfops._core.types import A, ArrayLike, Integers, ShapeLike, T
 
 from .table import op
 from .values import locks, read_value
@@ -77,15 +80,19 @@ def strided_slice_grad(
     array([7, 0, 8, 0, 9])
     """
     device = select(dy, out)
-    value = device.read(dy, "dy")
-    shape = shape_of(shape)
-    check_allocatable(shape, value.dtype.itemsize)
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    return device.result(read_slice_grad(device, shape, begin, end, strides, dy, masks), out)
+
+
+def read_slice_grad(
+    device: Device[T], shape: Any, begin: Any, end: Any, strides: Any, dy: ArrayLike, masks: Any
+) -> Copy[T]:
+    value, shape = device.read(dy, "dy"), shape_of(shape)
+    check_allocatable(shape, value.dtype.itemsize)
     where = plan_slice(shape, begin, end, strides, masks)
     if value.shape != where.shape:
         raise ValueError(f"dy must have the slice's shape {where.shape}, got {value.shape}")
-    regions = (Region(value, where=where.subscript),)
-    return device.result(Copy(shape, value.dtype, regions, zeros=True), out)
+    return Copy(shape, value.dtype, (Region(value, where=where.subscript),), zeros=True)
 
 
 @op(Copy)

@@ -1,8 +1,8 @@
 """One record for each op. Declaring an op is all that the warm-up and the recorder need."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, get_args
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from numba_tfops._backends.repeats import repeatable
 from numba_tfops._core.combiners import Combiner
@@ -15,6 +15,7 @@ class Op(NamedTuple):
     function: Callable[..., Any]  # the general route, which checks everything
     family: type  # of the request that it makes
     arrays: frozenset[str]  # the parameters that take arrays
+    lists: frozenset[str]  # those of them that take any number
     combiner: Combiner | None  # if its name fixes one
 
 
@@ -27,7 +28,8 @@ def op(family: type, combiner: Combiner | None = None) -> Callable[[Function], F
     def declare(function: Function) -> Function:
         hints = inspect.get_annotations(function)
         arrays = frozenset(name for name in hints if name != "return" and _is_array(hints[name]))
-        OPS[function.__name__] = Op(function, family, arrays, combiner)
+        lists = frozenset(name for name in arrays if get_origin(hints[name]) is Iterable)
+        OPS[function.__name__] = Op(function, family, arrays, lists, combiner)
         return repeatable(function, arrays)  # type: ignore[return-value]
 
     return declare

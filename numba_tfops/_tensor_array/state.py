@@ -42,14 +42,14 @@ class State:
         return device_of("the array", self.sample)
 
     def accept(self, value: ArrayLike) -> tuple[StridedDevice[Strided], Strided]:
-        """`value` as this array's dtype, on its device."""
+        """`value` on this array's device, ready to be copied as its dtype."""
         device = device_of("value", self.sample, value)
         if self.sample is not None and isinstance(self.device(), Host) != isinstance(device, Host):
             raise ValueError(
                 f"value is a {type(value).__name__} on a GPU, but this TensorArray is on the host, "
                 "where its first value was"
             )
-        return device, device.read_as(value, self.dtype, "value")
+        return device, device.read_to_copy(value, self.dtype, "value")
 
     def store_for(self, shapes: Iterable[Shape]) -> tuple[Store, PartialShape | None]:
         """Check elements of `shapes`. Returns their store, and the element shape they leave."""

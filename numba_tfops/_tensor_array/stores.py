@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.requests import Gather, Indices, Scatter
+from numba_tfops._backends.requests import Copy, Gather, Indices, Join, Region, Scatter
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import MAX_RANK
 from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.indexing import IGNORE, STRICT, gather_layout, gather_nd_layout
 from numba_tfops._core.types import Shape, Strided
+from numba_tfops._ops.joining import read_concat
 
 # Copying an element of this many bytes outweighs the call, so packing it would save nothing.
 PACKED_ELEMENT_BYTES = 1 << 16
@@ -23,7 +24,7 @@ RESERVED_BYTES = 1 << 24
 
 
 class Store(ABC):
-    """Copies of the values written, by index. Values arrive checked, and on `device`.
+    """Copies of the values written, by index. Values arrive on `device`, yet to be cast.
 
     A method that raises has changed nothing. To the bulk reads, a missing index is zeros.
     """
@@ -68,6 +69,9 @@ class Store(ABC):
     def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
         """The first `size` elements, end to end. `element` is their shape, if they all have one."""
 
+    def _copied(self, device: StridedDevice[Any], value: Strided) -> Strided:
+        return device.run(Copy(value.shape, self.dtype, (Region(value),)))
+
 
 def new_store(dtype: np.dtype, element: Shape | None, size: int) -> Store:
     """The store that suits elements of one shape, or of any shape if `element` is None."""
@@ -95,6 +99,8 @@ class Packed(Store):
 
     def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
         slots = self.slots
+        if value.dtype != self.dtype:
+            value = self._copied(device, value)
         row, reuses = slots.get(index), False
         if row is None:
             row, reuses = (self.free[-1], True) if self.free else (len(slots), False)
@@ -113,6 +119,7 @@ class Packed(Store):
     ) -> None:
         if not indices:
             return
+        value = value if value.dtype == self.dtype else self._copied(device, value)
         fresh = [index for index in dict.fromkeys(indices) if index not in self.slots]
         still_free = max(len(self.free) - len(fresh), 0)
         reused, top = self.free[still_free:], len(self.slots) + len(self.free)
@@ -181,18 +188,18 @@ class Loose(Store):
     """An array for each element, which a clearing read hands over without a copy."""
 
     def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
-        self.slots[index] = device.copy(value)
+        self.slots[index] = self._copied(device, value)
 
     def put_rows(
         self, device: StridedDevice[Strided], indices: Sequence[int], value: Strided
     ) -> None:
-        block = device.copy(value)
+        block = self._copied(device, value)
         self.slots.update({index: block[row, ...] for row, index in enumerate(indices)})
 
     def put_pieces(
         self, device: StridedDevice[Strided], lengths: Sequence[int], value: Strided
     ) -> None:
-        block = device.copy(value)
+        block = self._copied(device, value)
         bounds = pairwise(accumulate(lengths, initial=0))
         self.slots.update({index: block[start:stop] for index, (start, stop) in enumerate(bounds)})
 
@@ -211,26 +218,22 @@ class Loose(Store):
         places: Sequence[int],
         indices: Sequence[int],
     ) -> Strided:
-        result = device.empty(shape, self.dtype, zeros=len(indices) < shape[0])
-        for place, index in zip(places, indices, strict=True):
-            device.copy(self.slots[index], out=result[place, ...])
-        return result
+        if not indices:
+            return device.empty(shape, self.dtype, zeros=True)
+        found = dict(zip(places, map(self.slots.__getitem__, indices), strict=True))
+        return device.run(Join(shape, self._or_zeros(device, found, shape[0], shape[1:]), 0))
 
     def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
-        starts: Sequence[int]
-        if element is None:  # then every slot has been written
-            starts = list(accumulate((self.shape_at(i)[0] for i in range(size)), initial=0))
-            element = self.shape_at(0)
-        elif element[0]:
-            starts = range(0, (size + 1) * element[0], element[0])
-        else:
-            return device.empty(element, self.dtype)
-        result = device.empty(
-            (starts[size], *element[1:]), self.dtype, zeros=len(self.slots) < size
-        )
-        for index, value in self.slots.items():
-            device.copy(value, out=result[starts[index] : starts[index + 1]])
-        return result
+        if element is not None and not (self.slots and element[0]):
+            return device.empty((size * element[0], *element[1:]), self.dtype, zeros=True)
+        arrays = self._or_zeros(device, self.slots, size, element)
+        return device.run(read_concat(device, arrays, 0))
+
+    def _or_zeros(
+        self, device: StridedDevice[Strided], found: dict[int, Any], count: int, element: Any
+    ) -> list[Strided]:
+        zeros: Any = device.empty(element, self.dtype, zeros=True) if len(found) < count else None
+        return [found.get(at, zeros) for at in range(count)]
 
 
 def _gathered(device: StridedDevice[Strided], source: Strided, rows: np.ndarray) -> Strided:

@@ -5,11 +5,14 @@ locating a row and moving it are compiled apart.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
 from numba_tfops._backends.requests import Copy, Gather, Scatter, Sort, Sum
+from numba_tfops._core.casting import check_castable
 from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.dtypes import kind_of
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides
 from numba_tfops._ops.table import OPS
@@ -38,6 +41,8 @@ def default_calls(filters: Filters) -> Iterator[Call]:
     ops = (part for op in filters.ops for part in (_TENSOR_ARRAY if op == "TensorArray" else [op]))
     # Every op that copies needs the same kernels.
     for op in dict.fromkeys("copyto" if OPS[op].family is Copy else op for op in ops):
+        if op == "copyto":
+            yield from (Call(*call, filters.device) for call in _compound_copies(filters))
         for arguments in _FAMILIES[OPS[op].family](op, filters):
             yield Call(op, arguments, filters.device)
             if op == "copyto":  # and zeros around the same copy
@@ -55,6 +60,19 @@ def _copies(op: str, filters: Filters) -> Iterator[Arguments]:
         for view in _padded_rows(dtype, max(filters.ranks)):
             yield {"destination": view, "value": _array(dtype, view["shape"])}
             yield {"destination": view, "value": _array(dtype, ())}
+
+
+def _compound_copies(filters: Filters) -> Iterator[tuple[str, Arguments]]:
+    """Casts, which go box by box, and mosaics."""
+    for source, target in product(dict.fromkeys((*filters.dtypes, "uint8")), filters.dtypes):
+        with suppress(TypeError):
+            check_castable(named_dtype(source), named_dtype(target), "view")
+            arguments = {"view": _array(source, (1 << 20,)), "dtype": target}
+            yield "copy", arguments
+            if kind_of(named_dtype(target)) == "f" and source in (target, "uint8"):
+                yield "copy", {**arguments, "scale": _array(target, ())}
+    for dtype in filters.moved[:1]:
+        yield "pad", {"tensor": _array(dtype, (1 << 12, 8)), "paddings": 1}
 
 
 def _shifts(filters: Filters) -> Iterator[Arguments]:
@@ -105,7 +123,7 @@ def _views(dtype: str, rank: int) -> Iterator[Arguments]:
             yield _array(dtype, (1 << 10, columns), (1 << 10, step))
         for width in (1, 2, 4, 8, 16, 32):  # each row repeats one run
             yield _array(dtype, (64, 64, width), (width, 0, 1))
-        for rows, columns in product((3, 1 << 10), repeat=2):
+        for rows, columns in product((3, 1 << 12), (2, 3, 4, 1 << 10)):
             yield _array(dtype, (rows, columns), (1, rows))
 
 

@@ -16,12 +16,13 @@ from numba_tfops._core.dtypes import dtype_of, kind_of
 from numba_tfops._core.types import Strided
 from numba_tfops._core.view import View
 from numba_tfops._core.views import dense_strides, extent
+from numba_tfops._ops.equivalents import Planned, policy_options
+from numba_tfops._ops.extending import read_paddings
 from numba_tfops._ops.indices import IndexPlan, is_per_axis, read_integers
 from numba_tfops._ops.segments import segment_count
-from numba_tfops._ops.table import OPS
+from numba_tfops._ops.table import OPS, Op
 
-from .equivalents import Planned, policy_options
-from .records import Call, dtype_name
+from .records import FILLS, Call, dtype_name
 
 ALIGNMENT = 16  # of the widest access of a GPU kernel, which is chosen by its arrays' addresses
 _TARGETS = ("ref", "tensor", "input", "destination")
@@ -42,7 +43,7 @@ class _Placed(NamedTuple):
 def describe(op: str, arguments: dict[str, Any]) -> Call | None:
     """The record of a call that has succeeded; None if it ran no kernel itself."""
     arguments = {name: value for name, value in arguments.items() if name != "name"}
-    describer = _Describer(arguments, OPS[op].arrays)
+    describer = _Describer(arguments, OPS[op])
     try:
         if "segment_ids" in arguments:  # a record holds no values to infer it from
             ids, size = arguments["segment_ids"], arguments.get("num_segments")
@@ -62,8 +63,8 @@ def describe(op: str, arguments: dict[str, Any]) -> Call | None:
 
 
 class _Describer:
-    def __init__(self, arguments: dict[str, Any], arrays: frozenset[str]) -> None:
-        self.arguments, self.arrays = arguments, arrays
+    def __init__(self, arguments: dict[str, Any], op: Op) -> None:
+        self.arguments, self.op = arguments, op
         self.placed: list[_Placed] = []
         self.alive: list[Strided] = []  # a freed temporary would seem to overlap the next
 
@@ -74,13 +75,15 @@ class _Describer:
             return self.layout(self.typed(value))
         if name in ("indices", "segment_ids"):
             return self.indices(value)
-        if name == "inputs":
+        if name in self.op.lists:
             return [self.layout(_read(each)) for each in value]
-        if name in self.arrays:
+        if name in self.op.arrays:
             return self.layout(_read(value))
         if name == "dtype":
             return dtype_name(dtype_of(value))
-        return _fill(value) if name == "fill_value" else _option(value)
+        if name == "paddings":
+            value = read_paddings(value, np.ndim(self.arguments["tensor"]))
+        return _fill(value) if name in FILLS else _option(value)
 
     def typed(self, value: Any) -> Strided:
         """A list or scalar, which takes the target's dtype."""

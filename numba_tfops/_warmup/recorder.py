@@ -12,10 +12,10 @@ from typing import Any
 from numba_tfops._backends.repeats import Hooks
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import warn
+from numba_tfops._ops.equivalents import Equivalent, equivalents
 
 from . import records
 from .describing import describe
-from .equivalents import Equivalent, equivalents
 
 # Sliding windows and ragged batches make new calls without end, but need few kernels.
 MAX_CALLS_PER_OP = 10_000

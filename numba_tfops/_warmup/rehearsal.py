@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from numba_tfops._backends.cpu import by_numpy, tuning
+from numba_tfops._backends.cpu import numpy_copies, tuning
 from numba_tfops._backends.cpu.device import HOST, build
 from numba_tfops._backends.cpu.kernels.describe import describe
 from numba_tfops._backends.cpu.runtime import threads
@@ -24,7 +24,7 @@ from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
 from numba_tfops._core.views import check_distinct_elements
 from numba_tfops._ops.table import OPS
 
-from .records import Call, named_dtype
+from .records import FILLS, Call, named_dtype
 
 Need = tuple[str, Any]  # a device, and one of its kernels
 MANY_THREADS = tuning.FILTER_THREADS + 1
@@ -109,7 +109,8 @@ class RehearsalHost(SlabbedDevice[Any]):
         return phantom(request.shape, request.dtype)
 
     def prepare(self, request: Request[View], out: View | None) -> None:
-        for count in () if by_numpy.suits(request) else self.thread_counts:
+        by_numpy = numpy_copies.suits(request) or request.dtype.hasobject
+        for count in () if by_numpy else self.thread_counts:
             builder, _ = build(request, out, 1)
             if (share := min(count, threads.worth(builder.shared_cost))) > 1:
                 builder, _ = build(request, out, share)
@@ -141,11 +142,11 @@ class _Arguments:
             return None
         if name in ("indices", "segment_ids") and isinstance(value, dict) and "plan" in value:
             return OPS["plan_indices"].function(**self.read("plan_indices", value["plan"]))
-        if name in ("indices", "inputs") and isinstance(value, list) and value:
+        if (name == "indices" or name in OPS[op].lists) and isinstance(value, list) and value:
             return tuple(self.array(name, entry) for entry in value)
         if name in OPS[op].arrays:
-            return self.array(name, value, name != "inputs")
-        if name == "fill_value":
+            return self.array(name, value, name not in OPS[op].lists)
+        if name in FILLS:
             # A GPU takes only numbers, and one that is not on it needs no kernel for its cast.
             return 1 if value == {} and self.device == "cuda" else _fill(value)
         return named_dtype(value) if name == "dtype" else value

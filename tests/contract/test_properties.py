@@ -5,7 +5,7 @@ import pytest
 from tests.support import calls
 from tests.support.checks import check_call
 from tests.support.compare import assert_fresh, assert_same
-from tests.support.dtypes import COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
+from tests.support.dtypes import CASTS, COMBINERS, NUMERIC, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
 from tests.support.samples import each_op
 from tests.support.strategies import guarded_arrays, randoms
 
@@ -20,6 +20,11 @@ MOVERS = [
     "copyto",
     "broadcast_to",
     "reverse",
+    "concat",
+    "stack",
+    "pad",
+    "tile",
+    "roll",
 ]
 
 
@@ -71,6 +76,12 @@ def test_add_n_sums_left_to_right(agrees, dtype):
 @each_op(MOVERS)
 def test_numbers_move_unchanged(agrees, name):
     agrees(getattr(calls, name), NUMERIC, share=2)
+
+
+@pytest.mark.family("copy")
+@pytest.mark.parametrize(("source", "target", "scales"), CASTS)
+def test_casts_are_numpys_in_any_layout(agrees, source, target, scales):
+    agrees(calls.cast, named(source), *named(target), scales, share=0.4)
 
 
 @pytest.mark.host

@@ -79,7 +79,7 @@ def test_out_needs_the_exact_dtype(tfo, name, dtype, arena):
     if name in (
         "scatter_nd",
         "segment_reduce",
-    ):  # which would otherwise take their dtype from `out`
+    ):  # which would take their dtype from `out`
         sample = sample._replace(kwargs={"dtype": "f4"})
     target = arena.place(blank(sample).astype(dtype))
     assert_refused(tfo, sample, target, TypeError, f"out.*{dtype}", arena)

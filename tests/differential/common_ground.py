@@ -136,6 +136,33 @@ def broadcast_to(rnd, name):
     return calls.call(name, array, shape) if len(shape) <= MAX_BROADCAST_RANK else None
 
 
+def joining(rnd, name):
+    arrays, axis = getattr(calls, name)(rnd, rnd.choice(NUMERIC)).args
+    if not all(array.size for array in arrays):  # TensorFlow does not check the shapes of those
+        return None
+    return calls.call(name, [*arrays[:-1], _perhaps_stretched(rnd, arrays[-1])], axis)
+
+
+def pad(rnd, name):
+    _, (tensor, paddings, *mode), options = calls.pad(rnd, rnd.choice(_dtypes("f4", "i8", "c8")))
+    paddings, mode = np.broadcast_to(paddings, (tensor.ndim, 2)), [*mode, "constant"][0].upper()
+    room = {"CONSTANT": np.inf, "SYMMETRIC": 0, "REFLECT": -1}.get(mode, -np.inf)
+    if not tensor.ndim or (np.array(tensor.shape) + room < paddings.T).any():
+        return None
+    fill = _tame(rnd, (), tensor.dtype)[()] if options else 0
+    return calls.call(name, tensor, paddings.tolist(), mode, fill)
+
+
+def tile(rnd, name):
+    tensor, multiples = calls.tile(rnd, rnd.choice(_dtypes("f4", "i8", "c8", "u1"))).args
+    return calls.call(name, tensor, multiples) if 0 < len(multiples) == tensor.ndim else None
+
+
+def roll(rnd, name):
+    tensor, shifts, axes = calls.roll(rnd, rnd.choice(_dtypes("f4", "i8", "c8", "u1"))).args
+    return calls.call(name, tensor, shifts, axes) if axes and np.ndim(shifts) else None
+
+
 def add_n(rnd, name):
     dtype = rnd.choice([dtype for dtype in NUMERIC if dtype.kind != "b"])
     (inputs,) = calls.add_n(rnd, dtype).args

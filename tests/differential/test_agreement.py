@@ -19,6 +19,8 @@ GENERATORS = {
     **dict.fromkeys([*SLICES, "tensor_strided_slice_update"], common_ground.slicing),
     "reverse": common_ground.reverse,
     "broadcast_to": common_ground.broadcast_to,
+    **dict.fromkeys(["concat", "stack"], common_ground.joining),
+    **{name: getattr(common_ground, name) for name in ("pad", "tile", "roll")},
     "add_n": common_ground.add_n,
 }
 SHARE = 1 / (len(GENERATORS) + 1)  # one more for TensorArray

@@ -14,6 +14,7 @@ from tests.support.dtypes import COMBINERS
 
 EXAMPLES = 25
 STEP = 1e-7
+JOINS = ("add_n", "concat", "stack")
 F8, C16 = np.dtype("f8"), np.dtype("c16")
 
 
@@ -21,6 +22,11 @@ def tensor_scatter(rnd, dtype, op):
     call = calls.scatter(rnd, dtype, op)
     call.kwargs.pop("use_locking", None)
     return call._replace(name=f"tensor_scatter_nd_{op}")
+
+
+def scaled(rnd, dtype):
+    call = calls.cast(rnd, dtype, dtype, scales=True)
+    return call._replace(kwargs={"scale": np.ones(()), "offset": np.ones(())} | call.kwargs)
 
 
 def segments(rnd, dtype, reduce, weighted=False):
@@ -35,7 +41,9 @@ OPS = {
     "slice_update": (calls.tensor_strided_slice_update, [0, 4]),
     "broadcast_to": (calls.broadcast_to, [0]),
     "reverse": (calls.reverse, [0]),
-    "add_n": (calls.add_n, [0]),
+    **{op: (getattr(calls, op), [0]) for op in (*JOINS, "pad", "tile", "roll", "copy")},
+    "slice_grad": (calls.strided_slice_grad, [4]),
+    "scaled": (scaled, [0, "scale", "offset"]),
     **{f"tensor_{op}": (partial(tensor_scatter, op=op), [0, 2]) for op in COMBINERS},
     **{
         f"reduce_{op}": (partial(calls.scatter_nd, reduce=op), [1])
@@ -47,7 +55,7 @@ OPS = {
     },
     "segment_weighted": (partial(segments, reduce="sum", weighted=True), [0, "weights"]),
 }
-_CURVED = ("mul", "div", "min", "max", "mean", "var", "std", "weighted")
+_CURVED = ("mul", "div", "min", "max", "mean", "var", "std", "weighted", "scaled")
 LINEAR = [op for op in OPS if not op.endswith(_CURVED)]
 
 
@@ -57,16 +65,16 @@ class Case:
     def __init__(self, op, seed, dtype):
         source, self.places = OPS[op]
         call = source(random.Random(seed), dtype)
-        call.kwargs.pop("fill_value", None)
-        call.kwargs.pop("ddof", None)
+        for option in ("fill_value", "constant_values", "ddof"):
+            call.kwargs.pop(option, None)
         # Each index dtype would compile its own kernels.
         self.call = call.converted(lambda a: a.astype("i8") if a.dtype.kind in "iu" else a)
         given = dict(enumerate(self.call.args)) | self.call.kwargs
-        self.data = given[0] if op == "add_n" else [given[place] for place in self.places]
+        self.data = given[0] if op in JOINS else [given[place] for place in self.places]
 
     def on(self, data):
-        if self.call.name == "add_n":
-            return self.call._replace(args=(list(data),))
+        if self.call.name in JOINS:
+            return self.call._replace(args=(list(data), *self.call.args[1:]))
         given = dict(zip(self.places, data, strict=True))
         args = tuple(given.get(place, arg) for place, arg in enumerate(self.call.args))
         kwargs = {name: given.get(name, arg) for name, arg in self.call.kwargs.items()}
@@ -80,7 +88,7 @@ class Case:
         before = [array.copy() for array in (dy, *data)]
         _, args, kwargs = self.on(data).converted(home.send)
         result = home.get(vjp(home.put(dy), *args, **kwargs))
-        assert isinstance(result, tuple) == (len(data) > 1 or self.call.name == "add_n")
+        assert isinstance(result, tuple) == (len(data) > 1 or self.call.name in JOINS)
         result = result if isinstance(result, tuple) else (result,)
         for at, (gradient, array) in enumerate(zip(result, data, strict=True)):
             assert (gradient.shape, gradient.dtype) == (array.shape, dy.dtype)

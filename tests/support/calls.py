@@ -245,6 +245,67 @@ def copy(rnd, dtype):
     return call("copy", _any_array(rnd, dtype))
 
 
+def cast(rnd, source, target, scales=False):
+    """A copy to another dtype, whose integers all fit."""
+    view = _any_array(rnd, source)
+    if target.kind in "biu":
+        view[view != view.astype(target)] = 1
+    options = {"dtype": target}
+    for name in rnd.choice([["scale"], ["offset"], ["scale", "offset"]]) if scales else ():
+        options[name] = values.array(rnd, _broadcastable(rnd, view.shape), "f4")
+    if not scales and chance(rnd, 30):
+        shape = view.shape if chance(rnd, 70) else (2, *view.shape)
+        return call("copyto", values.array(rnd, shape, target), view)
+    return call("copy", view, **options)
+
+
+def _joined(rnd, name, dtype, low):
+    count = rnd.choice([1, 2, 2, 3, 3, 4, 7, 20])
+    shape = values.shape(rnd, values.rank(rnd, low), 4 * MAX_ELEMENTS // count)
+    rank = len(shape) + 1 - low
+    axis = rnd.choice([rnd.randrange(rank), rank - 1])
+    shapes = [list(shape) for _ in range(count)]
+    for each in shapes if name == "concat" and chance(rnd, 70) else ():
+        each[axis] = rnd.choice([0, 1, 1, 2, 3, shape[axis]])
+    arrays = [values.array(rnd, tuple(each), dtype) for each in shapes]
+    return call(name, arrays, axis - rank * chance(rnd, 30))
+
+
+def concat(rnd, dtype):
+    return _joined(rnd, "concat", dtype, 1)
+
+
+def stack(rnd, dtype):
+    return _joined(rnd, "stack", dtype, 0)
+
+
+def pad(rnd, dtype):
+    shape = values.shape(rnd, min(values.rank(rnd), 5), MAX_ELEMENTS // 4)
+    widths = [0, 0, 1, 1, 2, 3] + [9, 70] * (len(shape) < 3)
+    paddings = [[rnd.choice(widths) for _ in range(2)] for _ in shape]
+    paddings = rnd.choice([paddings] * 5 + [1, (2, 1)])
+    mode = rnd.choice(["constant", "constant", "reflect", "SYMMETRIC", "edge", "wrap"])
+    tensor = values.array(rnd, shape, dtype)
+    if mode != "constant" and tensor.size:
+        return call("pad", tensor, paddings, mode)
+    options = {"constant_values": values.array(rnd, (), dtype)[()]} if chance(rnd, 60) else {}
+    return call("pad", tensor, paddings, **options)
+
+
+def tile(rnd, dtype):
+    shape = values.shape(rnd, min(values.rank(rnd), 4), MAX_ELEMENTS // 4)
+    count = max(len(shape) + rnd.choice([0, 0, 0, -1, 1]), 0)
+    multiples = [rnd.choice([1, 1, 1, 2, 2, 3, 3, 5, 0]) for _ in range(count)]
+    return call("tile", values.array(rnd, shape, dtype), multiples)
+
+
+def roll(rnd, dtype):
+    tensor = _any_array(rnd, dtype)
+    axes = [rnd.randrange(-tensor.ndim, tensor.ndim) for _ in range(rnd.randint(0, tensor.ndim))]
+    shifts = [rnd.randint(-9, 9) for _ in axes]
+    return call("roll", tensor, rnd.choice([shifts, *shifts[:1]]), axes)
+
+
 def copyto(rnd, dtype):
     destination = _any_array(rnd, dtype)
     return call("copyto", destination, _assigned(rnd, destination.shape, dtype))

@@ -9,6 +9,11 @@ SMALL = {
     "TINY_COPY": 0,
     "TILE_BYTES": 200,
     "STAGED_TILE_BYTES": 200,
+    "JOINED_BYTES": 0,
+    "RAGGED_BYTES": 0,
+    "MIN_CAST_RUN": 9,
+    "BAND_ROW_BYTES": 150,
+    "BAND_PIECE_BYTES": 100,
     "BLOCK": 7,
     "FOLD_BLOCK": 9,
     "SLAB": 16,
@@ -29,6 +34,7 @@ PARALLEL = SMALL | {
 STREAMED = PARALLEL | {
     "PREFETCH_BYTES": 0,
     "STREAM_BYTES": 0,
+    "LONG_RUN_BYTES": 100,
     "STREAM_FILL_BYTES": 0,
     "MIN_PADDED_SHARE": 10**9,
 }

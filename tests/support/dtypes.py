@@ -40,6 +40,23 @@ SEGMENT_CASES = [
     ("argmin", "uint64", False, False),
     ("count", "complex128", True, False),
 ]
+# (source, target, scales): one of each kind of cast.
+CASTS = [
+    ("uint8", "float32", True),
+    ("float32", "float32", True),
+    ("int32", "float16", True),
+    ("bfloat16", "float64", True),
+    ("float64", "float32", False),
+    ("int64", "int32", False),
+    ("int8", "uint64", False),
+    ("uint16", "bool", False),
+    ("bool", "int8", False),
+    ("uint64", "float32", False),
+    ("float64", "float16", False),
+    ("int64", "bfloat16", False),
+    ("float16", "complex64", False),
+    ("complex128", "complex64", False),
+]
 
 
 def native(dtype):

@@ -245,8 +245,41 @@ def strided_slice_grad(shape, begin, end, strides, dy, *masks, **named_masks):
     return tensor_strided_slice_update(zeros, begin, end, strides, dy, *masks, **named_masks)
 
 
-def copy(view):
-    return _array(view)
+@np.errstate(all="ignore")
+def copy(view, *, dtype=None, scale=None, offset=None):
+    if scale is None and offset is None:
+        return _array(view, dtype)
+    dtype = _array(view, dtype).dtype
+    working = arithmetic.accumulator_of(dtype)
+    result = _array(view, working)
+    result = result if scale is None else result * _array(scale, working)
+    return _array(result if offset is None else result + _array(offset, working), dtype)
+
+
+def concat(values, axis=0):
+    return _array(np.concatenate([_array(value) for value in values], axis))
+
+
+def stack(values, axis=0):
+    return _array(np.stack([_array(value) for value in values], axis))
+
+
+def pad(tensor, paddings, mode="constant", constant_values=None):
+    tensor = _array(tensor)
+    if not tensor.ndim:
+        return tensor
+    options = {"constant_values": -1} if mode.lower() == "constant" else {}
+    numbers = np.arange(tensor.size).reshape(tensor.shape)
+    fill = _filled(1, tensor.dtype, constant_values)
+    return np.append(tensor, fill)[np.pad(numbers, paddings, mode.lower(), **options)]
+
+
+def tile(input, multiples):
+    return _array(np.tile(_array(input), multiples))
+
+
+def roll(input, shift, axis):
+    return _array(np.roll(_array(input), shift, axis) if np.size(axis) else input)
 
 
 def copyto(destination, value):

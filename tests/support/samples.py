@@ -28,6 +28,11 @@ def samples(grid=None):
         call("copyto", grid.copy(), grid[1]),
         call("broadcast_to", grid, (2, 3, 4)),
         call("reverse", grid, [1]),
+        call("concat", [grid, pair]),
+        call("stack", [grid, grid[::-1].copy()]),
+        call("pad", grid, [[1, 0], [2, 1]], "reflect"),
+        call("tile", grid, [2, 2]),
+        call("roll", grid, [1, -1], [0, 1]),
         call("add_n", [grid, grid[::-1].copy()]),
     ]
     return {each.name: each for each in calls}

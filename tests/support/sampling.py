@@ -14,6 +14,7 @@ _KEPT = {
     "test_properties.*segment_reduce": (
         r"add-float32-False-True|cpu-(1|folded)-(var-float32-True|first-float32-False)"
     ),
+    "test_properties.*casts_are": "uint8-float32|int64-int32",
     "test_properties.*add_n": "float32|cpu-1-float16",
     "test_properties.*strings": "cpu-(1|owners)",
     "test_segments.*(skipna|skips_nat)": r"cpu-1-(var|first)",

@@ -112,6 +112,12 @@ def copy(rnd):
         [
             lambda: tfo.copy(source, out=out),
             lambda: tfo.copyto(view(rnd, sizes, dtype, True), source),
+            lambda: tfo.concat([source, view(rnd, sizes, dtype)], rnd.randrange(len(sizes))),
+            lambda: tfo.stack([source] * rnd.randint(1, 5), rnd.randint(0, len(sizes) - 1)),
+            lambda: tfo.pad(source, 1, rnd.choice(["constant", "edge"][: 1 + (len(sizes) < 5)])),
+            lambda: tfo.roll(source, 3, -1, out=out),
+            lambda: tfo.copy(view(rnd, sizes, rnd.choice(NUMBERS)), dtype="float32"),
+            lambda: tfo.copy(view(rnd, sizes, "uint8"), dtype="float32", scale=0.5),
             lambda: tfo.reverse(source, [rnd.random() < 0.5 for _ in sizes], out=out),
             lambda: tfo.broadcast_to(source[..., :1], sizes, out=out),
             lambda: tfo.strided_slice(source, *spec),

@@ -5,7 +5,17 @@ from dataclasses import replace
 from functools import cache, partial
 
 from numba_tfops._backends.builder import place_of
-from numba_tfops._backends.requests import Copy, Dot, Gather, Request, Scatter, Sort, Sum
+from numba_tfops._backends.requests import (
+    Copy,
+    Dot,
+    Gather,
+    Join,
+    Mosaic,
+    Request,
+    Scatter,
+    Sort,
+    Sum,
+)
 from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.view import View
@@ -38,7 +48,7 @@ class HostBuilder(Steps):
             return Grouping(self, self.packed_indices(indices), dims).finish()
         if isinstance(request, Resume):
             return resume(self, request, out)
-        if isinstance(request, Sum):
+        if isinstance(request, Sum | Mosaic | Join):
             return super().build(request, out)
         if request.indices.memo is not None:
             dims = request.left.shape[:1] if isinstance(request, Dot) else request.dims

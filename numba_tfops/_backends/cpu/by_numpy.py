@@ -1,4 +1,4 @@
-"""What NumPy does: tiny copies, dtypes that hold references, and joining strings."""
+"""Gathers and scatters that NumPy does: of dtypes that hold references, and joining strings."""
 
 from collections.abc import Callable
 from math import prod
@@ -6,54 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.requests import Copy, Gather, Indices, Request, Scatter
+from numba_tfops._backends.requests import Gather, Indices, Scatter
 from numba_tfops._core.arguments import check_allocatable, show
 from numba_tfops._core.casting import as_array_of
-from numba_tfops._core.types import ALL, Scalar, Shape
-
-from . import tuning
+from numba_tfops._core.types import Scalar, Shape
 
 Explain = Callable[[Indices[np.ndarray], int], Exception]
-
-
-def suits(request: Request[Any]) -> bool:
-    is_tiny = isinstance(request, Copy) and 0 < prod(request.shape) <= tuning.TINY_COPY
-    return is_tiny or request.dtype.hasobject
-
-
-class Copying:
-    """A copy as a prepared call. It keeps none of the request's arrays."""
-
-    per_tuple = None
-
-    def __init__(self, request: Copy[np.ndarray], has_out: bool) -> None:
-        self.shape, self.dtype, self.zeros = request.shape, request.dtype, request.zeros
-        self.subscripts, self.has_out = [region[1:] for region in request.regions], has_out
-        self.run = self._regions
-        is_whole = len(request.regions) == 1 and request.regions[0].where is ALL
-        if is_whole and not (has_out or request.zeros):
-            self.run = self._whole
-
-    def _whole(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
-        source = buffers[0][self.subscripts[0][0]]
-        if source.shape == self.shape and source.dtype == self.dtype:
-            return source.copy()
-        result = np.empty(self.shape, self.dtype)
-        result[...] = source
-        return result
-
-    def _regions(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
-        if not self.has_out:
-            out = (np.zeros if self.zeros else np.empty)(self.shape, self.dtype)
-        else:
-            out, *buffers = buffers
-            if self.zeros or len(buffers) > 1:  # NumPy minds overlap within one assignment only
-                buffers = [x.copy() if np.may_share_memory(x, out) else x for x in buffers]
-            if self.zeros:
-                out[...] = np.zeros((), self.dtype)
-        for source, (taken, where) in zip(buffers, self.subscripts):  # noqa: B905
-            out[where] = source[taken]
-        return out
 
 
 def run(request: Any, out: np.ndarray | None, explain: Explain) -> np.ndarray:

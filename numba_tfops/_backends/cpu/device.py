@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.requests import Copy, Request, Scatter
+from numba_tfops._backends.requests import Request, Scatter
 from numba_tfops._core.arrays import as_array, as_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
@@ -14,7 +14,7 @@ from numba_tfops._core.types import ArrayLike, Scalar, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import check_distinct_elements
 
-from . import by_numpy, tuning
+from . import by_numpy, numpy_copies, tuning
 from .builder import HostBuilder
 from .runtime import threads
 from .slabs import SlabbedDevice
@@ -43,6 +43,9 @@ class Host(SlabbedDevice[np.ndarray]):
     def read(self, value: ArrayLike, name: str) -> np.ndarray:
         return value if type(value) is np.ndarray else as_array(value, name)
 
+    def read_all(self, values: list[ArrayLike], name: str) -> list[np.ndarray]:
+        return values if {*map(type, values)} == {np.ndarray} else super().read_all(values, name)
+
     def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> np.ndarray:
         if type(value) is np.ndarray and value.dtype == dtype:
             return value
@@ -65,12 +68,12 @@ class Host(SlabbedDevice[np.ndarray]):
         )
 
     def run(self, request: Request[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
-        if not by_numpy.suits(request):
-            return super().run(request, out)
-        if isinstance(request, Copy):
-            buffers = request.arrays if out is None else [out, *request.arrays]
-            return self.execute(by_numpy.Copying(request, out is not None), request, buffers)
-        return by_numpy.run(request, out, self.explain)
+        if numpy_copies.suits(request):
+            buffers = [*request.arrays] if out is None else [out, *request.arrays]
+            return self.execute(numpy_copies.ByNumpy(request, out is not None), request, buffers)
+        if request.dtype.hasobject:
+            return by_numpy.run(request, out, self.explain)
+        return super().run(request, out)
 
     def prepare(self, request: Request[View], out: View | None) -> Prepared | _ByThreads:
         def prepare(thread_count: int) -> Prepared:

@@ -4,8 +4,6 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 
-import numpy as np
-
 from numba_tfops._backends.requests import Indices, Scatter
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.types import Shape
@@ -85,8 +83,7 @@ class Reducing:
         )
 
     def _fill(self) -> View:
-        fill = self.request.fill
-        return self.steps.constant(np.zeros((), self.request.dtype) if fill is None else fill)
+        return self.steps.scalar(self.request.fill, self.request.dtype)
 
     def fold(self, target: View, planned: View | None) -> None:
         request, sources = self.request, self.request.sources

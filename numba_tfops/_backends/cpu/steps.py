@@ -1,7 +1,7 @@
 """A prepared call on the host, and the part of its builder that allocates, launches and copies."""
 
 from abc import ABC
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -12,7 +12,7 @@ import numpy as np
 from numba_tfops._backends.builder import NO_FAULT, Builder, place_of
 from numba_tfops._backends.requests import Indices
 from numba_tfops._backends.strided import Fault
-from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.dtypes import INT64, field_runs
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
@@ -20,14 +20,21 @@ from numba_tfops._core.view import View
 from . import tuning
 from .kernels.describe import most_tuples
 from .kernels.parts import Part
+from .plans.convert import plan_convert
 from .plans.copy import plan_copy
 from .plans.indices import plan_check
+from .plans.mosaic import plan_mosaic
 from .runtime import pool
 from .runtime.jobs import Job, Step
 
 Allocator = Callable[[Shape, np.dtype], np.ndarray]
 # With a true flag, the shape lacks its first axis, which is as long as the call's indices.
 Allocation = tuple[Allocator, Shape, np.dtype, bool]
+
+
+def allocator_for(shape: Shape, dtype: np.dtype) -> Allocator:
+    pooled = tuning.POOLED_BYTES <= prod(shape) * dtype.itemsize <= pool.CAPACITY
+    return pool.take if pooled and not dtype.hasobject else np.empty
 
 
 class Prepared:
@@ -106,8 +113,7 @@ class Steps(Builder, ABC):
         return self.allocate(lambda shape, dtype: array, array.shape, array.dtype)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> View:
-        pooled = tuning.POOLED_BYTES <= prod(shape) * dtype.itemsize <= pool.CAPACITY
-        return self.allocate(pool.take if pooled else np.empty, shape, dtype)
+        return self.allocate(allocator_for(shape, dtype), shape, dtype)
 
     def full(
         self, shape: Shape, dtype: np.dtype, value: np.ndarray | None, writes: int = 0
@@ -126,8 +132,21 @@ class Steps(Builder, ABC):
         self.launch(job, target, source)
 
     def fill(self, target: View, value: np.ndarray | None) -> None:
-        value = np.zeros((), target.dtype) if value is None else value.astype(target.dtype)
-        self.copy(target, self.constant(value))
+        self.copy(target, self.scalar(value, target.dtype))
+
+    def scalar(self, value: np.ndarray | None, dtype: np.dtype) -> View:
+        return self.constant(np.zeros((), dtype) if value is None else value.astype(dtype))
+
+    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
+        job, operands = plan_convert(target, source, factors)
+        self.launch(job, *operands)
+
+    def copy_all(self, whole: View, pairs: Sequence[tuple[View, View]]) -> None:
+        plain = field_runs(whole.dtype) == ((0, whole.itemsize),)
+        if not (pairs and plain and all(source.dtype == whole.dtype for _, source in pairs)):
+            return super().copy_all(whole, pairs)
+        job, operands = plan_mosaic(whole, [(to, x.broadcast(to.shape)) for to, x in pairs])
+        self.launch(job, *operands)
 
     def packed_indices(self, indices: Indices[View]) -> Indices[View]:
         return replace(indices, arrays=(self.packed(indices.arrays[0]),))

@@ -29,6 +29,16 @@ TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines t
 MIN_TRANSPOSE_STRIDE = 64  # source stride from which each element costs a cache line
 MIN_PADDED_SHARE = 16  # a slice under 1/16 of a gradient's size is better zeroed first
 
+# Casts and mosaics, which go box by box. Boxes must fit on the stage of `kernels/compound.py`.
+MIN_CAST_RUN = 64  # elements; shorter rows are joined, on the stage if need be
+CAST_BOX_BYTES = 80 << 10  # of all a cast's operands together
+CAST_SIDE_BYTES = 128  # of the source, across the rows of a box that is transposed
+CAST_ROWS = 128  # in a box; each may need a vector of its own scale and offset
+BAND_ROW_BYTES = 8 << 10  # regions that share longer rows seldom share a cache line
+BAND_PIECE_BYTES, BAND_BYTES = 2 << 10, 64 << 10  # a box for each region, and the most in all
+JOINED_BYTES = 32 << 10  # NumPy joins arrays that are smaller on average,
+RAGGED_BYTES = 512 << 10  # or this small if their sizes vary, and so will the next call's
+
 # Gather and scatter.
 BLOCK = 512  # indices located at a time; their offsets stay in L1
 PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved

@@ -1,13 +1,8 @@
 """The GPU's primitives."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
 
 from numba_tfops._backends.requests import Dot, Gather, Scatter
-from numba_tfops._core.casting import needs_range_check
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
@@ -18,31 +13,7 @@ from .scattering import Scattering
 from .summing import add
 
 
-@dataclass(slots=True)
-class Cast:
-    """A request that only a GPU takes. It is a `Fault` if an integer does not fit."""
-
-    source: View
-    dtype: np.dtype
-
-    @property
-    def arrays(self) -> tuple[View]:
-        return (self.source,)
-
-    def options(self) -> Hashable:
-        return Cast, self.dtype
-
-    def on(self, arrays: Iterator[View]) -> "Cast":
-        return Cast(next(arrays), self.dtype)
-
-
 class GpuBuilder(Queue):
-    def build(self, request: Any, out: View | None) -> View:
-        if not isinstance(request, Cast):
-            return super().build(request, out)
-        checked = needs_range_check(request.source.dtype, request.dtype)
-        return self.convert(request.source, request.dtype, checked)
-
     def sum(self, result: View, inputs: Sequence[View]) -> None:
         add(self, result, inputs)
 

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._backends.builder import place_of
-from numba_tfops._backends.requests import Request
-from numba_tfops._backends.strided import Fault, StridedDevice
+from numba_tfops._backends.requests import Copy, Region, Request
+from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
 from numba_tfops._core.caches import lasting_cache
-from numba_tfops._core.casting import as_array_of, check_castable, check_range
+from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.dtypes import element_of, native
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
 from numba_tfops._core.views import check_distinct_elements
 
-from .builder import Cast, GpuBuilder
+from .builder import GpuBuilder
 from .plans.walks import Spec
 from .queue import FILL, Call, Step, fill_arguments, remembered
 from .runtime.libraries import Library, library_of
@@ -98,11 +98,9 @@ class CudaDevice(StridedDevice[View]):
         if array.dtype == dtype:
             return array
         check_castable(array.dtype, dtype, name)
-        while True:  # unless the values change meanwhile, the range check raises
-            try:
-                return self.run(Cast(array, dtype))  # type: ignore[arg-type]
-            except Fault:
-                check_range(self.extreme("min", array), self.extreme("max", array), dtype, name)
+        once = array.unbroadcast()
+        result = self.run(Copy(once.shape, dtype, (Region(once),), name=name))
+        return result if result.shape == array.shape else result.broadcast(array.shape)
 
     def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> View:
         return remembered(self, memo, "indices", lambda: self.upload(indices))

@@ -33,7 +33,9 @@ def readable(queue: Queue, indices: View) -> View:
     """Kernels read 32- and 64-bit indices. Widening the rare others saves many compilations."""
     if indices.itemsize == 8 or (indices.itemsize == 4 and indices.dtype.kind == "i"):
         return queue.computable(indices)
-    return queue.convert(indices, INT64)
+    widened = queue.empty(indices.unbroadcast().shape, INT64)
+    queue.cast(widened, indices.unbroadcast())
+    return widened.broadcast(indices.shape)
 
 
 def resolving(

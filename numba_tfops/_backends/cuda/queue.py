@@ -1,7 +1,7 @@
 """A prepared call on a GPU, and the part of its builder that allocates, moves and converts."""
 
 from abc import ABC
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
@@ -10,18 +10,18 @@ import numpy as np
 
 from numba_tfops._backends.builder import NO_FAULT, Builder, origin, place_of
 from numba_tfops._backends.strided import Fault
-from numba_tfops._core.dtypes import INT64, element_of, native
+from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import broadcast_strides
 
 from . import tuning
-from .plans.copy import plan_copy
-from .plans.walks import Spec, blocks_for, pattern
+from .plans.copy import plan_cast, plan_copy
+from .plans.walks import Spec, blocks_for, layout_of, pattern
 from .runtime.compiler import Capability
 from .runtime.gpu import Gpu
 from .runtime.libraries import Library
-from .tuning import VECTOR, unroll
+from .tuning import VECTOR
 
 FILL = Spec("moving.fill")
 _BYTE, _ALIGNMENT = np.dtype(np.uint8), 256  # as the libraries' own allocations have
@@ -200,19 +200,20 @@ class Queue(Builder, ABC):
         usable = self.can_compute_on(array, dense)
         return array if usable else self.copied(array, dtype=native(array.dtype))
 
-    def convert(self, array: View, dtype: np.dtype, checked: bool = False) -> View:
-        """`array` cast to `dtype`. With `checked`, stop if an integer does not fit."""
-        source = self.computable(array.unbroadcast(), dense=True)
-        result = self.empty(source.shape, native(dtype))
-        spec = Spec("moving.cast", (element_of(source.dtype), element_of(result.dtype)))
-        blocks = blocks_for(source.size, unroll(source.itemsize))
+    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
+        if not self.can_compute_on(target):
+            staged = self.empty(target.shape, target.dtype)
+            self.convert(staged, source, factors, checks)
+            self.copy(target, staged)
+            return
+        inputs = [self.computable(x.unbroadcast()).broadcast(x.shape) for x in (source, *factors)]
+        views = [target, *(inputs * 3)[:3]]
+        spec, blocks, slots = plan_cast(bool(factors), *map(layout_of, views))
 
         def run(fault: int) -> None:
-            self.launch(spec, blocks, result.address, source.address, source.size, fault)
+            self.launch(spec, blocks, *(view.address for view in views), *slots, checks, fault)
 
-        if blocks and checked:
+        if checks:
             self.find_fault(run)
-        elif blocks:
+        else:
             run(0)
-        result = result if dtype.isnative else self.copied(result, dtype=dtype)
-        return result if result.shape == array.shape else result.broadcast(array.shape)

@@ -26,6 +26,11 @@ def converted(source: Array, dtype: np.dtype, name: str) -> Array:
     return chunkwise("cast", partial(_cast, name), [source], source.shape, dtype)
 
 
+def scaled(request: Copy[Array]) -> Array:
+    form = partial(_scale, request.scale is not None)
+    return chunkwise("scale", form, request.arrays, request.shape, request.dtype)
+
+
 def add_n(inputs: Sequence[Array]) -> Array:
     return chunkwise("add_n", _add, inputs, inputs[0].shape, inputs[0].dtype)
 
@@ -118,6 +123,11 @@ def _materialise(shape: Shape, _dtype: np.dtype, chunk: np.ndarray) -> np.ndarra
 
 def _cast(name: str, _shape: Shape, dtype: np.dtype, chunk: np.ndarray) -> np.ndarray:
     return cast(chunk, dtype, name)
+
+
+def _scale(has_scale: bool, shape: Shape, dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:
+    scale, offset = (*[None] * (not has_scale), *chunks[1:], None)[:2]
+    return HOST.run(Copy(shape, dtype, (Region(chunks[0]),), scale=scale, offset=offset))
 
 
 def _add(_shape: Shape, _dtype: np.dtype, *chunks: np.ndarray) -> np.ndarray:

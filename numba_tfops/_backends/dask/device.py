@@ -8,7 +8,16 @@ import numpy as np
 from dask.array import Array
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.requests import Copy, Gather, Indices, Request, Scatter, Sum
+from numba_tfops._backends.requests import (
+    Copy,
+    Gather,
+    Indices,
+    Join,
+    Mosaic,
+    Request,
+    Scatter,
+    Sum,
+)
 from numba_tfops._core.arguments import check_allocatable
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.casting import as_array_of, check_castable
@@ -18,6 +27,7 @@ from . import copying
 from .chunks import capped, common, whole
 from .gather import gather
 from .graph import chunk_limit, rechunked, token_of
+from .mosaics import mosaic
 from .scatter import scatter_graph
 from .unfusing import unfused
 
@@ -69,6 +79,12 @@ class DaskDevice(Device[Array]):
 
     def run(self, request: Request[Array], out: None = None) -> Array:
         match request:
+            case Copy() if request.scales:
+                return copying.scaled(request)
+            case Mosaic():
+                return mosaic(request, self.run)
+            case Join():
+                return mosaic(request.as_mosaic(), self.run)
             case Copy():
                 return _copy(request)
             case Sum():

@@ -16,7 +16,7 @@ from numba_tfops._core.caches import forget_plans
 from tests.backends.cuda.emulator import DeviceArray, emulated
 from tests.support.checks import map_arrays
 
-HOST_ARGUMENTS = {"begin", "end", "strides", "shape", "axis"}
+HOST_ARGUMENTS = {"begin", "end", "strides", "shape", "axis", "paddings", "multiples", "shift"}
 _BYTES = np.dtype(np.uint8)
 EMPTY = DeviceArray(0, (0,), (1,), _BYTES, None)  # which needs no GPU to make
 
@@ -89,7 +89,7 @@ def _on_gpu(function, *args, **kwargs):
         return mirrored
 
     for name, value in bound.arguments.items():
-        is_nested_list = isinstance(value, list) and name != "inputs"
+        is_nested_list = isinstance(value, list) and name not in ("inputs", "values")
         if name not in HOST_ARGUMENTS and not is_nested_list:
             bound.arguments[name] = map_arrays(mirror, value)
     try:

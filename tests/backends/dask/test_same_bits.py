@@ -10,7 +10,7 @@ import numba_tfops as tfo
 from tests.backends.dask.chunking import check_against_memory, computed, da
 from tests.support import calls
 from tests.support.compare import assert_same
-from tests.support.dtypes import COMBINERS, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
+from tests.support.dtypes import CASTS, COMBINERS, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
 from tests.support.samples import long_and_short_cells, times_with_nat
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
@@ -24,6 +24,11 @@ MOVING = [
     calls.copy,
     calls.broadcast_to,
     calls.reverse,
+    calls.concat,
+    calls.stack,
+    calls.pad,
+    calls.tile,
+    calls.roll,
 ]
 
 
@@ -78,6 +83,15 @@ def test_gather(check_random, generate):
 @pytest.mark.parametrize("generate", MOVING)
 def test_moving_ops(check_random, generate):
     check_random(lambda rnd: generate(rnd, rnd.choice(DTYPES)), 0.25)
+
+
+@pytest.mark.parametrize(("source", "target", "scales"), CASTS[:6])
+def test_casts(check_random, source, target, scales):
+    def generate(rnd):
+        call = calls.cast(rnd, np.dtype(source), np.dtype(target), scales)
+        return calls.call("copy", call.args[-1], **call.kwargs | {"dtype": target})
+
+    check_random(generate, 0.1)
 
 
 def test_add_n(check_random):

@@ -28,10 +28,14 @@ _LEAF, _INT, _PER_TUPLE = 1, 2, -1  # words of a key that no object's address ca
 
 
 class Facts(NamedTuple):
-    """What is known of an op's parameters, and the addresses of some of Python's objects."""
+    """What is known of an op's parameters, and the addresses of some of Python's objects.
+
+    Those of the `keywords` follow: the interned names of the parameters that take arrays.
+    """
 
     arrays: int  # a bit for each position that takes an array
     indices: int  # the position of the indices, or -1
+    keywords: int
     none: int
     ndarray: int
     tuple_type: int
@@ -47,7 +51,7 @@ class Facts(NamedTuple):
     dtype: int
 
 
-_read_facts = record(Facts)
+_read_facts, _KEYWORDS = record(Facts), WORD * len(Facts._fields)
 _is_subtype, _next_entry = external("PyType_IsSubtype"), external("PyDict_Next")
 _to_word = external("PyLong_AsLongLongAndOverflow")
 
@@ -158,7 +162,10 @@ def describe() -> Function:
                 _next_entry((peek(arguments + 2 * WORD), entry, entry + WORD, entry + 2 * WORD)) & 1
             ):
                 _put(key, peek(entry + WORD))
-                value = peek(entry + 2 * WORD)
+                value, names = peek(entry + 2 * WORD), data_of(peek(arguments)) + _KEYWORDS
+                for at in range(facts.keywords):
+                    stay_rolled()
+                    is_data |= peek(names + WORD * at) == peek(entry + WORD)
             else:
                 break
             kind, first, size = type_of(value), peek(leaves) + 1, 1

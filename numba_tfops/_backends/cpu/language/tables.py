@@ -145,7 +145,7 @@ def laid_out(record: tuple[Any, ...]) -> list[int | Kernel]:
             words.append(len(field))
             words[number] = WORD * len(words)
             for item in field:
-                words += item if isinstance(item, tuple) else (item,)
+                words += (item,) if isinstance(item, int | Kernel) else item
     return words
 
 

@@ -40,8 +40,9 @@ def plan_copy(
     source_shape: Shape,
     source_strides: Strides,
     itemsize: int,
+    whole: int = 0,
 ) -> Job:
-    """A job that broadcasts a source over a non-empty target."""
+    """A job that broadcasts a source over a non-empty target, perhaps a part of `whole` bytes."""
     strides = broadcast_strides(source_shape, source_strides, len(shape))
     loops = copy_loops(shape, target_strides, strides, itemsize)
     size = prod(shape) * itemsize
@@ -50,11 +51,11 @@ def plan_copy(
     if dense and [axis.source for axis in loops.axes] == [0] and loops.width <= fill.MAX_PERIOD:
         return _fill_job(loops, size)
     block = _choose_block(loops)
-    streamed = dense and size >= tuning.STREAM_BYTES and not block.square
-    mode = walk.STAGED if streamed else walk.DIRECT
-    if streamed and streams_well(loops.width):
+    large = max(size * dense, whole * (size >= tuning.LONG_RUN_BYTES)) >= tuning.STREAM_BYTES
+    mode = walk.STAGED if large and dense and not block.square else walk.DIRECT
+    if large and not block.square and streams_well(loops.width):
         block, mode = block._replace(kernel=tiles.copy_runs(True)), walk.UNCACHED
-    return _walk_job(loops, block, mode, extent(shape, strides, itemsize), high - low)
+    return _walk_job(loops, block, mode, extent(shape, strides, itemsize), high - low, whole)
 
 
 @cached_plan
@@ -92,7 +93,7 @@ def _choose_block(loops: Loops) -> Block:
     if whole and width.bit_count() == 1 and axes[-1].source in in_vectors:
         return Block(in_vectors[axes[-1].source](width), axes, width, 0)
     plain = Block(tiles.copy_elements(width_class(width)), axes, width, 1)
-    return _shuffled(axes, width) or _transposed(plain) or plain
+    return _shuffled(axes, width) or _interleaved(plain) or _transposed(plain) or plain
 
 
 def _shuffled(axes: tuple[Axis, ...], width: int) -> Block | None:
@@ -117,6 +118,17 @@ def _shuffled(axes: tuple[Axis, ...], width: int) -> Block | None:
         item = [at * columns.source + byte for at, byte in product(range(columns.size), item)]
         axes = axes[:-1]
     return best
+
+
+def _interleaved(plain: Block) -> Block | None:
+    """A few planes that become the channels of pixels."""
+    *_, rows, columns = _SINGLE, _SINGLE, *plain.axes
+    width, count = plain.width, columns.size
+    if width not in (1, 2, 4, 8) or count > tiles.MAX_PLANES or rows.size * width < tiles.SPLAT:
+        return None
+    if (columns.target, rows.target, rows.source) != (width, count * width, width):
+        return None
+    return Block(tiles.copy_interleaved(count, width), plain.axes, width, width / 8, count)
 
 
 def _transposed(plain: Block) -> Block | None:
@@ -158,7 +170,9 @@ def _tile_shape(block: Block, rows: Axis, columns: Axis, mode: int) -> tuple[int
     return min(rows.size, max(budget // max(row_step, 1), 1)), columns.size
 
 
-def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], span: int) -> Job:
+def _walk_job(
+    loops: Loops, block: Block, mode: int, source: tuple[int, int], span: int, whole: int = 0
+) -> Job:
     rank = len(block.axes)
     *outer, rows, columns = (_SINGLE, _SINGLE, *block.axes)
     height, breadth = _tile_shape(block, rows, columns, mode)
@@ -186,7 +200,7 @@ def _walk_job(loops: Loops, block: Block, mode: int, source: tuple[int, int], sp
         last_columns=(columns.size - 1) % breadth + 1,
         units=units,
         target_end=span,
-        prefetches=span + source[1] - source[0] > unaided,
+        prefetches=max(span + source[1] - source[0], 2 * whole) > unaided,
         axes=axes,
         tile=staging if staged else tile,
     )

@@ -80,12 +80,8 @@ def reduction_of(request: Scatter[View], target: View) -> Reduction:
     weights, end = request.weights or updates, axis + request.indices.depth
     sizes, steps = (x[:axis] + x[end:] for x in (target.shape, target.strides))
     others = (x.strides[:axis] + x.strides[axis + len(outer) :] for x in (updates, weights))
-    pieces: list[Piece] = []
-    listed = [piece for piece in map(Piece, sizes, steps, *others) if piece.size > 1]
-    for piece in sorted(listed, key=lambda piece: -abs(piece.updates or piece.target)):
-        if pieces and pieces[-1][1:] == tuple(piece.size * stride for stride in piece[1:]):
-            piece = piece._replace(size=piece.size * pieces.pop().size)
-        pieces.append(piece)
+    listed = map(Piece, sizes, steps, *others)
+    pieces = merged(sorted(listed, key=lambda piece: -abs(piece.updates or piece.target)))
     columns = Piece(1, target.itemsize, updates.itemsize, 0)
     if pieces and pieces[-1][1:3] == columns[1:3] and pieces[-1].weights in (0, weights.itemsize):
         columns = pieces.pop()
@@ -254,9 +250,10 @@ def _lines(work: Reduction, states: States, together: int) -> Piece:
     if not work.pieces:
         return Piece(1, 0, 0, 0)
     finest, fit = work.pieces[-1], tuning.LINES_BYTES * work.piece_count // work.state_bytes
-    count = (
-        tuning.LINES if min(together, fit) >= tuning.LINES and not finest.size % tuning.LINES else 1
-    )
+    suits = (
+        work.recipe.op == "add" and not finest.size % tuning.LINES
+    )  # sums alone, to compile less
+    count = tuning.LINES if suits and min(together, fit) >= tuning.LINES else 1
     return finest._replace(size=count, target=states.piece_strides[-1])
 
 
@@ -269,7 +266,9 @@ def plan_scan(work: Reduction, states: States, parts: int, first_position: int =
     direct, read_ahead = work.is_direct and parts == 1, READ_AHEAD * (-1 if work.step < 0 else 1)
     if direct:
         lines = _lines(work, states, together)
-        absorber = scan.absorb_directly(lines.size, far and not work.backwards, *work.recipe)
+        absorber = scan.absorb_directly(
+            lines.size, far and lines.size == 1 and not work.backwards, *work.recipe
+        )
         block *= 1 if _outer_pieces(work) < len(work.pieces) else tuning.BLOCK
     if lines.size > 1:
         *coarser, finest = work.pieces

@@ -5,8 +5,8 @@ from functools import cache
 from llvmlite import ir
 
 from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._codegen.casts import cast, fits
-from numba_tfops._core.dtypes import ELEMENTS, HALVES, itemsize_of
+from numba_tfops._codegen.casts import converted
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, accumulator_of, itemsize_of
 
 from . import intrinsics
 from .intrinsics import (
@@ -16,9 +16,11 @@ from .intrinsics import (
     I1,
     I32,
     I64,
+    INT,
     Builder,
     Function,
     emitted,
+    load,
     record,
     words,
 )
@@ -108,14 +110,17 @@ class Numbers(Arithmetic):
 
 
 @cache
-def caster(source: str, target: str) -> Function:
-    """`(words)`: the element as NumPy would cast it, and whether it fits an integer target."""
+def caster(source: str, target: str, scales: bool) -> Function:
+    """`(words, scale, offset)`, with the last two's addresses: the element, and whether it fits."""
+    result, working = record(words(itemsize_of(target)), FLAG), accumulator_of(target)
 
-    @emitted(record(words(itemsize_of(target)), FLAG), words(itemsize_of(source)))
-    def convert(b: Builder, data: list[Value]) -> Value:
-        parts, wanted = Numbers(b, source).scalars(data, 1), Numbers(b, target)
-        checked = wanted.kind in "biu" and source != "bool"
-        in_range = fits(b, source, target, parts[0]) if checked else I1(1)
-        return [wanted.encode(cast(b, source, target, parts)), in_range]
+    @emitted(result, words(itemsize_of(source)), INT, INT)
+    def convert(b: Builder, data: list[Value], scale: Value, offset: Value) -> Value:
+        numbers, size = Numbers(b, working), itemsize_of(working)
+        factors = [numbers.scalars(load(b, at, size), 1) for at in (scale, offset) * scales]
+        parts, fits = converted(
+            numbers, source, target, Numbers(b, source).scalars(data, 1), factors
+        )
+        return [Numbers(b, target).encode(parts), I1(1) if fits is None else fits]
 
     return convert

@@ -150,23 +150,32 @@ def fill() -> Kernel:
     return run
 
 
-def cast(source_element: str, target_element: str) -> Kernel:
-    given, wanted = itemsize_of(source_element), itemsize_of(target_element)
-    read, write, turns = loader(given), storer(wanted), unroll(given)
-    convert = caster(source_element, target_element)
-    new_data = registers(words(given), turns)
+def cast(source_element: str, target_element: str, scales: bool, rank: int) -> Kernel:
+    given, walk = itemsize_of(source_element), walker(rank)
+    read, write, turns = loader(given), storer(itemsize_of(target_element)), unroll(given)
+    convert = caster(source_element, target_element, scales)
+    new_data, new_places = registers(words(given), turns), registers(INT, turns)
 
     @cuda.jit(launch_bounds=BLOCK)
-    def run(target: int, source: int, count: int, fault: Ints) -> None:
-        first, data = first_item(turns), new_data()
+    def run(
+        arrays: Annotated[Any, ints(4)],
+        count: int,
+        steps: Annotated[Any, steps_type(rank)],
+        by_factor: Annotated[Any, steps_type(rank)],
+        checks: int,
+        fault: Ints,
+    ) -> None:
+        target, source, scale, offset = arrays
+        first, data, places = first_item(turns), new_data(), new_places()
         for turn in range(turns):
-            data[turn] = read(source + least(first + turn * BLOCK, count - 1) * given)
+            places[turn], at = walk(least(first + turn * BLOCK, count - 1), steps)
+            data[turn] = read(source + at)
         for turn in range(turns):
-            item = first + turn * BLOCK
-            if item < count:
-                value, fits = convert(data[turn])
-                write(target + item * wanted, value)
-                if not fits:
+            if first + turn * BLOCK < count:
+                in_scale, in_offset = walk(first + turn * BLOCK, by_factor)
+                value, fits = convert(data[turn], scale + in_scale, offset + in_offset)
+                write(target + places[turn], value)
+                if checks and not fits:
                     fault[0] = 0
 
     return run

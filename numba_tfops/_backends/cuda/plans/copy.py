@@ -5,12 +5,13 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.dtypes import element_of
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, copy_loops, merged
 
 from .. import tuning
 from ..tuning import MAX_SPAN, MAX_TILE, MIN_TRANSPOSE, WARP, unroll
-from .walks import Slots, Spec, alignment, blocks_for, divisor, steps
+from .walks import Layout, Slots, Spec, alignment, blocks_for, divisor, shared_steps, steps
 
 
 class Tile(NamedTuple):
@@ -51,6 +52,21 @@ def plan_copy(
         if tuned:
             return tuned
     return (_plain(axes, unit, target, source),)
+
+
+@cached_plan
+def plan_cast(
+    scales: bool, target: Layout, source: Layout, scale: Layout, offset: Layout
+) -> tuple[Spec, int, Slots]:
+    """For arrays of one shape. Threads go in the target's address order."""
+    order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
+    walks = [
+        merged(Axis(target.shape[x], first.strides[x], second.strides[x]) for x in order)
+        for first, second in ((target, source), (scale, offset))
+    ]
+    (rank, slots), count = shared_steps(*walks), prod(target.shape)
+    spec = Spec("moving.cast", (element_of(source.dtype), element_of(target.dtype), scales, rank))
+    return spec, blocks_for(count, unroll(source.dtype.itemsize)), (count, *slots)
 
 
 def _launch(axes: Sequence[Axis], tile: Tile, target: int, source: int) -> Launch:

@@ -13,11 +13,10 @@ from numba_tfops._core.views import Axis, broadcast_strides, merged
 from .. import tuning
 from ..runtime.compiler import Capability
 from ..tuning import LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
-from .walks import Layout, Slots, Spec, alignment, divisor, sign_free, steps
+from .walks import Layout, Slots, Spec, alignment, divisor, shared_steps, sign_free
 
 _INT32_MAX = 2**31 - 1
 _VECTOR_ATOMICS = (9, 0)
-_RANK_STEP = 4  # ranks above 1 are rare, so they share kernels
 
 
 def method_of(
@@ -89,13 +88,6 @@ def _in_lanes(columns: list[Axis], lanes: int) -> list[Axis]:
     return merged([*columns[:-1], Axis(size // lanes, target * lanes, source * lanes)])
 
 
-def _steps(*walks: list[Axis]) -> tuple[int, Slots]:
-    """The rank of a kernel that takes these walks, and their slots."""
-    rank = max(map(len, walks))
-    rank = 1 if rank <= 1 else -(-rank // _RANK_STEP) * _RANK_STEP
-    return rank, tuple(x for axes in walks for x in steps(axes, rank))
-
-
 @cached_plan
 def plan_spread(op: str, element: str, geometry: Geometry, capability: Capability) -> Pass:
     """An unordered pass. "div" only looks for zero divisors."""
@@ -114,7 +106,10 @@ def plan_spread(op: str, element: str, geometry: Geometry, capability: Capabilit
         element, lanes = sign_free(element), 1
     rows, positions, by_column = _axes(geometry)
     by_column = _in_lanes(by_column, lanes // itemsize if op == "update" else lanes)
-    (rank, slots), columns = _steps(rows, positions, by_column), prod(x.size for x in by_column)
+    (rank, slots), columns = (
+        shared_steps(rows, positions, by_column),
+        prod(x.size for x in by_column),
+    )
     spec = Spec("scattering.spread", (op, element, lanes, rank))
     return Pass(spec, columns, slots + divisor(columns))
 
@@ -170,5 +165,5 @@ def _folded(
     positions = [Axis(outer[0], fused.step, 0)] if fused.element else positions
     by_weight = merged(map(Axis, outer, fused.weights, [0] * len(outer)))
     columns, weights = _in_lanes(columns, lanes), _in_lanes(weights, lanes)
-    rank, slots = _steps(rows, columns, weights, positions, by_weight)
+    rank, slots = shared_steps(rows, columns, weights, positions, by_weight)
     return rank, prod(axis.size for axis in columns), (len(slots), *slots, *fused.bounds)

@@ -13,6 +13,7 @@ from numba_tfops._core.views import Axis
 from ..tuning import BLOCK, VECTOR
 
 Slots = tuple[int, ...]  # kernel arguments, each an int64
+_RANK_STEP = 4  # ranks above 1 are rare, so they share kernels
 
 
 class Spec(NamedTuple):
@@ -65,6 +66,13 @@ def steps(axes: Sequence[Axis], rank: int) -> Slots:
         slots += [axis[side] - inner.size * inner[side] for side in (1, 2)]
         inner = axis
     return tuple(slots)
+
+
+def shared_steps(*walks: list[Axis]) -> tuple[int, Slots]:
+    """The rank of a kernel that takes these walks, and their slots."""
+    rank = max(map(len, walks))
+    rank = 1 if rank <= 1 else -(-rank // _RANK_STEP) * _RANK_STEP
+    return rank, tuple(x for axes in walks for x in steps(axes, rank))
 
 
 def pattern(value: np.ndarray | None, address: int = 0) -> Slots:

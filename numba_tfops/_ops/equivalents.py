@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._backends.cpu.resuming import Resume
-from numba_tfops._backends.requests import Copy, Gather, Indices, Scatter
+from numba_tfops._backends.requests import Copy, Gather, Indices, Join, Mosaic, Scatter
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.slices import Masks
@@ -35,10 +35,18 @@ def equivalents(request: object, out: Strided | None, result: Strided) -> Iterat
     match request:
         case Copy(regions=()) if request.zeros:
             yield "copyto", {"destination": result, "value": np.zeros((), result.dtype)}
-        case Copy():
+        case Copy() if request.scales or (
+            request.arrays and request.arrays[0].dtype != request.dtype
+        ):
+            factors = {"scale": request.scale, "offset": request.offset, "out": out}
+            yield "copy", {"view": request.arrays[0], "dtype": request.dtype, **factors}
+        case Join():
+            arguments = {"values": request.arrays, "axis": request.axis, "out": out}
+            yield "stack" if request.stacks else "concat", arguments
+        case Copy() | Mosaic():
             for source, taken, where in request.regions:
                 value, spec = source[taken], _slice_arguments(where)
-                if request.zeros:
+                if getattr(request, "zeros", False):
                     yield "strided_slice_grad", {"shape": result.shape, "dy": value, **spec}
                 else:
                     yield "strided_slice_assign", {"ref": result, "value": value, **spec}
