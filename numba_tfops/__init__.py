@@ -6,6 +6,7 @@ import typing as _typing
 
 from . import _overloads, _stored  # noqa: F401  (for users' @njit code, and their caches of it)
 from ._backends.cpu.runtime.pool import release_memory
+from ._backends.repeats import Hooks as _Hooks
 from ._ops.add_n import add_n
 from ._ops.extending import pad, roll, tile
 from ._ops.gather import gather, gather_nd
@@ -43,6 +44,16 @@ if _typing.TYPE_CHECKING:
     from ._warmup import cache_info, warmup
 
 __version__ = "0.1.0"
+
+
+def _for_torch(*call: _typing.Any) -> _typing.Any:
+    from ._torch.calling import call_op
+
+    _Hooks.for_torch = call_op
+    return call_op(*call)
+
+
+_Hooks.for_torch = _for_torch
 
 if _record_file := _os.environ.get("NUMBA_TFOPS_RECORD"):
     from ._warmup import recorder as _recorder

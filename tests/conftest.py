@@ -38,18 +38,22 @@ MARKERS = [
     "arguments: checks what happens before any kernel runs, so one entry per device is enough",
     "host: needs what only host arrays have, such as strings, objects or memory maps",
 ]
-collect_ignore = [] if importlib.util.find_spec("dask") else ["backends/dask"]
-OPTIONAL_MODULES = {"cuda": "numba_cuda", "dask": "dask"}
+FOLDERS = {"dask": "backends/dask", "torch": "pytorch"}
+collect_ignore = [folder for name, folder in FOLDERS.items() if not importlib.util.find_spec(name)]
+OPTIONAL_MODULES = {
+    "_backends/cuda": "numba_cuda",
+    "_backends/dask": "dask",
+    "numba_tfops/_torch": "torch",
+    "numba_tfops/torch": "torch",
+}
 
 
 class SkipUnimportableDoctests:
     """A plugin, because hooks in this file do not see paths outside this folder."""
 
     def pytest_ignore_collect(self, collection_path):
-        needed = OPTIONAL_MODULES.get(collection_path.stem)
-        if needed and collection_path.parent.name == "_backends":
-            return importlib.util.find_spec(needed) is None or None
-        return None
+        needed = OPTIONAL_MODULES.get(f"{collection_path.parent.name}/{collection_path.stem}")
+        return (needed and importlib.util.find_spec(needed) is None) or None
 
 
 def pytest_addoption(parser):

@@ -16,8 +16,9 @@ FLOORS = [
     {"_gradients", "_tensor_array", "_overloads"},
     {"_warmup"},
     {"gradients"},
+    {"_torch"},
     {""},
-    {"__main__"},
+    {"__main__", "torch"},
 ]
 # The only imports between back ends. What they share may use any of them.
 ON_THE_HOST = {("dask", "cpu"), ("torch", "cpu")}

@@ -19,6 +19,12 @@ _HOST_TYPES = frozenset({np.ndarray, type(None), list, int, float, bool})
 PLAIN: ContextVar[Device[Any]] = ContextVar("plain", default=HOST)
 
 
+class Carried:
+    """An array that brings its own device."""
+
+    device: Device[Any]
+
+
 def select(*values: Any) -> Device[Array]:
     """The device for a call's array arguments, given with the main data argument first."""
     return PLAIN.get() if _HOST_TYPES.issuperset(map(type, values)) else _select_foreign(values)
@@ -34,6 +40,8 @@ def select_in_memory(complaint: str, *values: Any) -> StridedDevice[Strided]:
 
 
 def _select_foreign(values: tuple[Any, ...]) -> Device[Any]:
+    if isinstance(values[0], Carried):
+        return values[0].device
     arrays: list[Any] = []
     for value in values:
         arrays += value if type(value) is tuple else (value,)  # indices may be a tuple of arrays

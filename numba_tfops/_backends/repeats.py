@@ -5,11 +5,12 @@ the arguments became the buffers of a prepared call, and a repeat does the same 
 Whatever is unusual or goes wrong is left to the general route, to do or to explain.
 """
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial, wraps
+from inspect import unwrap
 from operator import itemgetter
-from sys import intern
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
@@ -18,6 +19,7 @@ from numba_tfops._core.arrays import as_array
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.locks import USE_LOCKING
+from numba_tfops._core.tensors import IMPORT_HINT
 from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
@@ -26,7 +28,7 @@ from .cpu.runtime.jobs import as_builtin
 from .dispatch import PLAIN
 from .requests import Request
 from .strided import Fault
-from .torch import through_arrays
+from .torch import is_observed, through_arrays
 
 Function = Callable[..., Any]
 Found = list[Any]  # what `describe` gives: the key, the number of index tuples, and the leaves
@@ -40,6 +42,8 @@ _KNOWN = [id(known) for known in (*_OBJECTS, str, type, np.dtype)]
 class Hooks:
     # A recorder's. It makes each call, as `observer(op, args, kwargs)`, and none is then repeated.
     observer: ClassVar[Function | None] = None
+    # Makes the calls that PyTorch must see, in the same way.
+    for_torch: ClassVar[Function]
 
 
 def _describe(*arguments: Any) -> Found | None:
@@ -48,13 +52,18 @@ def _describe(*arguments: Any) -> Found | None:
     return _describe(*arguments)
 
 
+def positional_names(function: Function) -> tuple[str, ...]:
+    code = unwrap(function).__code__
+    return code.co_varnames[: code.co_argcount]
+
+
 def repeatable(op: Function, arrays: frozenset[str]) -> Function:
     """`op`, but quick to repeat. `arrays` names its parameters that take arrays."""
-    names = op.__code__.co_varnames[: op.__code__.co_argcount]
-    positions, others = [at for at, x in enumerate(names) if x in arrays], arrays - {"out"}
+    names = positional_names(op)
+    positions = [at for at, x in enumerate(names) if x in arrays]
     mask = sum(1 << at for at in positions)
     indices = next((at for at, x in enumerate(names) if x in ("indices", "segment_ids")), -1)
-    keywords = [id(intern(name)) for name in arrays]  # the op's code keeps them alive
+    keywords = [id(sys.intern(name)) for name in arrays]  # the op's code keeps them alive
     facts = np.array([*Facts(mask, indices, len(keywords), *_KNOWN), *keywords], np.int64)
     find = _repeats.get
 
@@ -66,14 +75,21 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
                 return repeat(found)
             except (Fault, ValueError):  # nothing has been written
                 pass
-        elif Hooks.observer:
+            return op(*args, **kwargs)
+        if found is None and "torch" in sys.modules:
+            if (result := through_arrays(call, args, kwargs, positions, arrays)) is not None:
+                return result
+            args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
+            if is_observed((*args, *kwargs.values())):
+                return Hooks.for_torch(op, args, kwargs)
+        if Hooks.observer:
             return Hooks.observer(op, args, kwargs)
-        elif found is not None:
-            return _learn(op, args, kwargs, found, dict(zip(names, args), **kwargs), arrays)  # noqa: B905
-        elif (result := through_arrays(call, args, kwargs, positions, others)) is not None:
-            return result
-        return op(*args, **kwargs)
+        if found is None:
+            return op(*args, **kwargs)
+        return _learn(op, args, kwargs, found, dict(zip(names, args), **kwargs), arrays)  # noqa: B905
 
+    # `torch.compile` then leaves the call out of its graph, and says why.
+    vars(call).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=IMPORT_HINT)
     return call
 
 
@@ -128,7 +144,7 @@ def _learn(
     key: Any = found[0]
     repeat: Function | None = None
     only = host.runs[0] if len(host.runs) == 1 and not host.saw_values else None
-    understood = np.ndarray not in map(type, options) and all(x is intern(x) for x in kwargs)
+    understood = np.ndarray not in map(type, options) and all(x is sys.intern(x) for x in kwargs)
     if only and only[-1] is result and understood:
         key, repeat = _bound(found, host.conversions, *only[:-1])
     if repeat is None:
@@ -174,8 +190,10 @@ def _bound(
 
     # The key leaves the count open. So may the call, if only the arrays of that length are indexed
     # by it.
-    counted = {at for at, x in enumerate(order) if np.shape(found[origins[x]])[:1] == (found[1],)}
-    any_count = found[1] == count and prepared.per_tuple == counted
+    long = {at for at in range(_LEAVES, len(found)) if np.shape(found[at])[:1] == (found[1],)}
+    counted = {at for at, x in enumerate(order) if origins[x] in long}
+    all_read = {id(found[at]) for at in long} <= {id(found[origins[x]]) for x in order}
+    any_count = found[1] == count and all_read and prepared.per_tuple == counted
 
     def repeat(found: Found) -> np.ndarray:
         for source, convert, dtype in converters:

@@ -9,10 +9,12 @@ import numpy as np
 from numba_tfops._core.arrays import is_instance, is_python_value
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.dtypes import NUMBERS, element_of, native
-from numba_tfops._core.tensors import Export, array_at, memory_of
+from numba_tfops._core.tensors import Export, array_at, is_tracing, memory_of
 from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
+
+NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
 
 
 class TensorWriter(Host):
@@ -30,7 +32,7 @@ class TensorMaker(TensorWriter):
     def share(self, view: np.ndarray, only_dense: bool) -> np.ndarray | None:
         if only_dense or min(view.strides, default=0) >= 0:
             return super().share(view, only_dense)
-        raise ValueError("copy=False cannot reverse a PyTorch tensor: it has no negative strides")
+        raise ValueError(NO_REVERSED_VIEW)
 
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
         element = element_of(result.dtype)
@@ -55,13 +57,38 @@ def _as_tensor(array: np.ndarray) -> Any:
 
 
 _SHARED = {np.dtype(name) for name in NUMBERS if name != "bfloat16"}  # with NumPy, as they are
-_WRITER, _MAKER = TensorWriter(), TensorMaker()
+_UNOBSERVED = frozenset({np.ndarray, int, float, list})
+_WRITER, MAKER = TensorWriter(), TensorMaker()
 
 
 def select_torch(values: Sequence[Any]) -> Host:
     """The device for arguments that include a tensor. The first array decides the result's kind."""
     first = next(x for x in values if not is_python_value(x) and not isinstance(x, np.generic))
-    return _MAKER if is_instance(first, "torch", "Tensor") else _WRITER
+    return MAKER if is_instance(first, "torch", "Tensor") else _WRITER
+
+
+def is_observed(values: Sequence[Any]) -> bool:
+    """Whether autograd or the dispatcher must see a call with these arguments."""
+    torch, tensors = sys.modules["torch"], []
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            tensors.append(value)
+        elif type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
+            tensors += [item for item in value if isinstance(item, torch.Tensor)]
+    differentiated = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
+    return differentiated or is_dispatched(tensors)
+
+
+def is_dispatched(tensors: Sequence[Any]) -> bool:
+    """Whether the tensors are traced, or stand for others."""
+    torch = sys.modules["torch"]
+    return (bool(tensors) and is_tracing(torch)) or any(
+        type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        or x.is_meta
+        or torch._C._functorch.is_functorch_wrapped_tensor(x)
+        or torch._is_functional_tensor(x)
+        for x in tensors
+    )
 
 
 def through_arrays(
@@ -69,26 +96,23 @@ def through_arrays(
 ) -> Any:
     """Call `op` with arrays that stand for its tensors, so that it can repeat; or else give None.
 
-    The arguments at `positions`, and `out`, must all be plain tensors or numbers. `names` are the
-    other parameters that take arrays. Anything else is left to the general route.
+    Its arrays, at `positions` and under `names`, must all be plain tensors or numbers. Anything
+    else is left to the general route.
     """
-    torch = sys.modules.get("torch")
-    if torch is None or getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0:
+    torch = sys.modules["torch"]
+    if getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0 or is_tracing(torch):
         return None
-    plain = list(args)
-    tensors: dict[int, Any] = {}  # by the identity of their stand-ins
+    plain, tensors = list(args), dict[int, Any]()  # by the identity of their stand-ins
     try:
         for at in positions:
-            value = args[at]
-            if type(value) is tuple or type(value) is list:
-                plain[at] = type(value)([_stand_in(torch, item, tensors) for item in value])
-            elif type(value) is not float and type(value) is not int:
-                plain[at] = _stand_in(torch, value, tensors)
-        if kwargs.get("out") is not None:
-            kwargs = {**kwargs, "out": _stand_in(torch, kwargs["out"], tensors)}
-    except (TypeError, RuntimeError, IndexError):
+            if at < len(args):
+                plain[at] = _stand_ins_for(torch, args[at], tensors)
+        if not names.isdisjoint(kwargs):
+            given = names & kwargs.keys()
+            kwargs = kwargs | {x: _stand_ins_for(torch, kwargs[x], tensors) for x in given}
+    except (TypeError, RuntimeError):
         return None
-    if not tensors or not names.isdisjoint(kwargs):
+    if not tensors:
         return None
     result = op(*plain, **kwargs)
     if (written := tensors.get(id(result))) is not None:
@@ -98,12 +122,19 @@ def through_arrays(
         return result
     if type(result.base) is np.ndarray:  # a view, which needs its tensor
         return None
-    return torch.from_numpy(result) if result.dtype in _SHARED else _MAKER.deliver(result)
+    return torch.from_numpy(result) if result.dtype in _SHARED else MAKER.deliver(result)
 
 
 # Making an array takes longer than finding one. These own nothing, and one is only ever used for a
 # tensor that is at that very place.
 _stand_ins = lasting_cache()
+
+
+def _stand_ins_for(torch: Any, value: Any, tensors: dict[int, Any]) -> Any:
+    if type(value) is tuple or type(value) is list:
+        return type(value)([_stand_in(torch, item, tensors) for item in value])
+    is_plain = value is None or type(value) is float or type(value) is int
+    return value if is_plain else _stand_in(torch, value, tensors)
 
 
 def _stand_in(torch: Any, tensor: Any, tensors: dict[int, Any]) -> np.ndarray:

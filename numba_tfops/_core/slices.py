@@ -56,7 +56,9 @@ def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Any) -> Slice | No
 def _plan(
     shape: Shape, begin: Shape, end: Shape, strides: Shape | None, masks: tuple[int, ...]
 ) -> Slice:
-    items = _items(begin, end, (1,) * len(begin) if strides is None else strides, Masks(*masks))
+    items = slice_items(
+        begin, end, (1,) * len(begin) if strides is None else strides, Masks(*masks)
+    )
     consumed = sum(item is not None and item is not ... for item in items)
     if consumed > len(shape):
         raise ValueError(
@@ -90,7 +92,7 @@ def _plan(
     return Slice(tuple(subscript), tuple(sizes))
 
 
-def _items(begin: Shape, end: Shape, strides: Shape, masks: Masks) -> list[Any]:
+def slice_items(begin: Shape, end: Shape, strides: Shape, masks: Masks) -> list[Any]:
     """One subscript item per entry, with exactly one ellipsis among them."""
     if not len(begin) == len(end) == len(strides):
         raise ValueError(

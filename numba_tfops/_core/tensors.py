@@ -11,20 +11,39 @@ from .dtypes import NUMBERS, dtype_of
 from .types import Shape, Strides
 from .views import extent
 
+IMPORT_HINT = "To compile, trace or transform the ops, first import numba_tfops.torch"
+
 
 def _unreadable(name: str, reason: str) -> TypeError:
     return TypeError(f"{name} is a tensor that cannot be read as an array: {reason}")
 
 
-def check_no_grad(tensor: Any, name: str) -> None:
-    """Refuse a tensor whose autograd graph a call would cut."""
+def is_tracing(torch: Any) -> bool:
+    """Whether PyTorch is recording its own ops, and would take a result for a constant."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._is_torch_function_mode_enabled():
+        proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if proxies and proxies.get_proxy_mode():
+            return True
+    return torch.jit.is_tracing()
+
+
+def requires_grad(name: str) -> TypeError:
+    return TypeError(
+        f"{name} requires grad, but autograd records only the data of ops that return a new "
+        f"tensor. Pass {name}.detach(), or make the call under torch.no_grad()"
+    )
+
+
+def check_unobserved(tensor: Any, name: str) -> None:
+    """Refuse a tensor whose autograd graph or trace a call would cut."""
     torch = sys.modules["torch"]
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if is_tracing(torch):
         raise TypeError(
-            f"{name} requires grad, and this op is not recorded by autograd. Pass {name}.detach(), "
-            "call it under torch.no_grad(), or wrap it in a torch.autograd.Function whose "
-            "backward uses numba_tfops.gradients"
+            f"{name} is being traced, and this call would be recorded as a constant. "
+            f"{IMPORT_HINT}; plan_indices, gradients and TensorArray stay outside the trace"
         )
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise requires_grad(name)
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise TypeError(
             f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
@@ -69,7 +88,7 @@ def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
         raise _unreadable(
             name,
             f"this {type(tensor).__name__} of shape {shape} has no storage of its "
-            "own that holds its elements, as under a torch.func transform or after a resize",
+            f"own that holds its elements, as after a resize or under a transform. {IMPORT_HINT}",
         )
     return start + skipped, shape, strides, dtype
 
@@ -90,7 +109,7 @@ class Export:
 
 def as_numpy(tensor: Any, name: str) -> np.ndarray:
     """A CPU tensor as an array over the same memory, unless it is lazily conjugated or negated."""
-    check_no_grad(tensor, name)
+    check_unobserved(tensor, name)
     if not tensor.is_cpu:
         raise _unreadable(name, f"it is on {tensor.device}")
     if tensor.is_conj() or tensor.is_neg():

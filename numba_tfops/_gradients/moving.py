@@ -7,7 +7,7 @@ from numba_tfops._backends.dispatch import select
 from numba_tfops._backends.requests import Copy, Region
 from numba_tfops._core.dtypes import widened
 from numba_tfops._core.slices import plan_slice, reversal
-from numba_tfops._core.types import A, ArrayLike, DTypeLike, Integers, ShapeLike, Strided
+from numba_tfops._core.types import ALL, A, ArrayLike, DTypeLike, Integers, ShapeLike, Strided
 from numba_tfops._ops.add_n import read_sum
 from numba_tfops._ops.shaping import read_broadcast, read_copy
 from numba_tfops._ops.slicing import may_share, read_slice_grad
@@ -15,7 +15,6 @@ from numba_tfops._ops.values import listed, read_value
 
 from .algebra import Algebra
 from .upstream import fractional, lazy, read_dy, select_eager
-from numba_tfops._core.types import ALL
 
 
 def strided_slice_vjp(

@@ -2,8 +2,6 @@
 
 from typing import Any, Protocol
 
-import numpy as np
-
 from numba_tfops._backends.requests import indexed_first
 from numba_tfops._core.combiners import COMBINERS, Reduction, reduction_of
 from numba_tfops._core.indexing import PolicyName, policy_of

@@ -1,6 +1,6 @@
-"""For a request that no op made, the public calls that need the same kernels.
+"""For a request that no op made, the public calls that do the same work.
 
-Recordings outlive releases, so they hold public calls only.
+Recordings outlive releases, so they hold public calls only; and those are what autograd knows.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.slices import Masks
 from numba_tfops._core.types import Shape, Strided, Subscript
-from numba_tfops._core.view import View
 
 Equivalent = tuple[str, dict[str, Any]]  # an op's name and arguments
 
@@ -31,7 +30,7 @@ def policy_options(policy: Policy) -> dict[str, Any]:
     return {"bad_indices_policy": policy.mode, "wrap_negative": policy.wrap_negative}
 
 
-def equivalents(request: object, out: Strided | None, result: Strided) -> Iterator[Equivalent]:
+def equivalents(request: object, out: Strided | None, result: Any) -> Iterator[Equivalent]:
     match request:
         case Copy(regions=()) if request.zeros:
             yield "copyto", {"destination": result, "value": np.zeros((), result.dtype)}
@@ -45,7 +44,7 @@ def equivalents(request: object, out: Strided | None, result: Strided) -> Iterat
             yield "stack" if request.stacks else "concat", arguments
         case Copy() | Mosaic():
             for source, taken, where in request.regions:
-                value, spec = source[taken], _slice_arguments(where)
+                value, spec = source[taken], slice_arguments(where)
                 if getattr(request, "zeros", False):
                     yield "strided_slice_grad", {"shape": result.shape, "dy": value, **spec}
                 else:
@@ -60,7 +59,7 @@ def equivalents(request: object, out: Strided | None, result: Strided) -> Iterat
             yield _scatter(request.scatter, None)
 
 
-def _slice_arguments(where: Subscript) -> dict[str, Any]:
+def slice_arguments(where: Subscript) -> dict[str, Any]:
     masks = dict.fromkeys(Masks._fields, 0)
     begin, end, strides = [0] * len(where), [0] * len(where), [1] * len(where)
     for entry, item in enumerate(where):
@@ -86,7 +85,9 @@ def _tuples(indices: Indices[Any]) -> Any:
     if indices.form == "tuples":
         return indices.arrays[0]
     return tuple(
-        x.broadcast(indices.outer) if isinstance(x, View) else np.broadcast_to(x, indices.outer)
+        np.broadcast_to(x, indices.outer)
+        if isinstance(x, np.ndarray)
+        else x.broadcast(indices.outer)
         for x in indices.arrays
     )
 
@@ -115,7 +116,7 @@ def _scatter(request: Scatter[Any], out: Strided | None) -> Equivalent:
 
 def _reduction(request: Scatter[Any]) -> dict[str, Any]:
     options: dict[str, Any] = {"reduce": request.combiner.name, "fill_value": request.fill}
-    options |= {"skipna": True} if request.skipna else {}
+    options |= {name: x for name in ("skipna", "ddof") if (x := getattr(request, name))}
     return options | ({} if request.widened is None else {"dtype": request.widened})
 
 

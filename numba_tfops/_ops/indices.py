@@ -1,6 +1,7 @@
 """Read the `indices` argument, in each of its forms."""
 
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from .table import op
 
 # What one array of indices holds. For a scatter, it is positions if it is 1-D, and else tuples.
 Reading = Literal["tuples", "positions", "scatter"]
+# By the address of their indices, which is all of a plan that can pass through a compiled graph.
+PLANS: "WeakValueDictionary[int, IndexPlan]" = WeakValueDictionary()
 
 
 def read_indices(
@@ -186,6 +189,8 @@ class IndexPlan:
         form: Form = "tuples" if self._per_axis else read.form
         own = Indices.of(self._indices, self._policy, self._shape, form)
         self._memo: dict[Any, Any] = {"groups": host.run(Sort(own))}
+        if isinstance(self._indices, np.ndarray):
+            PLANS[self._indices.ctypes.data] = self
 
     @property
     def shape(self) -> Shape:

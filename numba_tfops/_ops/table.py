@@ -13,6 +13,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class Op(NamedTuple):
     function: Callable[..., Any]  # the general route, which checks everything
+    public: Callable[..., Any]  # what users call
     family: type  # of the request that it makes
     arrays: frozenset[str]  # the parameters that take arrays
     lists: frozenset[str]  # those of them that take any number
@@ -29,8 +30,9 @@ def op(family: type, combiner: Combiner | None = None) -> Callable[[Function], F
         hints = inspect.get_annotations(function)
         arrays = frozenset(name for name in hints if name != "return" and _is_array(hints[name]))
         lists = frozenset(name for name in arrays if get_origin(hints[name]) is Iterable)
-        OPS[function.__name__] = Op(function, family, arrays, lists, combiner)
-        return repeatable(function, arrays)  # type: ignore[return-value]
+        public = repeatable(function, arrays)
+        OPS[function.__name__] = Op(function, public, family, arrays, lists, combiner)
+        return public  # type: ignore[return-value]
 
     return declare
 

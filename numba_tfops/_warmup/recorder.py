@@ -13,6 +13,7 @@ from numba_tfops._backends.repeats import Hooks
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import warn
 from numba_tfops._ops.equivalents import Equivalent, equivalents
+from numba_tfops._ops.table import OPS
 
 from . import records
 from .describing import describe
@@ -37,6 +38,8 @@ def install(path: str) -> None:
 
 
 def call_op(path: str, op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if op.__name__ not in OPS:  # a gradient, whose requests are recorded
+        return op(*args, **kwargs)
     # An iterator of inputs has to last for both the op and the record.
     args = tuple(map(_lasting, args))
     kwargs = {name: _lasting(value) for name, value in kwargs.items()}

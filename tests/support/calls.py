@@ -28,8 +28,8 @@ class Call(NamedTuple):
 
     def converted(self, convert):
         """The same call, with `convert` applied to each of its arrays."""
-        kwargs = {name: map_arrays(convert, value) for name, value in self.kwargs.items()}
-        return self._replace(args=map_arrays(convert, self.args), kwargs=kwargs)
+        args, named = map_arrays(convert, (self.args, list(self.kwargs.values())))
+        return self._replace(args=args, kwargs=dict(zip(self.kwargs, named, strict=True)))
 
     def expected(self):
         return reference.evaluate(self.name, *self.args, **self.kwargs)

@@ -87,7 +87,7 @@ class Torch(Library):
         return sys.modules["torch"]._C._cuda_getCurrentRawStream(value.get_device())
 
     def describe(self, value: Any, name: str) -> View:
-        tensors.check_no_grad(value, name)
+        tensors.check_unobserved(value, name)
         if value.is_conj() or value.is_neg():
             value = value.resolve_conj().resolve_neg()
         return View(*tensors.memory_of(value, name), value)

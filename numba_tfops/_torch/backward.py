@@ -1,0 +1,77 @@
+"""The backward pass of any op, from the gradient of the same name."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, wraps
+from typing import Any
+
+import torch
+
+import numba_tfops.gradients as gradients
+from numba_tfops._backends.repeats import repeatable
+from numba_tfops._core.combiners import reduction_of
+from numba_tfops._gradients.rules import needs_values
+from numba_tfops._ops.table import OPS
+
+from .calls import Call, Slot, as_tensor
+from .tracking import Tracked, Tracking
+
+_NOT_DATA = ("indices", "segment_ids", "out")
+
+
+@cache
+def _data_parameters(name: str) -> list[str]:
+    op = OPS[name]
+    parameters = inspect.signature(op.function).parameters
+    return [x for x in parameters if x in op.arrays and x not in _NOT_DATA]
+
+
+def data_of(call: Call) -> list[Any]:
+    """What the op's gradient gives a result for, in order."""
+    named, lists = call.named(), OPS[call.name].lists
+    given = [(x, named[x]) for x in _data_parameters(call.name) if named.get(x) is not None]
+    return [item for name, value in given for item in (value if name in lists else [value])]
+
+
+def worth_saving(call: Call, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """The tensors; but where only a shape matters, a stand-in that keeps no memory alive."""
+    options, combiner = call.kwargs, OPS[call.name].combiner
+    combiner = reduction_of(options["reduce"]) if "reduce" in options else combiner
+    multiplies = options.get("weights") is not None or options.get("scale") is not None
+    if multiplies or options.get("skipna") or (combiner and needs_values(combiner)):
+        return list(tensors)
+    return [x.new_zeros(()).expand(x.shape) if x.requires_grad else x for x in tensors]
+
+
+def gradients_of(
+    call: Call, dy: torch.Tensor, tensors: Sequence[torch.Tensor], wanted: Sequence[bool]
+) -> list[torch.Tensor | None]:
+    """For each of the call's tensors. With grad enabled, autograd records how they are made."""
+    data = data_of(call)
+    vjp = _vjp(call.name, any(type(x) is Slot and wanted[x] for x in data[1:]))
+    _, args, kwargs = call.on(tensors)
+    dy = dy.conj()  # PyTorch conjugates the derivative, and the package's gradients do not
+    upstream = Tracked(dy, Tracking(dy.device)) if torch.is_grad_enabled() else dy
+    found = vjp(upstream, *args, **{x: value for x, value in kwargs.items() if x != "out"})
+    results: list[torch.Tensor | None] = [None] * len(tensors)
+    for slot, gradient in zip(data, found if type(found) is tuple else [found], strict=False):
+        if type(slot) is Slot and wanted[slot]:
+            results[slot] = _like(as_tensor(gradient), tensors[slot])
+    return results
+
+
+def _like(gradient: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    if gradient.is_complex():
+        gradient = gradient.conj_physical() if tensor.is_complex() else gradient.real
+    return gradient.to(tensor.device, tensor.dtype)
+
+
+@cache
+def _vjp(name: str, all_wanted: bool) -> Callable[..., Any]:
+    """It repeats as quickly as an op does."""
+    function = getattr(gradients, f"{name}_vjp")
+    lazy: Callable[..., Iterator[Any]] | None = getattr(function, "__wrapped__", None)
+    if lazy and not all_wanted:
+        function = wraps(function)(lambda *args, **kwargs: next(lazy(*args, **kwargs)))
+    upstream = next(iter(inspect.signature(function).parameters))
+    return repeatable(function, OPS[name].arrays - {"out"} | {upstream})

@@ -1,0 +1,124 @@
+"""An operator for each op in the table, and one for all their backward passes."""
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+import torch
+
+from numba_tfops._backends.requests import Sort
+from numba_tfops._backends.torch import is_dispatched
+from numba_tfops._ops.table import OPS
+
+from .backward import gradients_of, worth_saving
+from .calling import OPERATORS, call_op
+from .calls import Call
+from .forms import decode, encode, without_plan
+from .shapes import result_of
+
+Tensors = list[torch.Tensor]
+_ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `forms`
+
+
+def register() -> None:
+    schema = f"(Tensor dy, {_ARGUMENTS}, bool[] wanted) -> Tensor[]"
+    operator = torch.library.custom_op(
+        "numba_tfops::backward", _run_backward, mutates_args=(), schema=schema
+    )
+    operator.register_fake(_fake_backward)
+    for name, op in OPS.items():
+        if op.family is not Sort:
+            OPERATORS[name] = partial(_dispatch, _operator(name))
+            _keep_in_graphs(op.public)
+
+
+def _operator(name: str) -> Any:
+    schema = f"({_ARGUMENTS}) -> Tensor"
+    operator = torch.library.custom_op(f"numba_tfops::{name}", _run, mutates_args=(), schema=schema)
+    operator.register_fake(_fake)
+    operator.register_autograd(_backward, setup_context=_remember)
+    operator.register_vmap(partial(_one_by_one, operator))
+    return operator
+
+
+def _keep_in_graphs(public: Callable[..., Any]) -> None:
+    """Have `torch.compile` trace no more of an op than taking its plans apart."""
+
+    @wraps(public)
+    def front(*args: Any, **kwargs: Any) -> Any:
+        keywords = {name: without_plan(value) for name, value in kwargs.items()}
+        return _in_graph(name, *[without_plan(value) for value in args], **keywords)
+
+    name = public.__name__
+    for function in (public, front):
+        vars(function).pop("_torchdynamo_disable")
+    torch.compiler.substitute_in_graph(public)(front)
+
+
+@torch.compiler.allow_in_graph
+def _in_graph(op: str, /, *args: Any, **kwargs: Any) -> Any:
+    return call_op(OPS[op].function, args, kwargs, dispatched=True)
+
+
+def _dispatch(operator: Any, call: Call) -> torch.Tensor:
+    return operator(*encode(call))
+
+
+def _run(tensors: Tensors, integers: list[int], form: str) -> torch.Tensor:
+    """Operators write to nothing. The caller copies the result into any target."""
+    call = decode(tensors, integers, form).on(tensors)
+    if target := call.target():
+        call = call.given(target, call.named()[target].clone(memory_format=torch.contiguous_format))
+    with torch.no_grad():
+        return call.run()
+
+
+def _fake(tensors: Tensors, integers: list[Any], form: str) -> torch.Tensor:
+    call = decode(tensors, integers, form, plans=False).on(tensors)
+    if target := call.target():
+        return torch.empty_like(call.named()[target], memory_format=torch.contiguous_format)
+    shape, dtype = result_of(call)
+    place = next((x.device for x in tensors if x.device.type != "cpu"), "cpu")
+    return torch.empty(shape, dtype=dtype, device=place)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+    tensors, ctx.integers, ctx.form = inputs
+    ctx.save_for_backward(
+        *worth_saving(decode(tensors, ctx.integers, ctx.form, plans=False), tensors)
+    )
+
+
+def _backward(context: Any, dy: torch.Tensor) -> tuple[Any, ...]:
+    arguments = list(context.saved_tensors), context.integers, context.form
+    wanted = list(context.needs_input_grad[0])
+    if is_dispatched([dy, *arguments[0]]):
+        found = iter(torch.ops.numba_tfops.backward(dy, *arguments, wanted))
+        results = [next(found) if is_wanted else None for is_wanted in wanted]
+    else:
+        results = gradients_of(decode(*arguments), dy, arguments[0], wanted)
+    return results, None if context.integers else [], None
+
+
+def _run_backward(
+    dy: torch.Tensor, tensors: Tensors, integers: list[int], form: str, wanted: list[bool]
+) -> Tensors:
+    with torch.no_grad():
+        results = gradients_of(decode(tensors, integers, form), dy, tensors, wanted)
+    return [result.contiguous() for result in results if result is not None]
+
+
+def _fake_backward(
+    dy: torch.Tensor, tensors: Tensors, integers: list[Any], form: str, wanted: list[bool]
+) -> Tensors:
+    return [x.new_empty(x.shape) for x, is_wanted in zip(tensors, wanted, strict=True) if is_wanted]
+
+
+def _one_by_one(
+    operator: Any, info: Any, axes: Any, tensors: Tensors, *others: Any
+) -> tuple[torch.Tensor, int]:
+    def example(at: int) -> Tensors:
+        pairs = zip(tensors, axes[0], strict=True)
+        return [tensor if axis is None else tensor.select(axis, at) for tensor, axis in pairs]
+
+    return torch.stack([operator(example(at), *others) for at in range(info.batch_size)]), 0

@@ -1,0 +1,85 @@
+"""torch_scatter's functions for sorted indices, and for pointers to where each segment starts."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from .scatter import Groups, extreme, reduced, scatter_sum
+
+
+def _coo(src: Tensor, index: Tensor, out: Tensor | None, size: int | None) -> Groups:
+    return Groups(src, index, index.ndim - 1, out, size)
+
+
+def _csr(src: Tensor, indptr: Tensor) -> Groups:
+    """An element's segment is one less than the number of pointers up to it."""
+    length = src.shape[indptr.ndim - 1]
+    starts = scatter_sum(torch.ones_like(indptr), indptr, dim_size=length + 1)
+    groups = _coo(src, starts[..., :length].cumsum(-1) - 1, None, max(indptr.shape[-1] - 1, 0))
+    groups.policy = "ignore"  # the elements before the first pointer, and from the last on
+    return groups
+
+
+def _written(out: Tensor | None, result: Tensor) -> Tensor:
+    return result if out is None else out.copy_(result)
+
+
+def segment_coo(
+    src: Tensor,
+    index: Tensor,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    """`scatter` along the last dimension of `index`. A mean of integers rounds toward zero."""
+    return reduced(_coo(src, index, out, dim_size), src, out, reduce, "trunc")
+
+
+def segment_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
+) -> Tensor:
+    """Reduce `src` from each pointer up to the next. `out` is overwritten."""
+    return _written(out, reduced(_csr(src, indptr), src, None, reduce, "trunc"))
+
+
+def _extreme_coo(
+    op: str, src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> tuple[Tensor, Tensor]:
+    return extreme(_coo(src, index, out, dim_size), src, out, op)
+
+
+def _extreme_csr(
+    op: str, src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    values, positions = extreme(_csr(src, indptr), src, None, op)
+    return _written(out, values), positions
+
+
+segment_sum_coo = segment_add_coo = partial(segment_coo, reduce="sum")
+segment_sum_csr = segment_add_csr = partial(segment_csr, reduce="sum")
+segment_mean_coo, segment_mean_csr = (partial(x, reduce="mean") for x in (segment_coo, segment_csr))
+segment_min_coo, segment_max_coo = (partial(_extreme_coo, op) for op in ("min", "max"))
+segment_min_csr, segment_max_csr = (partial(_extreme_csr, op) for op in ("min", "max"))
+
+
+def _elements(src: Tensor, dim: int, length: int) -> Tensor:
+    """A stand-in for what is gathered from `src`."""
+    return src.new_zeros(()).expand(*src.shape[:dim], length, *src.shape[dim + 1 :])
+
+
+def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+    """For each of `index`, the slice of `src` that it names along its own last dimension."""
+    elements = _elements(src, index.ndim - 1, index.shape[-1])
+    return _written(out, _coo(elements, index, None, None).spread(src))
+
+
+def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Repeat each slice of `src` from its pointer up to the next."""
+    dim = indptr.ndim - 1
+    if out is None:
+        length = int(indptr.flatten()[-1]) if indptr.numel() else 0
+        return _csr(_elements(src, dim, length), indptr).spread(src)
+    groups = _csr(out, indptr)
+    covered = groups.spread(torch.ones_like(src, dtype=torch.bool))
+    return out.copy_(groups.spread(src).where(covered, out))
