@@ -70,7 +70,7 @@ def joining(op, shapes, dtype, axis):
     peers = {"NumPy": partial(getattr(np, op), arrays, axis)}
     if len(arrays) < 1000:
         peers["PyTorch"] = partial(getattr(torch, op), [*map(torch.from_numpy, arrays)], axis)
-        peers["JAX"] = with_jax(lambda *xs: getattr(jnp, op)(xs, axis), *arrays)
+        peers["JAX"] = with_jax(lambda *xs: getattr(jnp, op)(xs, axis=axis), *arrays)
     if (op, axis) == ("stack", -1):
         peers["OpenCV"] = partial(cv2.merge, arrays)
     return partial(getattr(tfo, op), arrays, axis), peers

@@ -70,11 +70,11 @@ def attention(width):
 
 
 def scattering(reduce, rows, width=32):
-    src = (torch.randperm(rows * width).double().view(rows, width) / rows / width + 0.5).float()
+    src = torch.rand(rows, width) + 0.5
     size = rows // 10
     index, dy = torch.randint(size, (rows,)), torch.rand(size, width)
     if reduce in ("min", "max"):  # no ties, where the gradients differ
-        src = torch.randperm(rows).float()[:, None] * (torch.rand(width) - 0.5).sign()
+        src = (1 + torch.randperm(rows)).float()[:, None] * (torch.rand(width) - 0.5).sign()
     name = {"mul": "prod", "min": "amin", "max": "amax"}.get(reduce, reduce)
     cells, inputs = index[:, None].expand_as(src), [src.requires_grad_()]
 

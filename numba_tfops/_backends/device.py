@@ -44,6 +44,11 @@ class Device(ABC, Generic[T]):
         The request's arrays may overlap `out`. If this raises, it has written nothing.
         """
 
+    def concat_unchecked(self, values: list[ArrayLike], axis: object) -> T | None:
+        """For so many small arrays that reading them would outlast joining them. None otherwise,
+        or if anything is amiss."""
+        return None
+
     def join_strings(self, request: Scatter[T], fill_value: Scalar) -> T:
         """A sum of strings, whose dtype depends on their lengths."""
         raise TypeError(f"updates of dtype {request.updates.dtype} can only be added in memory")

@@ -8,7 +8,7 @@ Whatever is unusual or goes wrong is left to the general route, to do or to expl
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from functools import partial, wraps
+from functools import cache, partial, wraps
 from inspect import unwrap
 from operator import itemgetter
 from typing import Any, ClassVar, NoReturn
@@ -52,6 +52,7 @@ def _describe(*arguments: Any) -> Found | None:
     return _describe(*arguments)
 
 
+@cache
 def positional_names(function: Function) -> tuple[str, ...]:
     code = unwrap(function).__code__
     return code.co_varnames[: code.co_argcount]
@@ -157,7 +158,7 @@ def _learn(
 
 
 def _items(value: Any) -> Sequence[Any]:
-    return value if type(value) in (list, tuple) else (value,)
+    return [x for item in value for x in _items(item)] if type(value) in (list, tuple) else [value]
 
 
 def _locked(repeat: Function, found: Found) -> np.ndarray:

@@ -56,21 +56,24 @@ def cast(b: ir.IRBuilder, source: str, target: str, parts: list[Value]) -> list[
 def converted(
     numbers: Arithmetic, source: str, target: str, parts: list[Value], factors: list[list[Value]]
 ) -> tuple[list[Value], Value | None]:
-    """`cast`, times a scale plus an offset if those are given; and whether it fits, if in doubt."""
+    """`cast`, times a scale plus an offset if those are given.
+
+    For an integer that may not fit, there is also an integer that is 0 if it does.
+    """
     b = numbers.builder
     if factors:
         (value,), ((scale,), (offset,)) = cast(b, source, accumulator_of(target), parts), factors
         return [b.fadd(numbers.product(value, scale), offset)], None
     in_doubt = ELEMENTS[target].kind in "biu" and not np.can_cast(source, target)
-    return cast(b, source, target, parts), _fits(b, source, target, parts[0]) if in_doubt else None
+    excess = _excess(b, source, target, parts[0]) if in_doubt else None
+    return cast(b, source, target, parts), excess
 
 
-def _fits(b: ir.IRBuilder, source: str, target: str, integer: Value) -> Value:
-    """Whether an integer is in the range of another element."""
+def _excess(b: ir.IRBuilder, source: str, target: str, integer: Value) -> Value:
+    """The range that two integer types share has a power of two of values."""
     lows, highs = zip(*(integer_range(np.dtype(name)) for name in (source, target)), strict=True)
-    compare = b.icmp_signed if ELEMENTS[source].kind == "i" else b.icmp_unsigned
-    low, high = (constant(integer.type, bound) for bound in (max(lows), min(highs)))
-    return b.and_(compare(">=", integer, low), compare("<=", integer, high))
+    above = b.sub(integer, constant(integer.type, max(lows)))
+    return b.and_(above, constant(integer.type, ~(min(highs) - max(lows))))
 
 
 def _resized(b: ir.IRBuilder, integer: Value, to: ir.IntType, signed: bool) -> Value:

@@ -26,6 +26,8 @@ def concat(
     """
     values = listed(values, "values")
     device = select(*values, out)
+    if (joined := device.concat_unchecked(values, axis)) is not None:
+        return device.deliver(joined) if out is None else device.result(Copy.of(joined), out)
     return device.result(read_concat(device, values, axis), out)
 
 

@@ -33,14 +33,20 @@ def data_of(call: Call) -> list[Any]:
     return [item for name, value in given for item in (value if name in lists else [value])]
 
 
-def worth_saving(call: Call, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-    """The tensors; but where only a shape matters, a stand-in that keeps no memory alive."""
+def zeros(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    return torch.zeros((), dtype=dtype, device=device).expand(shape)
+
+
+def worth_saving(
+    call: Call, tensors: Sequence[torch.Tensor], blank: Callable[..., torch.Tensor]
+) -> list[torch.Tensor]:
+    """The tensors; but where only a shape matters, a `blank` that keeps no memory alive."""
     options, combiner = call.kwargs, OPS[call.name].combiner
     combiner = reduction_of(options["reduce"]) if "reduce" in options else combiner
     multiplies = options.get("weights") is not None or options.get("scale") is not None
     if multiplies or options.get("skipna") or (combiner and needs_values(combiner)):
         return list(tensors)
-    return [x.new_zeros(()).expand(x.shape) if x.requires_grad else x for x in tensors]
+    return [blank(x.shape, x.dtype, x.device) if x.requires_grad else x for x in tensors]
 
 
 def gradients_of(
@@ -50,7 +56,7 @@ def gradients_of(
     data = data_of(call)
     vjp = _vjp(call.name, any(type(x) is Slot and wanted[x] for x in data[1:]))
     _, args, kwargs = call.on(tensors)
-    dy = dy.conj()  # PyTorch conjugates the derivative, and the package's gradients do not
+    dy = dy.conj() if dy.is_complex() else dy  # PyTorch conjugates the derivative
     upstream = Tracked(dy, Tracking(dy.device)) if torch.is_grad_enabled() else dy
     found = vjp(upstream, *args, **{x: value for x, value in kwargs.items() if x != "out"})
     results: list[torch.Tensor | None] = [None] * len(tensors)

@@ -1,21 +1,24 @@
 """The calls that autograd or the dispatcher must see."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import torch
 
 from numba_tfops._backends.torch import NO_REVERSED_VIEW, is_dispatched
+from numba_tfops._core.caches import CACHE_SIZE
 from numba_tfops._core.slices import Masks, plan_slice
 from numba_tfops._core.tensors import requires_grad
 from numba_tfops._ops.slicing import may_share
 from numba_tfops._ops.table import OPS
 
-from .backward import data_of, gradients_of, worth_saving
+from .backward import data_of, gradients_of, worth_saving, zeros
 from .calls import Call, Slot
 
 # By op, once `numba_tfops.torch` is imported: what gives the value of a call, by its operator.
 OPERATORS: dict[str, Callable[[Call], torch.Tensor]] = {}
+_zeros = lru_cache(CACHE_SIZE)(zeros)
 
 
 def call_op(
@@ -65,7 +68,7 @@ class _Differentiated(torch.autograd.Function):
     def forward(context: Any, call: Call, *tensors: torch.Tensor) -> torch.Tensor:
         result = call.on(tensors).run()
         context.call = call
-        context.save_for_backward(*worth_saving(call, tensors))
+        context.save_for_backward(*worth_saving(call, tensors, _zeros))
         return result
 
     @staticmethod

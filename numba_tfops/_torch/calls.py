@@ -11,6 +11,8 @@ from numba_tfops._backends.torch import MAKER
 from numba_tfops._core.dtypes import native
 from numba_tfops._ops.table import OPS
 
+_NESTED = (list, tuple)
+
 
 class Slot(int):
     """Stands for the tensor of this number."""
@@ -18,7 +20,7 @@ class Slot(int):
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:
     """`change` of everything within lists and tuples."""
-    if type(value) is list or type(value) is tuple:
+    if type(value) in _NESTED:
         return type(value)([mapped(change, item) for item in value])
     return change(value)
 
@@ -35,8 +37,12 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
     def changed(self, change: Callable[[Any], Any]) -> "Call":
-        kwargs = {name: mapped(change, value) for name, value in self.kwargs.items()}
-        return Call(self.name, mapped(change, self.args), kwargs)
+        args = [mapped(change, x) if type(x) in _NESTED else change(x) for x in self.args]
+        kwargs = {
+            name: mapped(change, x) if type(x) in _NESTED else change(x)
+            for name, x in self.kwargs.items()
+        }
+        return Call(self.name, tuple(args), kwargs)
 
     def apart(self) -> tuple["Call", list[torch.Tensor]]:
         tensors: list[torch.Tensor] = []
@@ -73,8 +79,10 @@ class Call(NamedTuple):
 
     def target(self) -> str | None:
         """The argument that it writes to."""
-        named = self.named()
-        return next((x for x in ("ref", "destination", "out") if named.get(x) is not None), None)
+        first = positional_names(OPS[self.name].function)[0]
+        if first in ("ref", "destination"):
+            return first
+        return None if self.kwargs.get("out") is None else "out"
 
     def run(self) -> torch.Tensor:
         return as_tensor(OPS[self.name].public(*self.args, **self.kwargs))

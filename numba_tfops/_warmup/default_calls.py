@@ -123,8 +123,8 @@ def _views(dtype: str, rank: int) -> Iterator[Arguments]:
             yield _array(dtype, (1 << 10, columns), (1 << 10, step))
         for width in (1, 2, 4, 8, 16, 32):  # each row repeats one run
             yield _array(dtype, (64, 64, width), (width, 0, 1))
-        for rows, columns in product((3, 1 << 12), (2, 3, 4, 1 << 10)):
-            yield _array(dtype, (rows, columns), (1, rows))
+        for sides in product((2, 3, 4, 1 << 11), repeat=2):
+            yield _array(dtype, sides, (1, sides[0]))
 
 
 def _padded_rows(dtype: str, rank: int) -> Iterator[Arguments]:

@@ -79,10 +79,13 @@ def test_paddings_take_numpys_forms(tfo, paddings, pairs):
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "c8"])
 @pytest.mark.parametrize("count", [2, 3, 4, 17])
-def test_planes_become_channels(tfo, dtype, count):
+def test_planes_become_channels_and_back(tfo, dtype, count):
     planes = image(count, 37, 101, dtype=dtype)
     check_call(tfo, call("stack", list(planes), -1))
-    assert_same(tfo.copy(np.moveaxis(planes, 0, -1)), np.stack(planes, -1))
+    pixels = tfo.copy(np.moveaxis(planes, 0, -1))
+    assert_same(pixels, np.stack(planes, -1))
+    for step in (1, -1):
+        assert_same(tfo.copy(np.moveaxis(pixels, -1, 0)[::step]), planes[::step])
 
 
 @pytest.mark.large
@@ -100,6 +103,18 @@ def test_large_frames(tfo):
             tfo.pad(array, [[1, 2], [2, 1], [0, 1]]), np.pad(array, [[1, 2], [2, 1], [0, 1]])
         )
         assert_same(tfo.roll(array, [5, 7], [0, 1]), np.roll(array, [5, 7], [0, 1]))
+
+
+@pytest.mark.host
+@pytest.mark.arguments
+def test_many_small_arrays_keep_every_rule(tfo):
+    many = [GRID.T[: at % 4] for at in range(200)]
+    for out in (False, True):
+        check_call(tfo, call("concat", many), layout="fortran", out=out)
+    with pytest.raises(TypeError, match=r"values\[200\] has dtype float16"):
+        tfo.concat([*many, GRID.T.astype("f2")])
+    with pytest.raises(ValueError, match=r"values\[200\] has shape \(2, 3\)"):
+        tfo.concat([*many, GRID])
 
 
 @pytest.mark.host

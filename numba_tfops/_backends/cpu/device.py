@@ -94,6 +94,9 @@ class Host(SlabbedDevice[np.ndarray]):
     def extreme(self, op: str, array: np.ndarray) -> int:
         return int(getattr(array, op)())
 
+    def concat_unchecked(self, values: list[ArrayLike], axis: object) -> np.ndarray | None:
+        return numpy_copies.concat_of_many(values, axis)
+
     def join_strings(self, request: Scatter[np.ndarray], fill_value: Scalar) -> np.ndarray:
         return by_numpy.join_strings(request, fill_value, self.explain)
 

@@ -14,6 +14,7 @@ from numba_tfops._core.casting import cast
 from numba_tfops._core.types import ALL, Subscript
 
 from . import tuning
+from .kernels.describe import MAX_LEAVES
 from .runtime.machine import LINE
 from .steps import allocator_for
 
@@ -34,6 +35,19 @@ def _has_small_pieces(request: Join[Any]) -> bool:
     most = tuning.JOINED_BYTES if request.arrays[0].size * count == size else tuning.RAGGED_BYTES
     is_wide = prod(request.shape[request.axis :]) * request.dtype.itemsize >= count * LINE
     return size <= count * (most // max(request.dtype.itemsize, 1) if is_wide else tuning.TINY_COPY)
+
+
+def concat_of_many(values: list[Any], axis: Any) -> np.ndarray | None:
+    """NumPy's own checks stand for ours."""
+    if len(values) <= MAX_LEAVES or type(axis) is not int or {*map(type, values)} != {np.ndarray}:
+        return None
+    if max(array.size for array in values[:: len(values) // 16]) > tuning.TINY_COPY:
+        return None
+    try:
+        result = np.ascontiguousarray(np.concatenate(values, axis, casting="no"))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return result if result.dtype == values[0].dtype else None
 
 
 class ByNumpy:

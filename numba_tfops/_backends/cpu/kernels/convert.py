@@ -40,9 +40,12 @@ def _step(source: str, target: str, scales: bool, lanes: int, streams: bool = Fa
             emit_number(b, x, accumulator_of(target), lanes) for x in (scale, offset) * scales
         ]
         number = emit_number(b, at, source, lanes)
-        parts, fits = converted(Arithmetic(b), source, target, number, factors)
+        parts, excess = converted(Arithmetic(b), source, target, number, factors)
         emit_put(b, to, target, emit_whole(b, parts), streams)
-        return I64(0) if fits is None else b.zext(b.not_(b.bitcast(fits, ir.IntType(lanes))), I64)
+        if excess is None:
+            return I64(0)
+        bits = b.bitcast(excess, ir.IntType(8 * lanes * itemsize_of(source)))
+        return b.zext(b.icmp_unsigned("!=", bits, bits.type(0)), I64)
 
     return step
 

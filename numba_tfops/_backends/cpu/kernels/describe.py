@@ -76,6 +76,24 @@ def _put(words: int, word: int) -> None:
 
 
 @helper
+def _opened(facts: Facts, value: int, key: int) -> int:
+    """Take in the length of a tuple or a list, and give it; or -1 for any other value."""
+    kind = type_of(value)
+    if kind != facts.tuple_type and kind != facts.list_type:
+        return -1
+    size = tuple_size((value,)) if kind == facts.tuple_type else list_size((value,))
+    _put(key, kind)
+    _put(key, size)
+    return size
+
+
+@helper
+def _item(facts: Facts, sequence: int, at: int) -> int:
+    is_tuple = type_of(sequence) == facts.tuple_type
+    return tuple_item((sequence, at)) if is_tuple else list_item((sequence, at))
+
+
+@helper
 def _note(facts: Facts, value: int, is_data: int, key: int, leaves: int, spare: int) -> bool:
     """Take in a value that is no sequence, and tell whether that could be done.
 
@@ -168,20 +186,16 @@ def describe() -> Function:
                     is_data |= peek(names + WORD * at) == peek(entry + WORD)
             else:
                 break
-            kind, first, size = type_of(value), peek(leaves) + 1, 1
-            is_sequence = kind == facts.tuple_type or kind == facts.list_type
-            if is_sequence:
-                size = tuple_size((value,)) if kind == facts.tuple_type else list_size((value,))
-                _put(key, kind)
-                _put(key, size)
+            first, size = peek(leaves) + 1, _opened(facts, value, key)
             usable = size < _MAX_WORDS
-            for at in range(size if usable else 0):
-                item = value
-                if is_sequence:
-                    place = value, at
-                    item = tuple_item(place) if kind == facts.tuple_type else list_item(place)
-                    usable &= not is_data or type_of(item) == facts.ndarray
-                usable &= _note(facts, item, is_data, key, leaves, entry + 3 * WORD)
+            for at in range(abs(size) if usable else 0):
+                item = value if size < 0 else _item(facts, value, at)
+                usable &= size < 0 or not is_data or type_of(item) == facts.ndarray
+                inner = _opened(facts, item, key)  # as for pairs of widths
+                usable &= inner < _MAX_WORDS
+                for place in range(abs(inner) if usable else 0):
+                    each = item if inner < 0 else _item(facts, item, place)
+                    usable &= _note(facts, each, is_data, key, leaves, entry + 3 * WORD)
             if position == facts.indices < positions and usable and peek(leaves) >= first:
                 indices = peek(leaves + WORD * first)
                 if type_of(indices) == facts.ndarray and read_array(indices + HEAD).rank & 0xFF:

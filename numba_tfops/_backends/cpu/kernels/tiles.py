@@ -32,7 +32,7 @@ from ..language.memory import (
     vector_loader,
 )
 from ..language.tables import Raw, address, kernel
-from ..language.vectors import emit_elements, emit_put, emit_shuffle
+from ..language.vectors import emit_shuffle
 from ..runtime import machine
 from ..runtime.compiler import Function, helper
 from ..runtime.machine import LINE
@@ -40,7 +40,7 @@ from .stage import State
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives
 SPLAT = 32  # bytes that one store repeats an element over
-MAX_WINDOWS = MAX_PLANES = 4
+MAX_WINDOWS = 4
 NO_PICK = 128
 _BYTES = ir.VectorType(I8, VECTOR)
 _load_vector, _store_vector = bytes_loader(VECTOR), bytes_storer(VECTOR)
@@ -285,37 +285,6 @@ def _by_bytes(
             stay_rolled()
             store_byte(to + byte, load_byte(at + plan.offsets[byte]))
         group += 1
-
-
-@kernel
-def copy_interleaved(planes: int, width: int) -> Function:
-    """A contiguous tile whose few columns are each contiguous in the source."""
-    lanes, element, move_one = SPLAT // width, f"int{8 * width}", mover(width)
-
-    @emits(types.void)
-    def mix(b: Builder, to: Value, at: Value, step: Value) -> None:
-        places = [b.add(at, b.mul(step, step.type(plane))) for plane in range(planes)]
-        loaded = [emit_elements(b, place, element, lanes) for place in places]
-        loaded += [ir.Constant(loaded[0].type, ir.Undefined)] * (MAX_PLANES - planes)
-        halves = [emit_shuffle(b, loaded[x], loaded[x + 1], [*range(2 * lanes)]) for x in (0, 2)]
-        order = [plane * lanes + lane for lane in range(lanes) for plane in range(planes)]
-        emit_put(b, to, element, emit_shuffle(b, halves[0], halves[1], order))
-
-    def block(
-        tile: Tile, target: Raw, source: Raw, rows: int, columns: int, origin: Raw, state: State
-    ) -> int:
-        for row in range(rows if rows < lanes else 0):
-            stay_rolled()
-            for plane in range(planes):
-                at = source + row * width + plane * tile.column_source
-                move_one(target + (row * planes + plane) * width, at, width)
-        for row in range(0, rows if rows >= lanes else 0, lanes):
-            stay_rolled()
-            top = min(row, rows - lanes)  # the last vector overlaps the one before
-            mix(target + top * planes * width, source + top * width, tile.column_source)
-        return 0
-
-    return block
 
 
 def _square_transposer(width: int) -> Function:

@@ -11,7 +11,7 @@ from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, Loops, broadcast_strides, copy_loops, extent
 
 from .. import tuning
-from ..kernels import fill, stage, tiles, walk
+from ..kernels import channels, fill, stage, tiles, walk
 from ..kernels.tiles import MAX_WINDOWS, VECTOR
 from ..language.memory import FIXED_WIDTHS, streams_well, width_class
 from ..runtime import machine
@@ -93,7 +93,7 @@ def _choose_block(loops: Loops) -> Block:
     if whole and width.bit_count() == 1 and axes[-1].source in in_vectors:
         return Block(in_vectors[axes[-1].source](width), axes, width, 0)
     plain = Block(tiles.copy_elements(width_class(width)), axes, width, 1)
-    return _shuffled(axes, width) or _interleaved(plain) or _transposed(plain) or plain
+    return _by_channels(plain) or _shuffled(axes, width) or _transposed(plain) or plain
 
 
 def _shuffled(axes: tuple[Axis, ...], width: int) -> Block | None:
@@ -120,15 +120,20 @@ def _shuffled(axes: tuple[Axis, ...], width: int) -> Block | None:
     return best
 
 
-def _interleaved(plain: Block) -> Block | None:
-    """A few planes that become the channels of pixels."""
+def _by_channels(plain: Block) -> Block | None:
+    """A few planes that become the channels of pixels, or the other way."""
     *_, rows, columns = _SINGLE, _SINGLE, *plain.axes
-    width, count = plain.width, columns.size
-    if width not in (1, 2, 4, 8) or count > tiles.MAX_PLANES or rows.size * width < tiles.SPLAT:
+    width, mixes = plain.width, columns.size < rows.size
+    planes, pixels = (columns, rows) if mixes else (rows, columns)
+    if width not in channels.WIDTHS or not 1 < planes.size <= channels.MAX_PLANES:
         return None
-    if (columns.target, rows.target, rows.source) != (width, count * width, width):
+    steps = (rows.target, rows.source) if mixes else (columns.source, abs(rows.source))
+    if (*steps, columns.target) != (planes.size * width, width, width):
         return None
-    return Block(tiles.copy_interleaved(count, width), plain.axes, width, width / 8, count)
+    if pixels.size * width < tiles.SPLAT:
+        return None
+    kernel = channels.copy_channels(planes.size, width, mixes)
+    return Block(kernel, plain.axes, width, width / 8, planes.size, square=not mixes)
 
 
 def _transposed(plain: Block) -> Block | None:
@@ -154,6 +159,8 @@ def _transposed(plain: Block) -> Block | None:
 
 
 def _tile_shape(block: Block, rows: Axis, columns: Axis, mode: int) -> tuple[int, int]:
+    if block.square and block.group > 1:  # planes, which all go in each tile
+        return rows.size, min(columns.size, max(tuning.TILE_BYTES // block.width, 1))
     if block.square:
         side = max(tuning.TRANSPOSE_BYTES // min(block.width, 4), 1)
         area = side * side

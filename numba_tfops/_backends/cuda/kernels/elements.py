@@ -118,9 +118,10 @@ def caster(source: str, target: str, scales: bool) -> Function:
     def convert(b: Builder, data: list[Value], scale: Value, offset: Value) -> Value:
         numbers, size = Numbers(b, working), itemsize_of(working)
         factors = [numbers.scalars(load(b, at, size), 1) for at in (scale, offset) * scales]
-        parts, fits = converted(
+        parts, excess = converted(
             numbers, source, target, Numbers(b, source).scalars(data, 1), factors
         )
-        return [Numbers(b, target).encode(parts), I1(1) if fits is None else fits]
+        fits = I1(1) if excess is None else b.icmp_unsigned("==", excess, excess.type(0))
+        return [Numbers(b, target).encode(parts), fits]
 
     return convert
