@@ -58,6 +58,14 @@ class Recipe(NamedTuple):
         combiner = self.combiner
         return combiner.merges or ELEMENTS[self.element].kind in combiner.commutes
 
+    def for_absorbing(self) -> "Recipe":
+        """The simplest that takes updates in alike, so that fewer kernels are compiled."""
+        if self.op == "count" and not self.skipna:
+            return self._replace(source=COUNTER, element=COUNTER)
+        if self.combiner.state == "Moments":
+            return self._replace(op="var", element="float64")
+        return self
+
     @property
     def fields(self) -> list[Field]:
         state, part = self.combiner.state, ELEMENTS[self.working].part

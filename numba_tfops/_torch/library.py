@@ -10,7 +10,7 @@ from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._ops.table import OPS
 
-from .backward import gradients_of, worth_saving
+from .backward import gradients_of, worth_saving, zeros
 from .calling import OPERATORS, call_op
 from .calls import Call
 from .forms import decode, encode, without_plan
@@ -85,7 +85,7 @@ def _fake(tensors: Tensors, integers: list[Any], form: str) -> torch.Tensor:
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
     tensors, ctx.integers, ctx.form = inputs
     ctx.save_for_backward(
-        *worth_saving(decode(tensors, ctx.integers, ctx.form, plans=False), tensors)
+        *worth_saving(decode(tensors, ctx.integers, ctx.form, plans=False), tensors, zeros)
     )
 
 

@@ -215,7 +215,9 @@ def _segments(combiner: str, filters: Filters) -> Iterator[Arguments]:
         arguments |= {"num_segments": case.rows, "reduce": combiner}
         yield arguments
         if combiner == "add":
-            yield {**arguments, "indices": ids, "weights": _array(dtype, (case.tuples,))}
+            weighted = {**arguments, "weights": _array(dtype, (case.tuples,))}
+            yield from (weighted, {**weighted, "indices": ids}, {**arguments, "indices": ids})
+            yield {**arguments, "data": _array(dtype, (3, case.tuples)), "axis": 1}
             yield {**arguments, "data": _array(dtype, (64, case.tuples)), "axis": 1}
 
 

@@ -250,9 +250,8 @@ def _lines(work: Reduction, states: States, together: int) -> Piece:
     if not work.pieces:
         return Piece(1, 0, 0, 0)
     finest, fit = work.pieces[-1], tuning.LINES_BYTES * work.piece_count // work.state_bytes
-    suits = (
-        work.recipe.op == "add" and not finest.size % tuning.LINES
-    )  # sums alone, to compile less
+    is_sum = work.recipe.op == "add" and not (work.recipe.counts or work.recipe.weighs)
+    suits = is_sum and not finest.size % tuning.LINES  # others are rare, so they share kernels
     count = tuning.LINES if suits and min(together, fit) >= tuning.LINES else 1
     return finest._replace(size=count, target=states.piece_strides[-1])
 
@@ -262,12 +261,13 @@ def plan_scan(work: Reduction, states: States, parts: int, first_position: int =
     far = work.state_bytes // groups > tuning.CACHED_TARGET_BYTES
     far |= work.table * work.width > tuning.CACHED_TARGET_BYTES
     (indices,), single, lines = work.indices.arrays, work.columns.size == 1, Piece(1, 0, 0, 0)
-    absorber, block, strides = scan.absorb(single, *work.recipe), tuning.BLOCK, states.piece_strides
+    recipe = work.recipe.for_absorbing()
+    absorber, block, strides = scan.absorb(single, *recipe), tuning.BLOCK, states.piece_strides
     direct, read_ahead = work.is_direct and parts == 1, READ_AHEAD * (-1 if work.step < 0 else 1)
     if direct:
         lines = _lines(work, states, together)
         absorber = scan.absorb_directly(
-            lines.size, far and lines.size == 1 and not work.backwards, *work.recipe
+            lines.size, far and lines.size == 1 and not work.backwards, *recipe
         )
         block *= 1 if _outer_pieces(work) < len(work.pieces) else tuning.BLOCK
     if lines.size > 1:
