@@ -11,7 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from bench.gpu import overhead, profiling
+from bench.gpu import jobs, overhead, profiling
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.tables import Benchmark
 from bench.gpu.testing import run_tests
@@ -20,8 +20,22 @@ from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.runtime import driver
 
 # In order, each with the share of the time limit by which it must have ended.
-PARTS = {"backend": 0.25, "overhead": 0.3, "benchmark": 0.6, "kernels": 0.7, "contract": 0.97}
-FOLDERS = {"backend": "tests/backends/cuda", "contract": "tests/contract"}
+PARTS = {
+    "backend": 0.2,
+    "overhead": 0.25,
+    "benchmark": 0.5,
+    "jobs": 0.57,
+    "kernels": 0.65,
+    "pytorch": 0.72,
+    "contract": 0.97,
+}
+# With what their tests' names must hold.
+FOLDERS = {
+    "backend": ("tests/backends/cuda", "cuda-gpu"),
+    "pytorch": ("tests/pytorch", "cuda"),
+    "contract": ("tests/contract", "cuda-gpu"),
+}
+REPORTS = {"overhead": overhead, "jobs": jobs, "kernels": profiling}
 
 
 def _peer(kind, name, say):
@@ -49,11 +63,11 @@ def _parser():
 def _run(part, benchmark, deadline, say):
     """Whether the part's results were right."""
     if part in FOLDERS:
-        return run_tests(FOLDERS[part], deadline, say)
+        return run_tests(*FOLDERS[part], deadline, say)
     if benchmark.home is None:
         say("This part needs CuPy or PyTorch")
         return False
-    report = {"overhead": overhead.report, "kernels": profiling.report}.get(part, Benchmark.report)
+    report = REPORTS[part].report if part in REPORTS else Benchmark.report
     for line in report(benchmark):
         say(line)
         if time.monotonic() > deadline:

@@ -13,19 +13,11 @@ MAX_WORKERS = 16
 GRACE_SECONDS = 10  # for pytest to report once it is interrupted
 
 
-def run_tests(folder, deadline, say, backend="cuda-gpu"):
+def run_tests(folder, keyword, deadline, say):
     """Whether they all ran and passed. `say` gets each line of pytest's output as it comes."""
     command = [sys.executable, "-u", "-m", "pytest", "-q", "-rfEs", "--tb=short", "--maxfail=20"]
-    command += [
-        "-p",
-        "no:cacheprovider",
-        "-p",
-        "no:benchmark",
-        f"--backend={backend}",
-        "-k",
-        backend,
-        folder,
-    ]
+    command += ["-p", "no:cacheprovider", "-p", "no:benchmark", "--backend=cuda-gpu"]
+    command += ["-k", keyword, folder]
     if (workers := min(core_count(), MAX_WORKERS)) > 2:
         command += ["-n", str(workers)]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}

@@ -10,6 +10,13 @@ from tests.support.every_op import GENERATORS, good_calls
 
 torch = pytest.importorskip("torch")
 
+
+@pytest.fixture(autouse=True)
+def unregistered(monkeypatch):
+    """As before `import numba_tfops.torch`, which other tests do."""
+    monkeypatch.setattr("numba_tfops._torch.calling.OPERATORS", {})
+
+
 WRITERS = {
     "scatter": lambda t: tfo.scatter_nd_add(t, [0], [1]),
     "assign": lambda t: tfo.strided_slice_assign(t, [0], [1], [1], 2),
@@ -128,12 +135,11 @@ def test_reading_or_failing_leaves_the_version_alone():
 @pytest.mark.parametrize(
     ("name", "run"),
     [
-        ("params", lambda t: tfo.gather(t, [0])),
         ("updates", lambda t: tfo.scatter_nd_add(np.ones(3), [0, 1, 2], t)),
         ("ref", WRITERS["scatter"]),
         ("out", WRITERS["out"]),
         ("fill_value", lambda t: tfo.scatter_nd([0], [1.0], [2], fill_value=t[0])),
-        (r"inputs\[1\]", lambda t: tfo.add_n([t.detach(), t])),
+        ("inputs", lambda t: tfo.add_n([t.detach(), t], out=torch.ones(3))),
         ("view", lambda t: tfo.copy([t, t])),
     ],
 )

@@ -56,7 +56,7 @@ def _junk_arguments():
     cycle.append(cycle)
     for name, sample in samples().items():
         for position, argument in enumerate(sample.args):
-            junk = {"ragged": [[0, 1], [2]], "a cycle": cycle}
+            junk = {"ragged": [[[0, 1], [2]]], "a cycle": cycle}
             # NumPy reads None as an object, which is fair data to move; strides may be omitted.
             is_data = isinstance(argument, np.ndarray) and argument.dtype.kind == "f"
             optional = ("slice" in name and position == 3) or (name, position) == OPTIONAL_SIZE

@@ -138,13 +138,16 @@ def broadcast_to(rnd, name):
 
 def joining(rnd, name):
     arrays, axis = getattr(calls, name)(rnd, rnd.choice(NUMERIC)).args
-    if not all(array.size for array in arrays):  # TensorFlow does not check the shapes of those
+    # TensorFlow does not check the shapes of empty arrays, and takes 0-d ones for Python's numbers.
+    if not all(array.size and array.ndim for array in arrays):
         return None
     return calls.call(name, [*arrays[:-1], _perhaps_stretched(rnd, arrays[-1])], axis)
 
 
 def pad(rnd, name):
     _, (tensor, paddings, *mode), options = calls.pad(rnd, rnd.choice(_dtypes("f4", "i8", "c8")))
+    if not tensor.ndim:
+        return None
     paddings, mode = np.broadcast_to(paddings, (tensor.ndim, 2)), [*mode, "constant"][0].upper()
     room = {"CONSTANT": np.inf, "SYMMETRIC": 0, "REFLECT": -1}.get(mode, -np.inf)
     if not tensor.ndim or (np.array(tensor.shape) + room < paddings.T).any():

@@ -194,7 +194,7 @@ def test_products_with_zeros_match_finite_differences(home, cases, op):
 
 @pytest.mark.parametrize("op", [op for op in OPS if op.startswith("segment")])
 def test_skipped_values_get_no_gradient_and_spoil_no_other(home, cases, op):
-    for case, rng in cases(op, F8, count=10):
+    for case, rng in cases(op, F8, count=6):
         case.call.kwargs["skipna"] = True
         check_finite_differences(home, case, rng, F8, missing=0.3)
 

@@ -1,6 +1,7 @@
 """After `import numba_tfops.torch`, PyTorch's compilers and transforms give the eager values."""
 
 import importlib
+import re
 import shutil
 
 import pytest
@@ -14,6 +15,9 @@ torch_scatter = importlib.import_module("numba_tfops.torch")
 make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+# The other combiners take the same way through PyTorch.
+ALIKE = r"tensor_scatter_nd_(sub|div|min|max|update)|(gathered )?(prod|mean|std|first)|var|max"
+DISTINCT = [case for case in CASES if not re.fullmatch(ALIKE, case)]
 
 
 class Module(torch.nn.Module):
@@ -52,7 +56,7 @@ def assert_same_with_gradients(function, original, inputs):
 
 
 @pytest.mark.parametrize("tracer", TRACERS)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", DISTINCT)
 def test_a_trace_gives_the_eager_values_of_other_inputs(case, tracer):
     function, inputs = differentiable(CASES[case])
     traced = TRACERS[tracer](function, inputs)
@@ -64,7 +68,7 @@ def test_a_trace_gives_the_eager_values_of_other_inputs(case, tracer):
         assert_same_with_gradients(traced, function, others)
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", DISTINCT)
 def test_vmap_is_a_loop(case):
     function, inputs = differentiable(CASES[case])
     batch = [torch.stack([x, x * x], -1) for x in inputs]
@@ -76,7 +80,7 @@ def test_vmap_is_a_loop(case):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", DISTINCT)
 def test_each_operator_passes_opcheck(case, device):
     function, inputs = differentiable(CASES[case], device=device)
     checked = []

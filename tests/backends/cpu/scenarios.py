@@ -248,10 +248,13 @@ def stray_subscripts():
     from numba_tfops._backends.cpu.plans import indices, scatter
     from numba_tfops._core.indexing import STRICT
 
-    rows, entries = np.ones(3, np.int64), np.zeros((3, 2), np.int64)
+    rows, parts = np.ones(3, np.int64), np.full((4, 5), -7, np.int64)
+    balance, samples = scatter.plan_balance(
+        indices.locator((9,), (1,), 0, rows.dtype, STRICT), 0, 2
+    )
     for job, *operands in (
         (indices.plan_check(3, (9,), rows.dtype, STRICT), rows[:2]),
-        (scatter.plan_sort(3, (9,), rows.dtype, STRICT), entries[:2], entries.copy(), rows),
+        (balance, parts[:3], rows.copy(), np.zeros(samples, np.int64), rows),
     ):
         try:
             run_job(job, *operands)
@@ -259,7 +262,7 @@ def stray_subscripts():
             assert "outside its arrays" in str(error)
         else:
             raise SystemExit(f"the stray access of {job.kernel.name} went unnoticed")
-    assert not entries[2].any()
+    assert (parts[3] == -7).all()
 
 
 def interrupts():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bench.gpu import __main__ as command
-from bench.gpu import overhead, tables
+from bench.gpu import jobs, overhead, tables
 from bench.gpu.__main__ import main
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.testing import run_tests
@@ -55,6 +55,13 @@ def test_every_call_gets_its_overhead_on_each_peers_arrays(benchmark_on_host):
     assert [row.split(" | ")[0] for row in rows] == [f"| {name}" for name in overhead.TARGETS]
 
 
+def test_every_job_is_checked_against_its_peers(benchmark_on_host, monkeypatch):
+    benchmark_on_host.scale = 0.001
+    monkeypatch.setattr(jobs.tfo, "roll", lambda array, *_: array.clone())
+    assert len(list(jobs.report(benchmark_on_host))) == 2 + len(jobs.JOBS)
+    assert benchmark_on_host.failures == ["numba_tfops failed on roll 16 frames"]
+
+
 def test_results_are_saved_as_they_come_and_stop_at_the_time_limit(machine, monkeypatch, tmp_path):
     saved = tmp_path / "results.md"
 
@@ -80,7 +87,7 @@ def test_a_folders_tests_decide_the_verdict(tmp_path, passes):
         f"def test_chosen(): assert {passes}\ndef test_other(): 1 / 0"
     )
     lines = []
-    assert run_tests(tmp_path, time.monotonic() + 600, lines.append, "chosen") == passes
+    assert run_tests(tmp_path, "chosen", time.monotonic() + 600, lines.append) == passes
     assert ("1 passed" if passes else "1 failed") in lines[-1]
 
 

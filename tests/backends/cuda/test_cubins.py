@@ -79,7 +79,7 @@ def test_each_family_compiles_without_spills_or_index_division(dtype):
     ]
     for spec in dict.fromkeys(specs):
         assert re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage")), spec
-        if "div" not in spec.constants:
+        if "'div'" not in repr(spec):
             assert not re.search(r"\b(div|rem)\.[su]", ptx_of(spec)), spec
 
 

@@ -66,8 +66,9 @@ def test_autograd_sees_writes_and_is_never_cut(library):
     before = tensor._version
     tfo.scatter_nd_add(tensor, [[0]], 1.0)
     assert tensor._version > before
-    with pytest.raises(TypeError, match="params requires grad"):
-        tfo.gather(tensor.requires_grad_(), [0])
+    assert tfo.gather(tensor.requires_grad_(), [0]).requires_grad
+    with pytest.raises(TypeError, match="ref requires grad"):
+        tfo.scatter_nd_add(tensor, [[0]], 1.0)
 
 
 @only_torch

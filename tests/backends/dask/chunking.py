@@ -63,7 +63,12 @@ def check_against_memory(rnd, call):
         lazy = with_dask_arrays(rnd, call).run(tfo)
         with pytest.raises(type(error)) as raised:
             computed(lazy)
-        assert str(raised.value) == str(error)
+        # Of `segment_ids` and `indices`, either may be found at fault first.
+        both = {str(x).partition("[")[0] for x in (raised.value, error)} == {
+            "segment_ids",
+            "indices",
+        }
+        assert both or str(raised.value) == str(error)
         return
     sizes = [expected.nbytes]
     map_arrays(lambda array: sizes.append(array.nbytes), call.args)

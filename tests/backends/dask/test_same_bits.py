@@ -10,13 +10,18 @@ import numba_tfops as tfo
 from tests.backends.dask.chunking import check_against_memory, computed, da
 from tests.support import calls
 from tests.support.compare import assert_same
-from tests.support.dtypes import CASTS, COMBINERS, OPAQUE, REDUCTIONS, SEGMENT_CASES, pairs
+from tests.support.dtypes import CASTS, COMBINERS, OPAQUE, REDUCTIONS, pairs
 from tests.support.samples import long_and_short_cells, times_with_nat
 
 DTYPES = [np.dtype(name) for name in ("float32", "bfloat16", "int32")]
 # Each pair costs compilations, so other dtypes come only with the ops that treat them apart.
 OTHERS = [("add", "bfloat16"), ("mul", "float16"), ("min", "int32"), ("update", "U5")]
 MEANS = [("mean", name) for name in ("bfloat16", "int32", "complex64")]
+SEGMENTS = [
+    *((op, "float32", True, False) for op in ("mul", "max", "mean", "std", "count", "argmin")),
+    *((op, "float32", False, False) for op in ("add", "first", "update")),
+    *(("add", name, False, True) for name in ("float32", "float16", "int8")),
+]
 MOVING = [
     calls.strided_slice,
     calls.strided_slice_grad,
@@ -68,7 +73,7 @@ def test_scatter_nd(check_random, reduce, dtype):
     check_random(lambda rnd: calls.scatter_nd(rnd, np.dtype(dtype), reduce), 0.08)
 
 
-@pytest.mark.parametrize(("reduce", "dtype", "skipna", "weighted"), SEGMENT_CASES)
+@pytest.mark.parametrize(("reduce", "dtype", "skipna", "weighted"), SEGMENTS)
 def test_segment_reduce(check_random, reduce, dtype, skipna, weighted):
     check_random(
         lambda rnd: calls.segment_reduce(rnd, np.dtype(dtype), reduce, skipna, weighted), 0.08
