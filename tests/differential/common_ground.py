@@ -138,8 +138,7 @@ def broadcast_to(rnd, name):
 
 def joining(rnd, name):
     arrays, axis = getattr(calls, name)(rnd, rnd.choice(NUMERIC)).args
-    # TensorFlow does not check the shapes of empty arrays, and takes 0-d ones for Python's numbers.
-    if not all(array.size and array.ndim for array in arrays):
+    if not all(array.size for array in arrays):  # TensorFlow does not check the shapes of those
         return None
     return calls.call(name, [*arrays[:-1], _perhaps_stretched(rnd, arrays[-1])], axis)
 
@@ -150,7 +149,7 @@ def pad(rnd, name):
         return None
     paddings, mode = np.broadcast_to(paddings, (tensor.ndim, 2)), [*mode, "constant"][0].upper()
     room = {"CONSTANT": np.inf, "SYMMETRIC": 0, "REFLECT": -1}.get(mode, -np.inf)
-    if not tensor.ndim or (np.array(tensor.shape) + room < paddings.T).any():
+    if (np.array(tensor.shape) + room < paddings.T).any():
         return None
     fill = _tame(rnd, (), tensor.dtype)[()] if options else 0
     return calls.call(name, tensor, paddings.tolist(), mode, fill)

@@ -82,6 +82,8 @@ def run(tf, call):
         return _scatter(tf, name, *args, **options)
     if "slice" in name:
         return _slice(tf, name, *args, **options)
+    if name == "stack":  # it would read a list of arrays as nested Python numbers
+        return tf.stack([tf.constant(array) for array in args[0]], args[1])
     if name in ("scatter_nd", "broadcast_to", "reverse"):
         *args, integers = args
         args.append(
