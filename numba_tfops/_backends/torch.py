@@ -102,14 +102,15 @@ def through_arrays(
     torch = sys.modules["torch"]
     if getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0 or is_tracing(torch):
         return None
-    plain, tensors = list(args), dict[int, Any]()  # by the identity of their stand-ins
+    plain = list(args)
+    tensors: dict[int, Any] = {}  # by the identity of their stand-ins
     try:
         for at in positions:
             if at < len(args):
-                plain[at] = _stand_ins_for(torch, args[at], tensors)
+                plain[at] = _stand_in(torch, args[at], tensors)
         if not names.isdisjoint(kwargs):
             given = names & kwargs.keys()
-            kwargs = kwargs | {x: _stand_ins_for(torch, kwargs[x], tensors) for x in given}
+            kwargs = kwargs | {x: _stand_in(torch, kwargs[x], tensors) for x in given}
     except (TypeError, RuntimeError):
         return None
     if not tensors:
@@ -130,17 +131,18 @@ def through_arrays(
 _stand_ins = lasting_cache()
 
 
-def _stand_ins_for(torch: Any, value: Any, tensors: dict[int, Any]) -> Any:
-    if type(value) is tuple or type(value) is list:
-        return type(value)([_stand_in(torch, item, tensors) for item in value])
-    is_plain = value is None or type(value) is float or type(value) is int
-    return value if is_plain else _stand_in(torch, value, tensors)
-
-
-def _stand_in(torch: Any, tensor: Any, tensors: dict[int, Any]) -> np.ndarray:
+def _stand_in(torch: Any, tensor: Any, tensors: dict[int, Any]) -> Any:
+    kind = type(tensor)
+    if kind is not torch.Tensor and kind is not torch.nn.Parameter:
+        if kind is tuple or kind is list:
+            if not tensor or not isinstance(tensor[0], torch.Tensor):
+                raise TypeError
+            return kind([_stand_in(torch, item, tensors) for item in tensor])
+        if tensor is None or kind is float or kind is int:
+            return tensor
+        raise TypeError
     if (
-        (type(tensor) is not torch.Tensor and type(tensor) is not torch.nn.Parameter)
-        or not tensor.is_cpu
+        not tensor.is_cpu
         or (tensor.requires_grad and torch.is_grad_enabled())
         or (tensor.is_inference() and not torch.is_inference_mode_enabled())
         or tensor.is_conj()

@@ -24,7 +24,7 @@ def is_tracing(torch: Any) -> bool:
         proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
         if proxies and proxies.get_proxy_mode():
             return True
-    return torch.jit.is_tracing()
+    return torch._C._is_tracing()
 
 
 def requires_grad(name: str) -> TypeError:

@@ -48,8 +48,7 @@ def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
     reduction = work()
     if reduction.width < tuning.MIN_FOLD_BYTES:
         return "scan"
-    # Out of order, each source and weight costs a fold one more cache line.
-    cached = tuning.CACHED_TARGET_BYTES if planned and not request.sources else tuning.SCANNED_BYTES
+    cached = tuning.CACHED_TARGET_BYTES if planned else tuning.SCANNED_BYTES
     if reduction.state_bytes > cached or rows > count:
         return "fold"
     return "scan" if request.drops_sources else "either"
