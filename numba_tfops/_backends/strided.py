@@ -87,10 +87,10 @@ class StridedDevice(Device[S]):
             cast = request.regions[-1].source  # only ever the last
             low, high = (self.extreme(op, cast) for op in ("min", "max"))
             return misfit_among(low, high, request.dtype, request.name)
-        if isinstance(request, Scatter) and not request.is_plain and request.base is None:
-            self.check(request.indices, request.dims)  # a reduction may meet any fault first
-        if isinstance(request, Scatter) and request.sources:
-            self.check(request.sources, request.source_dims)
+        if isinstance(request, Scatter):  # a reduction may meet any fault first
+            self.check(request.indices, request.dims)
+            if request.sources:
+                self.check(request.sources, request.source_dims)
         return self.explain(request.indices, fault)
 
     def explain(self, indices: Indices[S], fault: int) -> Exception:

@@ -56,7 +56,8 @@ class Recipe(NamedTuple):
     def merges(self) -> bool:
         """Whether the updates may be reduced in shares, with the same bits."""
         combiner = self.combiner
-        return combiner.merges or ELEMENTS[self.element].kind in combiner.commutes
+        commutes = ELEMENTS[self.element].kind in combiner.commutes
+        return combiner.merges or (commutes and combiner.identity is not None)
 
     def for_absorbing(self) -> "Recipe":
         """The simplest that takes updates in alike, so that fewer kernels are compiled."""
@@ -64,13 +65,13 @@ class Recipe(NamedTuple):
             return self._replace(source=COUNTER, element=COUNTER)
         if self.combiner.state == "Moments":
             return self._replace(op="var", element="float64")
-        return self
+        return self._replace(onto=not self.combiner.identity)
 
     @property
     def fields(self) -> list[Field]:
         state, part = self.combiner.state, ELEMENTS[self.working].part
         dtype = np.dtype("m8[s]" if part == TIME else self.working)
-        identity = np.zeros((), dtype) if self.onto else self.combiner.start(dtype)
+        identity = self.combiner.start(dtype) if self.combiner.identity else np.zeros((), dtype)
         starts = identity[None].view({TIME: COUNTER, "bool": "u1"}.get(part, part)).tolist()
         fields = [Field("float64" if self.long else part, start) for start in starts]
         if state == "Count":

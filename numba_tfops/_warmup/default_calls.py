@@ -22,8 +22,9 @@ from .selection import Filters
 
 Arguments = dict[str, Any]
 
+_CROWDED = (8, 1 << 20), (1 << 21, 1 << 25)
 # Rows in the target, and index tuples: few and many of each, so both sparse and dense.
-_SIZES = ((8, 1 << 10), (1 << 24, 1 << 10), (8, 16), (1 << 10, 8), (1 << 20, 1 << 22))
+_SIZES = ((8, 1 << 10), (1 << 24, 1 << 10), (8, 16), (1 << 10, 8), *_CROWDED, (1 << 20, 1 << 22))
 _NARROW_BYTES = 40  # every row width up to here is tried
 _WIDE_ROWS = (64, 1024)  # in elements
 _STEPS = (-1, 0, *range(1, 10), 12, 16, 24, 32, 48, 64, 256)  # between a view's elements

@@ -149,6 +149,21 @@ def test_large_reductions_equal_those_of_each_group(tfo, reduce, shape, segments
     assert_same(tfo.segment_reduce(data.T.copy(), ids, reduce=reduce, axis=-1), expected.T)
 
 
+@pytest.mark.large
+def test_threads_share_an_in_place_maximum_and_write_nothing_on_error(tfo):
+    rng = np.random.default_rng(0)
+    ids, values = rng.integers(0, 90, (300_000, 2)), rng.standard_normal(300_000, "f4")
+    target = np.full((100, 90), 2, "f4")
+    target.view("u4")[95] = 0x7F800001  # a signalling NaN, which no update reaches
+    expected = target.copy()
+    np.maximum.at(expected, tuple(ids.T), values)
+    assert tfo.scatter_nd_max(target, ids, values).tobytes() == expected.tobytes()
+    ids[[200_000, -1], 1] = 90
+    with pytest.raises(IndexError, match=r"indices\[200000\]"):
+        tfo.scatter_nd_max(target, ids, values + 9)
+    assert target.tobytes() == expected.tobytes()
+
+
 @pytest.mark.arguments
 @pytest.mark.parametrize(
     ("changes", "error", "message"),

@@ -19,6 +19,8 @@ _KEPT = {
     "test_properties.*strings": "cpu-(1|owners)",
     "test_segments.*(skipna|skips_nat)": r"cpu-1-(var|first)",
     "test_segments.*large": "cpu-2-(max|add)",
+    "test_segments.*(fused_sums|threads_share)": "cpu-(2|folded)",
+    "test_joining.*(planes|frames)": r"cpu-2(-3-u1|\])",
     "test_derivatives.*segment_": "opaque-segment_(add|max|weighted)",
     "differential/test_segments": NONE,
     "test_reduce.*equal_to_the_identity": "float32",

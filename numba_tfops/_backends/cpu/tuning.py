@@ -63,6 +63,7 @@ FOLD_BLOCK = 1024  # updates listed at a time
 FOLD_CACHED_BYTES = L2 // 8  # fewer bytes of updates gain nothing by prefetching
 DIGIT_BITS = 11  # more buckets than this no longer fit in L1
 UPDATES_PER_SHARED_ROW = 4  # a thread with states of its own must take this many for each row
+MIN_SHARED_UPDATES, UPDATES_PER_DIRECT_ROW = 40_000, 8  # for that to beat direct updates
 LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
 SCANNED_BYTES = L3 // 2  # larger states of wide rows repay a sort
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any, Literal
 
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.combiners import ADD, UPDATE
 from numba_tfops._core.dtypes import HALVES, element_of
 from numba_tfops._core.view import View
 
@@ -36,6 +36,8 @@ def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
     rows, count = prod(request.dims), most_tuples(request.indices.count)
     planned = request.indices.memo is not None
     if is_direct(request):
+        if _shares_well(request, rows, count):
+            return "scan"
         # An index plan's order beats the order given once wide rows fall out of the cache.
         row_bytes = prod(request.row) * request.updates.itemsize
         far = (
@@ -52,6 +54,17 @@ def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
     if reduction.state_bytes > cached or rows > count:
         return "fold"
     return "scan" if request.drops_sources else "either"
+
+
+def _shares_well(request: Scatter[View], rows: int, count: int) -> bool:
+    """Whether threads had better each reduce a share of single numbers, whose order cannot matter.
+
+    That also saves a pass to check the indices, since the target is written last.
+    """
+    combiner = request.combiner
+    pays = combiner.step in ("min", "max") or (combiner is ADD and request.base is None)
+    many = count >= max(tuning.MIN_SHARED_UPDATES, tuning.UPDATES_PER_DIRECT_ROW * rows)
+    return pays and many and prod(request.row) == 1 and request.recipe().merges
 
 
 def is_stepwise(request: Scatter[Any]) -> bool:

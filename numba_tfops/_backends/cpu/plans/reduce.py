@@ -217,7 +217,7 @@ def scanned(work: Reduction) -> Reduction:
 
 def most_shares(work: Reduction) -> int:
     """How many sets of states are worth filling and merging, so that threads need not share one."""
-    if not work.recipe.merges or work.recipe.onto or work.backwards or piece_groups(work)[1] > 1:
+    if not work.recipe.merges or work.backwards or piece_groups(work)[1] > 1:
         return 1
     return max(work.tuples // (tuning.UPDATES_PER_SHARED_ROW * prod(work.dims)), 1)
 
