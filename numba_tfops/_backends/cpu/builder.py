@@ -87,7 +87,7 @@ class HostBuilder(Steps):
             return None
         ((source, taken, where),) = request.regions
         value, whole = source[taken], out or View.dense(0, request.shape, request.dtype)
-        if not tuning.STREAM_BYTES <= whole.nbytes <= value.nbytes * tuning.MIN_PADDED_SHARE:
+        if not tuning.STREAM_BYTES // 2 <= whole.nbytes <= value.nbytes * tuning.MIN_PADDED_SHARE:
             return None
         if not value.nbytes or (out and not self.usable(out, value)):
             return None

@@ -19,8 +19,7 @@ BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
 
 # Copies.
 TINY_COPY = 2048  # elements; NumPy's own loop finishes these before a plan is looked up
-STREAM_BYTES = L3 * 3 // 8  # from here, source and result overflow L3, and uncached stores win
-STREAM_FILL_BYTES = L3 * 3 // 4  # the same for a fill, which has no source
+STREAM_BYTES = L3 * 3 // 4  # of source and result, which then overflow L3, so uncached stores win
 PREFETCH_BYTES = 2 * L2  # source and target together; in less, prefetches only add work
 LONG_RUN_BYTES = 4096  # the hardware prefetches such runs well enough, while they are in L3
 TILE_BYTES = 16 << 10  # of the target, per call of a block kernel
@@ -78,3 +77,8 @@ SUM_BLOCK = 4096  # elements whose partial sums stay in L1
 # Results.
 POOLED_BYTES = 256 << 10  # malloc reuses smaller buffers by itself
 FAULT_BYTES = 64 << 10  # filling this much takes as long as one page fault
+
+
+def streams(written: int, read: int) -> bool:
+    """Whether uncached stores pay for a result of `written` bytes, from a source of `read`."""
+    return written + min(read, written) >= STREAM_BYTES

@@ -93,11 +93,12 @@ def test_each_depth_to_five_has_its_own_locator(kernels, depth):
 
 
 def test_only_results_beyond_the_cache_are_streamed(kernels):
-    rows = tuning.STREAM_BYTES // 4000 + 1
+    rows = tuning.STREAM_BYTES // 8000 + 1
     source = np.zeros((rows, 1000), "f4")
     assert "staged-False" in kernels(lambda: tfo.reverse(source, 1))
     assert "staged-False" not in kernels(lambda: tfo.reverse(source[:100], 1))
     assert "copy_runs-True" in kernels(lambda: tfo.reverse(source, 0))
+    assert "copy_runs-False" in kernels(lambda: tfo.broadcast_to(source[0], source.shape))
     gradient = ((rows, 1000), [0, 0], [rows, 1000], [1, 2], source[:, ::2])
     assert "staged-True" in kernels(lambda: tfo.strided_slice_grad(*gradient))
 

@@ -36,7 +36,7 @@ def plan_convert(target: View, source: View, factors: Sequence[View]) -> Task:
     box, across = _box(source, first, widest, sum(x.itemsize for x in (target, source, *factors)))
 
     stage, before, after, rows, steps = Stage(), [], [], [], []
-    streams = target.nbytes * (target.nbytes >= tuning.STREAM_BYTES and not discards)
+    streams = tuning.streams(target.nbytes, source.nbytes) and not discards
     for view in (target, source, *factors):
         own, step = box, view.itemsize
         if view is not target and view is not source and not any(view.strides[first:]):
@@ -55,7 +55,7 @@ def plan_convert(target: View, source: View, factors: Sequence[View]) -> Task:
     rows, steps = (rows + rows[1:2] * 2)[:4], [*steps, 0, 0][2:4]
     row_steps = [0 if across is None else view.strides[across] for view in rows]
     columns, elements = prod(box[first:]), prod(box)
-    streamed = bool(streams) and rows[0] is target and columns * target.itemsize >= 8 * LINE
+    streamed = streams and rows[0] is target and columns * target.itemsize >= 8 * LINE
     fields = Convert(elements // columns, columns, streamed, *row_steps, *steps)
     kernel = convert(element_of(source.dtype), element_of(target.dtype), bool(factors))
     cost = elements * (source.itemsize + target.itemsize) / 2 / tuning.BYTES_PER_NS

@@ -51,11 +51,13 @@ def plan_copy(
     if dense and [axis.source for axis in loops.axes] == [0] and loops.width <= fill.MAX_PERIOD:
         return _fill_job(loops, size)
     block = _choose_block(loops)
-    large = max(size * dense, whole * (size >= tuning.LONG_RUN_BYTES)) >= tuning.STREAM_BYTES
+    reach = extent(shape, strides, itemsize)
+    is_part = size >= tuning.LONG_RUN_BYTES and whole and tuning.streams(whole, whole)
+    large = is_part or (dense and tuning.streams(size, reach[1] - reach[0]))
     mode = walk.STAGED if large and dense and not block.square else walk.DIRECT
     if large and not block.square and streams_well(loops.width):
         block, mode = block._replace(kernel=tiles.copy_runs(True)), walk.UNCACHED
-    return _walk_job(loops, block, mode, extent(shape, strides, itemsize), high - low, whole)
+    return _walk_job(loops, block, mode, reach, high - low, whole)
 
 
 @cached_plan
@@ -79,7 +81,7 @@ def plan_shift(size: int) -> Job:
 
 
 def _fill_job(loops: Loops, size: int) -> Job:
-    streamed = size >= tuning.STREAM_FILL_BYTES
+    streamed = tuning.streams(size, 0)
     fields = fill.Fill(size, loops.width, streamed, loops.target_start, loops.source_start)
     return Job(fill.fill(), fields, -(-size // fill.FILL_UNIT), size / tuning.BYTES_PER_NS / 2)
 
@@ -195,7 +197,7 @@ def _walk_job(
     tile = _shuffle(steps, block, source, VECTOR * staged) if block.shuffle else steps
     staging = stage.Stage(block.kernel, rows.target, columns.target, block.width, tile)
     is_long = columns.size * abs(columns.source) >= tuning.LONG_RUN_BYTES
-    unaided = tuning.STREAM_BYTES + tuning.PREFETCH_BYTES if is_long else tuning.PREFETCH_BYTES
+    unaided = tuning.STREAM_BYTES // 2 + tuning.PREFETCH_BYTES if is_long else tuning.PREFETCH_BYTES
     fields = walk.Walk(
         block=stage.staged(mode == walk.PADDED) if staged else block.kernel,
         mode=mode,

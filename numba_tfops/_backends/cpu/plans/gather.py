@@ -50,9 +50,8 @@ def plan_gather(
         cost = rows * 0.6 + count * 0.3 * layout.depth + repeats * min(abs(step) / 16, 4)
         return Job(near.near(True), job, COUNT if flat else repeats, cost), width // itemsize
 
-    streamed = (
-        prod(layout.shape) * itemsize >= tuning.STREAM_BYTES and streams_well(width) and not pieces
-    )
+    large = tuning.streams(prod(layout.shape) * itemsize, high - low)
+    streamed = large and streams_well(width) and not pieces
     share = min(width, tuning.SPLIT_ROW_BYTES)
     mover = STREAMED_WIDTH if streamed else width_class(width if share == width else 0)
     fields = gather.Gather(
