@@ -16,9 +16,11 @@ from numba_tfops._backends.cpu.runtime import threads
 from numba_tfops._backends.cpu.slabs import SlabbedDevice
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import PLAIN
-from numba_tfops._backends.requests import Request, Scatter
+from numba_tfops._backends.requests import Dot, Indices, Request, Scatter
 from numba_tfops._core.arguments import integer, integers, shape_of, show
 from numba_tfops._core.caches import Cache
+from numba_tfops._core.dtypes import INT64, kind_of, widened
+from numba_tfops._core.indexing import STRICT
 from numba_tfops._core.types import ArrayLike, Scalar
 from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
 from numba_tfops._core.views import check_distinct_elements
@@ -42,11 +44,20 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     with playing_on(RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), counts)):
         arguments = _Arguments(call.device).read(call.op, call.arguments)
         if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
-            OPS[call.op].function(**arguments)
+            _play(call.op, arguments)
         else:
             with playing_on(_gpu()(lambda spec: needs.add(("cuda", spec)))):
-                OPS[call.op].function(**arguments)
+                _play(call.op, arguments)
     return needs
+
+
+def _play(op: str, arguments: dict[str, Any]) -> None:
+    result = OPS[op].function(**arguments)
+    if arguments.get("weights") is not None and kind_of(result.dtype) == "f":
+        # No op does the work of the weights' gradient, so no record can ask for it.
+        table = phantom((2, 2), widened(result.dtype))
+        rows = Indices.of(phantom((2,), INT64), STRICT, table.shape, "positions")
+        PLAIN.get().run(Dot(table, rows, table, rows, 0))
 
 
 @cache

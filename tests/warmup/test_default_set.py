@@ -76,3 +76,7 @@ def test_all_reaches_halves_small_indices_and_any_depth():
     kernels = rehearsed(lambda: tfo.scatter_nd_add(target, indices, updates), 2)
     assert not kernels <= kernels_of()
     assert kernels <= kernels_of("scatter_nd_add", "float16", everything=True)
+
+
+def test_a_weighted_sum_brings_the_kernel_of_its_weights_gradient():
+    assert "dot-float32" in {kernel.name for kernel in kernels_of("segment_reduce", "float32")}
