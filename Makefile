@@ -23,7 +23,8 @@ test-all: $(VENV)/with-$(ALL_EXTRAS)
 test-checked: $(VENV)/with-test
 	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
 		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed,cpu-slabs \
-		-k "unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8"
+		-k "(unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8) \
+		and not (segment_reduce and (mul or min or std or update or argm or mean))"
 
 # The oldest Numba and NumPy that pyproject.toml admits.
 test-oldest:

@@ -62,7 +62,7 @@ class Recipe(NamedTuple):
     def for_absorbing(self) -> "Recipe":
         """The simplest that takes updates in alike, so that fewer kernels are compiled."""
         if self.op == "count" and not self.skipna:
-            return self._replace(source=COUNTER, element=COUNTER)
+            return self._replace(source="uint8", element="uint8")
         if self.combiner.state == "Moments":
             return self._replace(op="var", element="float64")
         return self._replace(onto=not self.combiner.identity)

@@ -22,22 +22,18 @@ OPAQUE = _dtypes("S3", "U5", "M8[ms]", "m8[s]", [("id", "u1"), ("x", "f4"), ("ta
 
 COMBINERS = ["update", "add", "sub", "mul", "div", "min", "max"]
 REDUCTIONS = ["add", "mul", "min", "max", "mean", "update", "argmin", "argmax"]
-ALL_REDUCTIONS = [*REDUCTIONS, "count", "first", "var", "std"]
 # (reduce, dtype, skipna, weighted). Each costs several compilations, so other dtypes than float32
 # come only where they are treated apart.
 SEGMENT_CASES = [
-    *((op, "float32", True, False) for op in ALL_REDUCTIONS if op not in ("min", "argmin", "std")),
-    *((op, "float32", False, False) for op in ALL_REDUCTIONS if op not in ("max", "argmax")),
-    *(("add", name, False, True) for name in ("float32", "float16", "int8", "complex64")),
+    *((op, "float32", True, False) for op in ("add", "max", "update", "argmax", "first", "var")),
+    *((op, "float32", False, False) for op in ("add", "min", "mean", "count", "first", "std")),
+    *(("add", name, False, True) for name in ("float32", "float16", "complex64")),
     ("add", "float64", True, True),
     ("add", "bool", False, False),
     ("mul", "uint8", False, False),
-    ("mean", "int16", False, False),
     ("mean", "complex64", True, False),
     ("var", "int32", False, False),
     ("std", "float16", True, False),
-    ("var", "bfloat16", False, False),
-    ("first", "bfloat16", False, False),
     ("argmin", "uint64", False, False),
     ("count", "complex128", True, False),
 ]

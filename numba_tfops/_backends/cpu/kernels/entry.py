@@ -15,6 +15,7 @@ from numba import prange
 
 from numba_tfops._backends.builder import NO_FAULT
 
+from ..language.checked import admit
 from ..language.intrinsics import (
     WORD,
     allocator,
@@ -36,7 +37,7 @@ from ..runtime.machine import LINE
 
 MAX_THREADS = 256
 _CHUNK_COST = 10_000  # the least work that is worth taking over from another thread
-_STACKED_WORDS = 1024  # enough for any job, unless it is a sum of about as many arrays
+_STACKED_WORDS = 1024  # enough for any job but those of very many arrays or regions
 
 
 class Launch(NamedTuple):
@@ -198,6 +199,7 @@ def entry() -> Function:
         image = allocate((WORD * launch.words,)) if on_heap else new_image()
         if not image:
             return no_memory(())
+        admit(image, WORD * launch.words)
         for at in range(0, WORD * launch.words, WORD):
             stay_rolled()
             poke(image + at, peek(packed + _IMAGE + at))

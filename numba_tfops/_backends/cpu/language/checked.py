@@ -92,6 +92,10 @@ def _admit(space: int, size: int) -> int:
     return space
 
 
+# `admit(space, size)`, for memory that a kernel has taken from the heap.
+admit = _admit if CHECKED else helper(lambda space, size: space)
+
+
 def emit_admit(context: Any, builder: Builder, space: Value, size: int) -> Value:
     """`space`, which is `size` bytes of stack that the kernel may now use."""
     return emit_invoke(context, builder, _admit, space, I64(size)) if CHECKED else space
