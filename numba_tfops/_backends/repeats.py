@@ -77,7 +77,7 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
             except (Fault, ValueError):  # nothing has been written
                 pass
             return op(*args, **kwargs)
-        if found is None and "torch" in sys.modules:
+        if found is None and sys.modules.get("torch"):
             if (result := through_arrays(call, args, kwargs, positions, arrays)) is not None:
                 return result
             args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
@@ -158,7 +158,8 @@ def _learn(
 
 
 def _items(value: Any) -> Sequence[Any]:
-    return [x for item in value for x in _items(item)] if type(value) in (list, tuple) else [value]
+    is_sequence = isinstance(value, list | tuple)
+    return [x for item in value for x in _items(item)] if is_sequence else [value]
 
 
 def _locked(repeat: Function, found: Found) -> np.ndarray:

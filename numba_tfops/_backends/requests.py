@@ -176,6 +176,12 @@ class Indices(Generic[T]):
             return tuple(self.arrays[0][..., axis] for axis in range(self.depth))
         return self.arrays
 
+    def cut(self, part: slice) -> "Indices[T]":
+        """Some of the positions, along their first axis."""
+        arrays = tuple(cut(array, len(self.outer), part) for array in self.arrays)
+        outer = len(range(self.outer[0])[part]), *self.outer[1:]
+        return replace(self, arrays=arrays, outer=outer, memo=None)
+
     def options(self) -> Hashable:
         return self.form, self.outer, self.policy, self.memo is None
 
@@ -319,6 +325,11 @@ class Scatter(Generic[T]):
         moved: Any = {"indices": indices, "updates": updates, "sources": sources}
         moved |= {"weights": weights, "base": base}
         return replace(self, **moved)  # type: ignore[return-value]
+
+
+def cut(array: U, rank: int, part: slice) -> U:
+    """A part of the first of `rank` axes, to which `array` broadcasts."""
+    return array[part] if array.ndim >= rank and array.shape[0] > 1 else array
 
 
 def indexed_first(array: U, axis: int, count: int) -> U:

@@ -43,7 +43,7 @@ def integer(value: Any, name: str) -> int:
 
 
 def flag(value: Any, name: str) -> bool:
-    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+    if getattr(value, "ndim", 0) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {show(value)}")
     return bool(value)
 

@@ -118,7 +118,7 @@ def dtype_of(value: Any, name: str = "dtype") -> np.dtype:
 
 
 def _named(name: str) -> np.dtype:
-    if name == "bfloat16" and "ml_dtypes" not in sys.modules:
+    if name == "bfloat16" and not sys.modules.get("ml_dtypes"):
         try:
             import ml_dtypes  # noqa: F401  (teaches NumPy the name)
         except ImportError as error:

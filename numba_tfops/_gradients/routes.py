@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.requests import Gather, Indices, Scatter
+from numba_tfops._backends.requests import Gather, Scatter, cut
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import INT64, native, widened
@@ -40,9 +40,8 @@ class Routes(Algebra):
         step = max(budget // max(prod(self.row) * scatter.updates.itemsize, 8), 1)
         for first in range(0, self.indices.count, step):
             part = slice(first, first + step)
-            indices, sources = (_cut(x, part) for x in (self.indices, scatter.sources))
-            weights = scatter.weights
-            weights = weights if weights is None or weights.shape[0] == 1 else weights[part]
+            indices, sources = self.indices.cut(part), scatter.sources.cut(part)
+            weights = None if scatter.weights is None else cut(scatter.weights, 1, part)
             some = replace(scatter, indices=indices, sources=sources, weights=weights)
             yield Routes(self.device, some, first)
 
@@ -117,8 +116,3 @@ class Routes(Algebra):
         shape, deterministic = self.scatter.shape, self.scatter.deterministic
         plain = Scatter(COMBINERS[op], shape, self.indices, values, deterministic=deterministic)
         return self.device.run(replace(plain, **changes), out)
-
-
-def _cut(indices: Indices[Strided], part: slice) -> Indices[Strided]:
-    some = indices.arrays[0][part]
-    return replace(indices, arrays=(some,), outer=some.shape, memo=None)

@@ -43,12 +43,6 @@ def read_size(value: Any) -> int:
     return size
 
 
-def read_flag(value: Any, name: str) -> bool:
-    if getattr(value, "ndim", 0) or value not in (True, False):
-        raise TypeError(f"{name} must be True or False, got {show(value)}")
-    return bool(value)
-
-
 def read_element_shape(value: Any) -> PartialShape | None:
     if hasattr(value, "as_list"):  # a tf.TensorShape
         value = None if value.rank is None else value.as_list()

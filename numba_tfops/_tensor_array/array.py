@@ -7,7 +7,7 @@ import numpy as np
 from numpy import ndarray
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._core.arguments import check_allocatable, show
+from numba_tfops._core.arguments import check_allocatable, flag, show
 from numba_tfops._core.locks import ForkSafeLock
 from numba_tfops._core.types import ArrayLike, DTypeLike
 
@@ -15,7 +15,6 @@ from .arguments import (
     PartialShape,
     read_dtype,
     read_element_shape,
-    read_flag,
     read_integer,
     read_size,
     read_vector,
@@ -55,13 +54,13 @@ class TensorArray:
         element_shape: Any = None,
         name: str | None = None,
     ) -> None:
-        self._clear_after_read = read_flag(clear_after_read, "clear_after_read")
+        self._clear_after_read = flag(clear_after_read, "clear_after_read")
         self._closed = False
         self._state = State(
             read_dtype(dtype),
             read_size(size),
-            read_flag(dynamic_size, "dynamic_size"),
-            read_flag(infer_shape, "infer_shape"),
+            flag(dynamic_size, "dynamic_size"),
+            flag(infer_shape, "infer_shape"),
             read_element_shape(element_shape),
         )
 

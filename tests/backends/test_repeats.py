@@ -1,8 +1,10 @@
 """A call that repeats an earlier one's layouts skips the general route, but none of its rules."""
 
 import gc
+import sys
 import threading
 import weakref
+from collections import namedtuple
 from functools import partial
 
 import numpy as np
@@ -17,6 +19,7 @@ from tests.support.compare import assert_same
 from tests.support.cpu_paths import PARALLEL
 
 TABLE, ROWS = np.arange(60.0).reshape(20, 3), np.array([3, 19, 3])
+Pair = namedtuple("Pair", "first second")
 CALLS = {
     "gather_nd": lambda: tfo.gather_nd(TABLE, ROWS[:, None]),
     "gather on an axis": lambda: tfo.gather(TABLE.T, ROWS, axis=1),
@@ -31,6 +34,7 @@ CALLS = {
     "assignment": lambda: tfo.strided_slice_assign(TABLE.copy(), [1], [9], [2], 7.0),
     "reverse": lambda: tfo.reverse(TABLE, [0]),
     "broadcast_to": lambda: tfo.broadcast_to(TABLE, (50, 20, 3)),
+    "named tuple": lambda: tfo.broadcast_to(TABLE, Pair(20, 3)),
     "add_n": lambda: tfo.add_n([TABLE, TABLE[::-1]]),
 }
 
@@ -138,6 +142,20 @@ def test_options_that_are_changed_in_place_are_read_again():
         for size in (20, 20, 30):
             shape[0] = size
             assert tfo.scatter_nd(ROWS, TABLE[0], shape).shape == (size,)
+
+
+def test_an_array_in_a_named_tuple_is_read_again():
+    size = np.array(20)
+    for size[...] in (20, 20, 30):
+        assert tfo.broadcast_to(TABLE[0], Pair(size, 3)).shape == (size, 3)
+
+
+def test_a_library_that_is_barred_from_import_counts_as_absent(monkeypatch):
+    for name in "torch", "cupy", "jax", "tensorflow", "dask.array", "ml_dtypes":
+        monkeypatch.setitem(sys.modules, name, None)
+    assert_same(tfo.reverse([1, 2], 0), [2, 1])
+    with pytest.raises(ImportError, match="bfloat16 needs ml_dtypes"):
+        tfo.copy(TABLE, dtype="bfloat16")
 
 
 def test_no_array_is_kept_alive():

@@ -11,7 +11,7 @@ from dataclasses import replace
 from math import prod
 from typing import Any
 
-from numba_tfops._backends.requests import Copy, Gather, Indices, Region, Request, Scatter, Sum
+from numba_tfops._backends.requests import Copy, Gather, Indices, Region, Request, Scatter, Sum, cut
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.types import S, Shape
 from numba_tfops._core.views import is_dense
@@ -40,17 +40,6 @@ def _most_packed(request: Any) -> int:
         return 0
     row = prod(request.row) * request.updates.itemsize if type(request) is Scatter else 0
     return request.indices.count * (8 * request.indices.depth + row)
-
-
-def _cut(array: S, rank: int, part: slice) -> S:
-    """A part of the first of `rank` axes, to which `array` broadcasts."""
-    return array[part] if array.ndim >= rank and array.shape[0] > 1 else array
-
-
-def _cut_indices(indices: Indices[S], part: slice) -> Indices[S]:
-    arrays = tuple(_cut(array, len(indices.outer), part) for array in indices.arrays)
-    outer = len(range(indices.outer[0])[part]), *indices.outer[1:]
-    return replace(indices, arrays=arrays, outer=outer)
 
 
 class SlabbedDevice(StridedDevice[S], ABC):
@@ -107,7 +96,7 @@ class SlabbedDevice(StridedDevice[S], ABC):
 
     def _check(self, indices: Indices[S], dims: Shape, scratch: int) -> None:
         for part in self.slabs(indices.outer[0], scratch):
-            self.check(_cut_indices(indices, part), dims)
+            self.check(indices.cut(part), dims)
 
     def _gather(self, request: Gather[S], out: S | None, scratch: int) -> S:
         if out is not None:
@@ -115,7 +104,7 @@ class SlabbedDevice(StridedDevice[S], ABC):
         result = self.empty(request.shape, request.dtype) if out is None else out
         for part in self.slabs(request.shape[0], scratch):
             layout = request.layout._replace(shape=result[part].shape)
-            some = replace(request, indices=_cut_indices(request.indices, part), layout=layout)
+            some = replace(request, indices=request.indices.cut(part), layout=layout)
             super().run(some, result[part])
         return result
 
@@ -127,9 +116,7 @@ class SlabbedDevice(StridedDevice[S], ABC):
             base = self.read(request.combiner.start(request.dtype), "a constant")
         result = super().run(Copy(request.shape, request.dtype, (Region(base),)), out)
         for part in self.slabs(indices.outer[0], scratch):
-            updates = _cut(request.updates, 1, part)
-            some = replace(
-                request, indices=_cut_indices(indices, part), updates=updates, base=result
-            )
+            updates = cut(request.updates, 1, part)
+            some = replace(request, indices=indices.cut(part), updates=updates, base=result)
             super().run(some, result)
         return result

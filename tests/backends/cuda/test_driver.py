@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,14 +17,14 @@ from tests.support.compare import assert_same
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 
 THROUGH_BINDINGS = """
-import ctypes, sys
+import ctypes
 import numpy as np
-null = ctypes.CDLL(sys.argv[1])
+from bench.gpu.null import load_driver
 from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.plans.walks import Spec
-from numba_tfops._backends.cuda.runtime import compiler, driver, gpu
+from numba_tfops._backends.cuda.runtime import driver, gpu
 
-compiler.cubin = lambda spec, capability: b"image"
+null = load_driver()
 assert cuda.describe()["gpus"] == [{"name": "Null", "capability": (9, 0)}] * 2, cuda.describe()
 assert driver.load().ordinal_of(256) == 1
 for is_current in True, False:
@@ -56,15 +55,11 @@ for indices in plan, [1, 1], plan, [1, 1]:
 """
 
 
-def test_the_real_bindings_take_every_call_and_pass_a_launch_on(tmp_path, pytestconfig):
+def test_the_real_bindings_take_every_call_and_pass_a_launch_on(pytestconfig):
     pytest.importorskip("numba_cuda")
     if sys.platform != "linux" or not shutil.which("cc"):
         pytest.skip("needs Linux and a C compiler")
-    source, library = Path(__file__).with_name("null_driver.c"), tmp_path / "libcuda.so.1"
-    options = "-shared", "-fPIC", f"-Wl,-soname,{library.name}"
-    subprocess.run(["cc", *options, source, "-o", library], check=True)
-    command = sys.executable, "-c", THROUGH_BINDINGS, library
-    subprocess.run(command, cwd=pytestconfig.rootpath, check=True)
+    subprocess.run([sys.executable, "-c", THROUGH_BINDINGS], cwd=pytestconfig.rootpath, check=True)
 
 
 def test_more_blocks_than_32_bits_can_count_are_all_launched(machine):

@@ -77,11 +77,11 @@ def _put(words: int, word: int) -> None:
 
 @helper
 def _opened(facts: Facts, value: int, key: int) -> int:
-    """Take in the length of a tuple or a list, and give it; or -1 for any other value."""
+    """Take in the length of a list or of any tuple, such as a `torch.Size`, and give it; or -1."""
     kind = type_of(value)
-    if kind != facts.tuple_type and kind != facts.list_type:
+    if kind != facts.list_type and not _is_subtype((kind, facts.tuple_type)) & 1:
         return -1
-    size = tuple_size((value,)) if kind == facts.tuple_type else list_size((value,))
+    size = list_size((value,)) if kind == facts.list_type else tuple_size((value,))
     _put(key, kind)
     _put(key, size)
     return size
@@ -89,8 +89,8 @@ def _opened(facts: Facts, value: int, key: int) -> int:
 
 @helper
 def _item(facts: Facts, sequence: int, at: int) -> int:
-    is_tuple = type_of(sequence) == facts.tuple_type
-    return tuple_item((sequence, at)) if is_tuple else list_item((sequence, at))
+    is_list = type_of(sequence) == facts.list_type
+    return list_item((sequence, at)) if is_list else tuple_item((sequence, at))
 
 
 @helper
