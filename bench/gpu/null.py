@@ -27,12 +27,16 @@ def cupy_sender():
     place, stream = SimpleNamespace(id=0), SimpleNamespace(ptr=0)
 
     class ndarray:
-        __slots__ = ("data", "device", "dtype", "shape", "strides")
+        __slots__ = ("data", "device", "dtype", "ndim", "shape", "strides")
 
         def __init__(self, shape, dtype):
             memory = np.empty(shape, dtype)
             self.shape, self.strides, self.dtype = memory.shape, memory.strides, memory.dtype
-            self.data, self.device = SimpleNamespace(ptr=id(self) << 12), place
+            self.data, self.device, self.ndim = (
+                SimpleNamespace(ptr=id(self) << 12),
+                place,
+                len(shape),
+            )
 
     cuda = SimpleNamespace(
         runtime=SimpleNamespace(getDevice=int), get_current_stream=lambda ordinal: stream

@@ -22,12 +22,21 @@ TARGETS = {
 }
 
 
-def _ours(data, rows):
+def arrays(send):
+    return send(np.ones(SHAPE, "f4")), send(ROWS)
+
+
+def target(name):
+    return show_time(TARGETS[name] and TARGETS[name] * 1e-6)
+
+
+def ours(data, rows):
     plan, unchecked = tfo.plan_indices(ROWS, SHAPE), {"bad_indices_policy": "ignore"}
+    terms = [tfo.copy(data) for _ in range(4)]
     scatter = partial(tfo.scatter_nd, rows, data, SHAPE)
     calls = (
         partial(tfo.copy, data),
-        partial(tfo.add_n, [data] * 4),
+        partial(tfo.add_n, terms),
         partial(tfo.gather, data, rows, **unchecked),
         partial(tfo.gather, data, rows),
         partial(scatter, **unchecked),
@@ -50,12 +59,12 @@ def _theirs(peer, data, rows):
 def report(benchmark):
     header, columns = ["Call"], []
     for peer in filter(None, (benchmark.cupy, benchmark.torch)):
-        arrays = peer.send(np.ones(SHAPE, "f4")), peer.send(ROWS)
+        sent = arrays(peer.send)
         header += [f"on {peer.title}'s arrays", f"{peer.title}'s own"]
-        columns += [_ours(*arrays), _theirs(peer, *arrays)]
+        columns += [ours(*sent), _theirs(peer, *sent)]
 
     def row(name):
         times = [benchmark.seconds(calls[name]) if name in calls else None for calls in columns]
-        return name, *map(show_time, times), show_time(TARGETS[name] and TARGETS[name] * 1e-6)
+        return name, *map(show_time, times), target(name)
 
     return streamed((*header, "target"), map(row, TARGETS))

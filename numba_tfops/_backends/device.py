@@ -11,6 +11,13 @@ from numba_tfops._core.types import ArrayLike, Scalar, T
 from .requests import Request, Scatter
 
 
+class FixedIndices:
+    """What the back ends know of an index plan."""
+
+    _indices: np.ndarray
+    _memo: dict[Any, Any]  # see `Indices.memo`
+
+
 class Device(ABC, Generic[T]):
     """A place where arrays live and requests run. A `name` is the argument's, for errors."""
 
@@ -29,9 +36,9 @@ class Device(ABC, Generic[T]):
         """`read_as`, unless a `Copy` to `dtype` would do the cast better."""
         return self.read_as(value, dtype, name)
 
-    def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> T:
-        """An index plan's host array. A device that must upload it can keep that in `memo`."""
-        return self.read(indices, "indices")
+    def read_planned(self, plan: FixedIndices) -> T:
+        """A plan's indices. A device that must upload them can keep that in its memo."""
+        return self.read(plan._indices, "indices")
 
     @abstractmethod
     def writable(self, value: ArrayLike, name: str) -> T:

@@ -1,8 +1,9 @@
 """Pick the device for a call from its arguments."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Carried:
     """An array that brings its own device."""
 
     device: Device[Any]
+
+
+class Gpus:
+    # What makes a repeated call on a GPU quickly, once there has been a first.
+    repeat: ClassVar[Callable[..., Any] | None] = None
 
 
 def select(*values: Any) -> Device[Array]:
@@ -49,9 +55,7 @@ def _select_foreign(values: tuple[Any, ...]) -> Device[Any]:
     if "dask.array" in libraries:
         return _dask()
     if on_gpu := [x for x, library in zip(arrays, libraries) if is_on_gpu(x, library)]:  # noqa: B905
-        from .cuda import select_gpu
-
-        return select_gpu(on_gpu)
+        return _cuda()(on_gpu)
     return select_torch(arrays) if "torch" in libraries else PLAIN.get()
 
 
@@ -60,3 +64,12 @@ def _dask() -> Device[Any]:
     from .dask import DaskDevice
 
     return DaskDevice()
+
+
+@lru_cache(1)
+def _cuda() -> Callable[[list[Any]], Device[Any]]:
+    from .cuda import select_gpu
+    from .cuda.repeats import repeat
+
+    Gpus.repeat = repeat
+    return select_gpu

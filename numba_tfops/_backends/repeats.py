@@ -25,7 +25,7 @@ from numba_tfops._core.types import ArrayLike
 from .cpu.device import Host
 from .cpu.kernels.describe import Facts, describe
 from .cpu.runtime.jobs import as_builtin
-from .dispatch import PLAIN
+from .dispatch import PLAIN, Gpus
 from .requests import Request
 from .strided import Fault
 from .torch import is_observed, through_arrays
@@ -77,6 +77,9 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
             except (Fault, ValueError):  # nothing has been written
                 pass
             return op(*args, **kwargs)
+        on_gpu = found is None and not Hooks.observer and Gpus.repeat
+        if on_gpu and (result := on_gpu(op, args, kwargs, names, arrays)) is not None:
+            return result
         if found is None and sys.modules.get("torch"):
             if (result := through_arrays(call, args, kwargs, positions, arrays)) is not None:
                 return result
@@ -183,6 +186,9 @@ def _bound(
             converters.append((places[id(value)], convert, array.dtype))
             origins.append(origins[places[id(value)]])
             places[id(array)] = len(origins) - 1
+    if count:  # kernels that index read only an address, so an array can stand for a view of it
+        starts = {x.ctypes.data: places[id(x)] for x in found if type(x) is np.ndarray and x.size}
+        places = {id(x): starts[x.ctypes.data] for x in buffers if x.ctypes.data in starts} | places
     if not buffers or any(id(buffer) not in places for buffer in buffers):
         return found[0], None
     order = [places[id(buffer)] for buffer in buffers]

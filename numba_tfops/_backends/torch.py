@@ -9,7 +9,14 @@ import numpy as np
 from numba_tfops._core.arrays import is_instance, is_python_value
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.dtypes import NUMBERS, element_of, native
-from numba_tfops._core.tensors import Export, array_at, is_tracing, memory_of
+from numba_tfops._core.tensors import (
+    Export,
+    array_at,
+    has_own_dispatch,
+    is_tracing,
+    may_have_tangents,
+    memory_of,
+)
 from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
@@ -83,7 +90,7 @@ def is_dispatched(tensors: Sequence[Any]) -> bool:
     """Whether the tensors are traced, or stand for others."""
     torch = sys.modules["torch"]
     return (bool(tensors) and is_tracing(torch)) or any(
-        type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+        has_own_dispatch(type(x))
         or x.is_meta
         or torch._C._functorch.is_functorch_wrapped_tensor(x)
         or torch._is_functional_tensor(x)
@@ -100,7 +107,7 @@ def through_arrays(
     else is left to the general route.
     """
     torch = sys.modules["torch"]
-    if getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0 or is_tracing(torch):
+    if may_have_tangents(torch) or is_tracing(torch):
         return None
     plain = list(args)
     tensors: dict[int, Any] = {}  # by the identity of their stand-ins

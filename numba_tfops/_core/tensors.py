@@ -1,7 +1,6 @@
 """PyTorch's tensors, on any device. This module never imports PyTorch."""
 
 import sys
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,15 @@ def is_tracing(torch: Any) -> bool:
     return torch._C._is_tracing()
 
 
+def may_have_tangents(torch: Any) -> bool:
+    return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
+
+
+def has_own_dispatch(kind: Any) -> bool:
+    """Whether the tensors of a class stand for others, or do their own arithmetic."""
+    return kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__
+
+
 def requires_grad(name: str) -> TypeError:
     return TypeError(
         f"{name} requires grad, but autograd records only the data of ops that return a new "
@@ -44,7 +52,10 @@ def check_unobserved(tensor: Any, name: str) -> None:
         )
     if tensor.requires_grad and torch.is_grad_enabled():
         raise requires_grad(name)
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+    if (
+        may_have_tangents(torch)
+        and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    ):
         raise TypeError(
             f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
         )
@@ -57,27 +68,23 @@ def check_writable(tensor: Any, name: str) -> None:
         raise ValueError(f"{name} is an inference tensor, writable only in inference mode")
 
 
-@cache  # `dtype.name` and its inverse each take microseconds
-def _numpy_dtype(dtype: Any) -> np.dtype | None:
-    return dtype_of(dtype) if str(dtype).removeprefix("torch.") in NUMBERS else None
-
-
 @cached_plan
-def _in_bytes(shape: Shape, steps: Strides, itemsize: int) -> tuple[Strides, int]:
-    """A tensor's strides, and how far its elements reach."""
-    strides = tuple(step * itemsize for step in steps)
-    return strides, extent(shape, strides, itemsize)[1]
+def _layout(sizes: Any, steps: Strides, kind: Any) -> tuple[Shape, Strides, np.dtype, int] | None:
+    """A tensor's shape, strides and dtype as NumPy has them, and how far its elements reach."""
+    if str(kind).removeprefix("torch.") not in NUMBERS:
+        return None
+    shape, dtype = tuple(map(int, sizes)), dtype_of(kind)
+    strides = tuple(step * dtype.itemsize for step in steps)
+    return shape, strides, dtype, extent(shape, strides, dtype.itemsize)[1]
 
 
 def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
     """The address, shape, strides and dtype of a tensor whose elements really are in memory."""
-    if tensor.layout != sys.modules["torch"].strided or tensor.is_nested:
+    if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
         raise _unreadable(name, "it must be a dense tensor, got a sparse or nested one")
-    dtype = _numpy_dtype(tensor.dtype)
-    if dtype is None:
+    if (layout := _layout(tensor.shape, tensor.stride(), tensor.dtype)) is None:
         raise _unreadable(name, f"NumPy has no dtype like {tensor.dtype}")
-    shape = tuple(map(int, tensor.shape))
-    strides, span = _in_bytes(shape, tensor.stride(), dtype.itemsize)
+    shape, strides, dtype, span = layout
     try:
         storage = tensor.untyped_storage()
         start, size = storage.data_ptr(), storage.nbytes()

@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from numba_tfops._backends.device import Device
+from numba_tfops._backends.device import Device, FixedIndices
 from numba_tfops._backends.dispatch import select, select_in_memory
 from numba_tfops._backends.requests import Form, Indices, Sort
 from numba_tfops._core.arguments import check_allocatable, shape_of, show, warn
@@ -46,7 +46,7 @@ def read_indices(
         indices, per_axis = indices[0], False
     if plan:
         policy = plan._policy_for(into, policy)
-        array = device.read_planned(plan._indices, plan._memo)
+        array = device.read_planned(plan)
     elif per_axis:
         return _read_axes(device, indices, policy, into)
     else:
@@ -72,7 +72,7 @@ def read_labels(
     elif len(labels._dims) != 1:
         raise ValueError(f"{name} must index one axis, but {labels!r} indexes {len(labels._dims)}")
     else:
-        array = device.read_planned(labels._indices, labels._memo)
+        array = device.read_planned(labels)
         array = array if array.ndim == 1 and not labels._per_axis else array[..., 0]
         read = Indices.of(array, labels._policy_for(into[axis:], policy, name), into, "positions")
         read.memo = labels._memo
@@ -156,7 +156,7 @@ def warn_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> Non
         )
 
 
-class IndexPlan:
+class IndexPlan(FixedIndices):
     """What `plan_indices` returns. Pass it wherever `indices` goes."""
 
     # Pickles name the class by its public path, and hold only the constructor's arguments.
@@ -188,7 +188,7 @@ class IndexPlan:
             host.copy(array, out=self._indices[..., axis] if self._per_axis else self._indices)
         form: Form = "tuples" if self._per_axis else read.form
         own = Indices.of(self._indices, self._policy, self._shape, form)
-        self._memo: dict[Any, Any] = {"groups": host.run(Sort(own))}
+        self._memo = {"groups": host.run(Sort(own))}
         if isinstance(self._indices, np.ndarray):
             PLANS[self._indices.ctypes.data] = self
 

@@ -34,6 +34,7 @@ CALLS = {
     "assignment": lambda: tfo.strided_slice_assign(TABLE.copy(), [1], [9], [2], 7.0),
     "reverse": lambda: tfo.reverse(TABLE, [0]),
     "broadcast_to": lambda: tfo.broadcast_to(TABLE, (50, 20, 3)),
+    "weights": lambda: tfo.segment_reduce(TABLE, ROWS, 20, indices=ROWS % 4, weights=TABLE[0]),
     "named tuple": lambda: tfo.broadcast_to(TABLE, Pair(20, 3)),
     "add_n": lambda: tfo.add_n([TABLE, TABLE[::-1]]),
 }
@@ -74,6 +75,8 @@ def test_the_number_of_indices_may_change(threads, width):
             means = tfo.scatter_nd(rows, values, table.shape, reduce="mean")
             assert_same(means, sums / np.maximum(counts, 1))
             assert_same(tfo.scatter_nd(rows, 1, 50), counts[:, 0])
+            twice = tfo.segment_reduce(values, rows, 50, weights=np.full(count, 2.0))
+            assert_same(twice, 2 * sums)
 
 
 def test_a_new_number_of_indices_is_seldom_prepared(general):

@@ -1,13 +1,15 @@
 """The device for one call: which arguments it takes, what it returns, and its primitives."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.builder import place_of
+from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.requests import Copy, Region, Request
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
@@ -102,8 +104,8 @@ class CudaDevice(StridedDevice[View]):
         result = self.run(Copy(once.shape, dtype, (Region(once),), name=name))
         return result if result.shape == array.shape else result.broadcast(array.shape)
 
-    def read_planned(self, indices: np.ndarray, memo: dict[Any, Any]) -> View:
-        return remembered(self, memo, "indices", lambda: self.upload(indices))
+    def read_planned(self, plan: FixedIndices) -> View:
+        return remembered(self, plan._memo, "indices", lambda: self.upload(plan._indices))
 
     def writable(self, value: ArrayLike, name: str) -> View:
         if library := library_of(value):
@@ -160,16 +162,25 @@ class CudaDevice(StridedDevice[View]):
         )
 
     def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
-        steps, _, buffer, result = prepared
         indices = getattr(request, "indices", None)
-        addresses = {number: array.address & -VECTOR for number, array in enumerate(buffers)}
-        call = Call(self.library, self.gpu, self.stream, indices and indices.memo, addresses, {})
+        new = self.launch(prepared, indices and indices.memo, [x.address for x in buffers])
+        return new or buffers[prepared.buffer]
+
+    def launch(self, prepared: Prepared, memo: Any, starts: list[int]) -> View | None:
+        """Queue a call on the buffers at some addresses, and give its result if that is new."""
+        steps, _, buffer, result = prepared
+        addresses = {number: start & -VECTOR for number, start in enumerate(starts)}
+        call = Call(self.library, self.gpu, self.stream, memo, addresses, {})
         for step in steps:
             step(call)
-        if buffer < len(buffers):
-            return buffers[buffer]
+        if buffer < len(starts):
+            return None
         layout = result.shape, result.strides, result.dtype
         return View(addresses[buffer], *layout, call.owners[buffer], result.dtype.isnative)
+
+
+# What makes the device for a call. Whatever watches a call sets it.
+MAKE_DEVICE: ContextVar[Callable[..., CudaDevice]] = ContextVar("make_device", default=CudaDevice)
 
 
 def _check_dtype(dtype: np.dtype, name: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.requests import Request
 from numba_tfops._core.arrays import as_array, is_python_value
 from numba_tfops._core.types import ArrayLike
@@ -33,8 +34,8 @@ class Rehearsal(CudaDevice):
         host = as_array(value, name)
         return phantom(host.shape, host.dtype, host.strides)
 
-    def read_planned(self, indices: Any, memo: dict[Any, Any]) -> View:
-        return self.upload(indices)
+    def read_planned(self, plan: FixedIndices) -> View:
+        return self.upload(plan._indices)
 
     def turn(self) -> Any:
         return super(CudaDevice, self).turn()

@@ -49,6 +49,7 @@ def cupy(machine, patch):
         def __init__(self, shape, dtype, memptr, strides):
             super().__init__(memptr.ptr, shape, strides, dtype, None)
             self.data, self.strides, self.device = memptr, strides, SimpleNamespace(id=0)
+            self.ndim = len(shape)
 
     def empty(shape, dtype):
         array, address = machine.allocate(0, shape, dtype)

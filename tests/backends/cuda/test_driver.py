@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from bench.gpu import overhead
 from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.runtime import driver
 from numba_tfops._backends.cuda.tuning import BLOCK
@@ -55,11 +56,23 @@ for indices in plan, [1, 1], plan, [1, 1]:
 """
 
 
-def test_the_real_bindings_take_every_call_and_pass_a_launch_on(pytestconfig):
+@pytest.fixture
+def python_with_null_driver(pytestconfig):
     pytest.importorskip("numba_cuda")
     if sys.platform != "linux" or not shutil.which("cc"):
         pytest.skip("needs Linux and a C compiler")
-    subprocess.run([sys.executable, "-c", THROUGH_BINDINGS], cwd=pytestconfig.rootpath, check=True)
+    return lambda *arguments: subprocess.check_output(
+        [sys.executable, *arguments], cwd=pytestconfig.rootpath, encoding="utf-8"
+    )
+
+
+def test_the_real_bindings_take_every_call_and_pass_a_launch_on(python_with_null_driver):
+    python_with_null_driver("-c", THROUGH_BINDINGS)
+
+
+def test_the_hosts_time_is_reported_for_each_call(python_with_null_driver):
+    report = python_with_null_driver("-m", "bench.gpu.host", "--budget", "0")
+    assert all(f"| {name} " in report for name in overhead.TARGETS)
 
 
 def test_more_blocks_than_32_bits_can_count_are_all_launched(machine):

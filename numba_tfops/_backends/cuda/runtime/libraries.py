@@ -10,6 +10,7 @@ import numpy as np
 
 from numba_tfops._core import tensors
 from numba_tfops._core.arrays import is_on_gpu, library_name, not_writable
+from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
@@ -221,3 +222,11 @@ def library_of(value: Any) -> Library | None:
     kind: type = type(value)
     name = library_name(kind)
     return _BY_NAME.get(name, INTERFACE) if is_on_gpu(value, name) else None
+
+
+@cached_plan
+def plain_library(kind: type) -> Library | None:
+    """CuPy or PyTorch, for a class of their arrays that only holds its elements."""
+    name = library_name(kind)
+    is_plain = name == "cupy" or (name == "torch" and not tensors.has_own_dispatch(kind))
+    return _BY_NAME[name] if is_plain else None
