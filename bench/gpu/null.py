@@ -32,11 +32,8 @@ def cupy_sender():
         def __init__(self, shape, dtype):
             memory = np.empty(shape, dtype)
             self.shape, self.strides, self.dtype = memory.shape, memory.strides, memory.dtype
-            self.data, self.device, self.ndim = (
-                SimpleNamespace(ptr=id(self) << 12),
-                place,
-                len(shape),
-            )
+            self.data, self.device = SimpleNamespace(ptr=id(self) << 12), place
+            self.ndim = memory.ndim
 
     cuda = SimpleNamespace(
         runtime=SimpleNamespace(getDevice=int), get_current_stream=lambda ordinal: stream
