@@ -1,14 +1,13 @@
 """The kinds of array that gradients and TensorArray serve, behind the fixture `home`."""
 
 import shutil
-import sys
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from numba_tfops._backends import dispatch
 from tests.support.checks import map_arrays
 from tests.support.opaque import OpaqueArray, OpaqueDevice
 
@@ -38,8 +37,7 @@ OPAQUE = Home(OpaqueArray, OpaqueArray, lambda array: array.hidden)
 @pytest.fixture
 def opaque_device(monkeypatch):
     device = OpaqueDevice()
-    module = SimpleNamespace(select_gpu=lambda arrays: device)
-    monkeypatch.setitem(sys.modules, "numba_tfops._backends.cuda", module)
+    monkeypatch.setattr(dispatch, "_cuda", lambda: lambda arrays: device)
     return device
 
 
