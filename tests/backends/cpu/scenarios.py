@@ -306,6 +306,16 @@ def flushed_subnormals():
         assert not (part + part).view(np.uint32).any(), "the caller's mode was not restored"
 
 
+def no_false_strays():
+    """Run under NUMBA_TFOPS_CHECKED, where threads register their stacks at the same moment."""
+    from tests.support.cpu_paths import PARALLEL, tuned
+
+    tfo, rows, values = package(), np.arange(2), np.ones(2, np.float32)
+    with tuned(PARALLEL):
+        for _ in range(20_000):
+            assert tfo.scatter_nd(rows, values, 2, reduce="max").all()
+
+
 def racing_indices():
     """Run under NUMBA_TFOPS_CHECKED, which raises at any access outside the arrays."""
     import numba

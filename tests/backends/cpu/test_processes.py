@@ -113,5 +113,9 @@ def test_checked_mode_notices_a_subscript_past_a_table():
     passes("stray_subscripts", NUMBA_TFOPS_CHECKED="1")
 
 
+def test_checked_mode_raises_no_false_alarm_on_two_threads():
+    passes("no_false_strays", NUMBA_TFOPS_CHECKED="1", NUMBA_NUM_THREADS="2")
+
+
 def test_indices_that_change_during_a_call_cause_no_stray_access():
     passes("racing_indices", NUMBA_TFOPS_CHECKED="1")

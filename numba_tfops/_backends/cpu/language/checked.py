@@ -19,7 +19,8 @@ from ..runtime.compiler import Function, helper
 from ..runtime.machine import CHECKED
 from .intrinsics import I64, WORD, Builder, Value, atomic, emit_invoke, emits, peek, poke
 
-# The table, in words: a header, the buffer for stray accesses, then (low, high, writable) regions.
+# The table, in words: a header, a buffer for stray accesses, then (start, size, writable) regions.
+# One thread may read a region as another writes it. While any word is still 0, it permits no more.
 _COUNT, _STRAYS, _STRAY_ADDRESS, _STRAY_SIZE, _SINK, _REGIONS = 0, 1, 2, 3, 4, 256
 _MAX_REGIONS = 1 << 16
 _SYMBOL = "numba_tfops_regions"
@@ -40,7 +41,7 @@ def _allowed(address: int, size: int, writes: int) -> bool:
     table = _table_address()
     for number in range(min(peek(table + WORD * _COUNT), _MAX_REGIONS)):
         region = table + WORD * (_REGIONS + 3 * number)
-        inside = peek(region) <= address and address + size <= peek(region + WORD)
+        inside = 0 <= address - peek(region) <= peek(region + WORD) - size
         if inside and writes <= peek(region + 2 * WORD):
             return True
     return False
@@ -87,8 +88,8 @@ def _admit(space: int, size: int) -> int:
         if number < _MAX_REGIONS:
             region = table + WORD * (_REGIONS + 3 * number)
             poke(region, space)
+            poke(region + WORD, size)
             poke(region + 2 * WORD, 1)
-            _add(region + WORD, space + size)  # last, since it opens the region
     return space
 
 
@@ -106,8 +107,8 @@ def confined(name: str, spans: Sequence[tuple[int, int]], written: int) -> Itera
     """Confine kernels to ranges of addresses, of which they may write the first `written`."""
     with _one_call_at_a_time.lock:
         _table[: _REGIONS + 3 * _table[_COUNT]] = 0
-        for number, span in enumerate(spans):
-            _table[_REGIONS + 3 * number :][:3] = *span, number < written
+        for number, (low, high) in enumerate(spans):
+            _table[_REGIONS + 3 * number :][:3] = low, high - low, number < written
         _table[_COUNT] = len(spans)
         yield
         if _table[_STRAYS]:
