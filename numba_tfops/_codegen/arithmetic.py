@@ -74,10 +74,7 @@ class Arithmetic:
             return self._logical(b.and_, old, new)
         if kind != "f":
             return b.select(self.beats("min", kind, new, old), new, old)
-        # Picking in both orders differs only for zeros of two signs and for NaN. OR-ing the two
-        # picks then gives -0 and a NaN, which is the minimum.
-        picks = [b.select(b.fcmp_ordered("<", x, y), x, y) for x, y in ((old, new), (new, old))]
-        return b.bitcast(b.or_(*map(self.bits, picks)), old.type)
+        return b.bitcast(b.or_(*self._picks("<", old, new)), old.type)
 
     def max(self, kind: str, old: Value, new: Value) -> Value:
         b = self.builder
@@ -85,7 +82,17 @@ class Arithmetic:
             return self._logical(b.or_, old, new)
         if kind != "f":
             return b.select(self.beats("max", kind, new, old), new, old)
-        return b.fneg(self.min(kind, b.fneg(old), b.fneg(new)))
+        picks = self._picks(">", old, new)
+        # Subtracting the bits in which they differ leaves a number or a NaN, but turns -0 to +0.
+        return b.fsub(*(b.bitcast(join(*picks), old.type) for join in (b.or_, b.xor)))
+
+    def _picks(self, relation: str, old: Value, new: Value) -> list[Value]:
+        """The bits of the winner, picked in both orders.
+
+        They differ only for zeros of two signs and for NaN. OR-ing them then gives -0 and a NaN.
+        """
+        b, orders = self.builder, ((old, new), (new, old))
+        return [self.bits(b.select(b.fcmp_ordered(relation, x, y), x, y)) for x, y in orders]
 
     def beats(self, op: str, kind: str, new: Value, old: Value) -> Value:
         """Whether `new` is strictly the better for "min" or "max". NaN is best; -0 is below +0."""

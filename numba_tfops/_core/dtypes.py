@@ -41,7 +41,7 @@ ELEMENTS = {element.name: element for element in _ROWS}
 NUMBERS = tuple(name for name in ELEMENTS if name != TIME)  # each is also a dtype's name
 HALVES = tuple(name for name in ELEMENTS if ELEMENTS[name].accumulator != name)
 STRING_KINDS = "SUT"
-INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+INT32, INT64, FLOAT64 = map(np.dtype, (np.int32, np.int64, np.float64))
 
 
 @cached_plan

@@ -59,6 +59,11 @@ class Recipe(NamedTuple):
         commutes = ELEMENTS[self.element].kind in combiner.commutes
         return combiner.merges or (commutes and combiner.identity is not None)
 
+    @property
+    def holds_changes(self) -> bool:
+        """Whether a cell's state leaves out the target's value, which it is merged with last."""
+        return self.onto and not self.counts
+
     def for_absorbing(self) -> "Recipe":
         """The simplest that takes updates in alike, so that fewer kernels are compiled."""
         if self.op == "count" and not self.skipna:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._core.combiners import Combiner
-from numba_tfops._core.dtypes import FLOAT64, INT64, native, widened
+from numba_tfops._core.dtypes import FLOAT64, INT32, INT64, native, widened
 from numba_tfops._core.types import Strided
 
 from .products import other_factors, through_sources
@@ -141,7 +141,7 @@ def _spread(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
 def _extreme(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:
     op, dtype = routes.scatter.combiner.name, native(routes.scatter.updates.dtype)
     # Counted in integers, since a float32 stops counting at 2**24.
-    counter = np.dtype(np.int32) if routes.indices.count < np.iinfo(np.int32).max else INT64
+    counter = INT32 if routes.indices.count < np.iinfo(np.int32).max else INT64
     if tensor is None:
         best = routes.cast(routes.of_data(op), dtype)
         tensor_wins, counts = None, routes.filled(dy.shape, 0, counter)

@@ -116,7 +116,7 @@ class Reducing:
             self.absorb(target, states)
             return
         memory = self.begin(states)
-        if work.recipe.onto:
+        if work.recipe.onto and not work.recipe.holds_changes:
             self.settle(target, memory, states, begins=True)
         self.absorb(memory, states)
         self.settle(target, memory, states)

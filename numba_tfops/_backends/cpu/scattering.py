@@ -5,7 +5,8 @@ from math import prod
 
 from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.dtypes import INT64, native
+from numba_tfops._core.dtypes import INT32, INT64, native
+from numba_tfops._core.indexing import IGNORE, STRICT
 from numba_tfops._core.view import View
 from numba_tfops._core.views import is_dense
 
@@ -13,6 +14,7 @@ from . import tuning
 from .kernels import scatter
 from .kernels.describe import most_tuples
 from .kernels.locate import MAX_AHEAD
+from .plans.indices import plan_flatten
 from .plans.method import sharing_of
 from .plans.reduce import position_step
 from .plans.scatter import FIND_ZEROS, ScatterPlan, plan_balance, plan_scatter, plan_step
@@ -53,6 +55,8 @@ class Scattering:
         if plan.min_threads:
             steps.shared_cost = max(steps.shared_cost, plan.scan.cost)
         sharing = sharing_of(plan, self.count, steps.thread_count)
+        if sharing != "partition" and (flat := self._flattened(target, guard)):
+            return self.onto(flat, guard=False)
         one_block = sharing == "serial" and self.count <= tuning.BLOCK  # `scan` checks it first
         if guard and sharing != "partition" and not one_block:
             self._check()
@@ -61,6 +65,29 @@ class Scattering:
             steps.launch(plan.scan if one_block else plan.serial, *operands, thread_count=1)
         else:
             self._shared(plan, target, self.updates, partitions=sharing == "partition")
+
+    def _flattened(self, target: View, guard: bool) -> View | None:
+        """Check many long tuples on all threads, and keep short positions, if that saves time.
+
+        Those stand for the indices from then on, and this is the target that they index.
+        """
+        depth, dtype = self.depth, self.indices.dtype
+        size = depth * dtype.itemsize
+        if depth < 2 or size <= INT32.itemsize or self.count * size < tuning.FAR_INPUT_BYTES:
+            return None
+        dims, strides = target.shape[:depth], target.strides[:depth]
+        plan = plan_flatten(self.count, dims, strides, dtype, self.policy)
+        if plan is None:
+            return None
+        self.steps.shared_cost = max(self.steps.shared_cost, plan.job.cost)
+        if not guard and self.steps.thread_count == 1:
+            return None
+        positions = self.steps.empty((self.count,), INT32)
+        self.steps.launch(plan.job, positions, self.indices)
+        self.indices, self.depth = positions, 1
+        self.policy = IGNORE if self.policy.mode == "ignore" else STRICT
+        shape, strides = (plan.size, *target.shape[depth:]), (plan.stride, *target.strides[depth:])
+        return target.restrided(shape, strides, plan.low)
 
     def _check(self) -> None:
         if self.policy.can_refuse(self.request.dims):

@@ -3,10 +3,8 @@
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
 from numba_tfops._backends.requests import Indices
-from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.dtypes import INT32, INT64
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
@@ -18,7 +16,6 @@ from .tuning import BLOCK, DIGIT_BITS, LONG_RUN, SORT_GROUP, STAGE
 
 _COUNT, _DISTRIBUTE = Spec("sorting.count_digits"), Spec("sorting.distribute")
 _FIND_RUNS, _CLAIM = Spec("sorting.find_runs"), Spec("scattering.claim")
-INT32 = np.dtype(np.int32)
 _ROW_BYTES = BLOCK * INT64.itemsize  # a count for each digit
 
 

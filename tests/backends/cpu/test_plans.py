@@ -1,5 +1,8 @@
 """Each fast path is chosen where it is meant to be."""
 
+import mmap
+import sys
+
 import numpy as np
 import pytest
 from numpy import s_
@@ -71,7 +74,42 @@ def test_positions_in_a_cached_array_need_no_offsets(kernels):
     table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
     assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
     used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
-    assert {"check-8", "near_combines-add-float32"} <= used
+    assert {"check-8", "near_combines-add-float32-1"} <= used
+
+
+def test_long_tuples_from_memory_are_read_once(kernels):
+    count = tuning.FAR_INPUT_BYTES // 16 + 1
+    pairs, target = np.arange(2 * count).reshape(-1, 2) % 7, np.zeros((7, 7), "f4")
+    used = kernels(lambda: tfo.scatter_nd_add(target, pairs, 1.0))
+    assert "flatten" in used
+    assert "check-8" not in used
+    assert target.sum() == count
+    assert "flatten" in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (7, 7)), threads=2)
+    assert "flatten" not in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (7, 7)))
+    assert "flatten" not in kernels(lambda: tfo.scatter_nd_add(target, pairs[:9999], 1.0))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width", "shares"),
+    [("i4", 1, True), ("i4", 8, True), ("i4", 3, False), ("f4", 8, False)],
+)
+def test_many_sums_in_any_order_are_done_in_shares(kernels, dtype, width, shares):
+    rows, target = np.arange(100_000)[:, None] % 50, np.ones((50, width), dtype)
+    assert ("scan" in kernels(lambda: tfo.scatter_nd_add(target, rows, 1), threads=2)) == shares
+    assert (target == 2001).all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's private maps")
+@pytest.mark.parametrize("op", [tfo.scatter_nd_add, tfo.scatter_nd_max])
+def test_shares_write_no_row_that_is_not_indexed(kernels, op, tmp_path):
+    """Another call may be writing those. A page of a private map follows the file until written."""
+    page = mmap.PAGESIZE // 8
+    shared = np.memmap(tmp_path / "target", "i8", "w+", shape=2 * page)
+    private = np.memmap(tmp_path / "target", "i8", "c")
+    assert "scan" in kernels(lambda: op(private, np.zeros(200_000, int), 1), threads=2)
+    shared[:] = -7
+    assert private[0] > 0
+    assert (private[page:] == -7).all()
 
 
 def test_a_short_pattern_is_a_fill(kernels):

@@ -65,7 +65,7 @@ class Batch(Mutable):
 
 
 def _chunk_folder(recipe: Recipe, lanes: int) -> Function:
-    start, load, store, step, _, _, finish = cells(recipe, lanes)
+    start, load, store, step, *_, finish = cells(recipe, lanes)
     size, onto = itemsize_of(recipe.source), recipe.onto
 
     @helper

@@ -29,7 +29,7 @@ from ..language.intrinsics import (
     stay_rolled,
     within,
 )
-from ..language.memory import bytes_storer, integer_loader, load_line, vector_loader
+from ..language.memory import bytes_storer, integer_loader, integer_storer, load_line, vector_loader
 from ..language.tables import Raw, Words, address, emit_constant, job_kernel, kernel, stack
 from ..language.vectors import emit_shuffle
 from ..runtime.compiler import Callee, Function, helper
@@ -39,6 +39,7 @@ MAX_UNROLLED_DEPTH = 5
 ANY_DEPTH = -1
 DROPPED = -1
 MAX_BLOCK = 1024
+SHORT_BLOCK = 256  # where the work is so light that memory would idle between longer ones
 MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
 
 
@@ -176,6 +177,25 @@ def offset_of(axes: Sequence[Axis], number: int) -> int:
         offset += number % axes[rank].size * axes[rank].source
         number //= axes[rank].size
     return offset + number * axes[0].source if rank else 0
+
+
+@job_kernel
+def flatten() -> Function:
+    """Keep each tuple's offset in 32 bits, for a `compact` locator. A unit is a tuple."""
+    store = integer_storer(4)
+
+    def run(plan: Locator, flat: Raw, indices: Raw, start: int, stop: int) -> int:
+        offsets = new_offsets()
+        for first in range(start, stop, SHORT_BLOCK):
+            count = min(SHORT_BLOCK, stop - first)
+            fault = locate_block(plan, indices, first, count, offsets)[1]
+            if fault != NO_FAULT:
+                return fault
+            for at in range(count):
+                store(flat + 4 * (first + at), offsets[at])
+        return NO_FAULT
+
+    return run
 
 
 class Check(NamedTuple):

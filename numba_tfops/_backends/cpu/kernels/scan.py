@@ -60,6 +60,7 @@ def _run_sweep(step: Function, recipe: Recipe, single: bool) -> Function:
 def _absorber(recipe: Recipe, single: bool) -> Function:
     """`absorb(run, columns, values, weights, position)`, which takes one update into a run."""
     counts = recipe.counts_rows
+    skips = recipe.counts or recipe.combiner.state != "Value"  # else the test costs as much
 
     def absorbing_step(lanes: int) -> Function:
         _, load, store, step, *_ = cells(recipe, lanes)
@@ -78,7 +79,7 @@ def _absorber(recipe: Recipe, single: bool) -> Function:
     @helper
     def absorb(run: Raw, columns: int, values: Raw, weights: Raw, position: int) -> None:
         count = load_word(run) if counts else 0
-        if single and is_settled(load_one(run, 1, 0), count, values):
+        if single and skips and is_settled(load_one(run, 1, 0), count, values):
             return
         absorb_run((run, columns, count, values, weights, position), columns)
         if counts:
@@ -262,9 +263,10 @@ def settle(*constants: int | str) -> Function:
     """Finish the states, or begin them. A unit is a run."""
     recipe = Recipe(*constants)  # type: ignore[arg-type]
     counts, onto, merges = recipe.counts_rows, recipe.onto, recipe.merges
+    holds_changes = recipe.holds_changes
 
     def settler(lanes: int) -> Function:
-        start, load, store, _, _, merge, finish = cells(recipe, lanes)
+        start, load, store, _, _, merge, is_empty, finish = cells(recipe, lanes)
 
         @helper
         def settle_at(run: tuple[Settle, Raw, Raw, Raw], column: int) -> None:
@@ -279,7 +281,9 @@ def settle(*constants: int | str) -> Function:
                 more = load_word(states) if counts else 0
                 state = merge(state, count, load(states, plan.columns, column), more)
                 count += more
-            if count or not onto:
+            if holds_changes and not is_empty(state):
+                state, count = merge(start(target, column), 0, state, 0), 1
+            if count or not onto:  # no other cell is written, since another call may be writing it
                 finish(target, column, state, count, fill, plan.ddof)
 
         return settle_at

@@ -33,6 +33,7 @@ class Cells(NamedTuple):
     step: Function  # (state, count, updates, weights, column, position)
     is_settled: Function  # (state, count, updates), for one lane
     merge: Function  # (state, count, later, later_count)
+    is_empty: Function  # (state): whether every lane is as if it had taken no update
     finish: Function  # (target, column, state, count, fill, ddof)
 
 
@@ -128,6 +129,16 @@ def cells(recipe: Recipe, lanes: int) -> Cells:
             b, reducer(b).merge(unpacked(b, state), count, unpacked(b, later), later_count)
         )
 
+    @emits(types.boolean)
+    def is_empty(b: Builder, state: Value) -> Value:
+        empty = cgutils.true_bit
+        for now, first in zip(unpacked(b, state), reducer(b).start(), strict=True):
+            is_integer = isinstance(now.type.element, ir.IntType)
+            compare = b.icmp_unsigned if is_integer else b.fcmp_ordered
+            same = b.bitcast(compare("==", now, first), ir.IntType(lanes))
+            empty = b.and_(empty, b.icmp_signed("==", same, same.type(-1)))
+        return empty
+
     @emits(types.void)
     def finish(
         b: Builder,
@@ -142,4 +153,4 @@ def cells(recipe: Recipe, lanes: int) -> Cells:
         result = emit_whole(b, reducer(b).finish(unpacked(b, state), count, filler, ddof))
         emit_put(b, at(b, target, column, recipe.result), recipe.result, result)
 
-    return Cells(start, load, store, step, is_settled, merge, finish)
+    return Cells(start, load, store, step, is_settled, merge, is_empty, finish)

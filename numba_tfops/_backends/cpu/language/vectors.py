@@ -176,8 +176,16 @@ def combining_step(op: str, element: str, lanes: int) -> Function:
 @cache
 def fixed_row_combiner(op: str, element: str, lanes: int) -> Function:
     """`run(target, source, count)` for rows of `lanes` elements; like a fixed `mover`."""
-    step = combining_step(op, element, lanes)
-    return helper(lambda target, source, count: step((target, source), 0))
+    # A row that recurs waits for its last store, and integers come back soonest one at a time.
+    together = 1 if ELEMENTS[element].kind in "iu" and itemsize_of(element) > 2 else lanes
+    step = combining_step(op, element, together)
+
+    @helper
+    def run(target: int, source: int, count: int) -> None:
+        for at in range(lanes // together):
+            step((target, source), at * together)
+
+    return run
 
 
 @cache

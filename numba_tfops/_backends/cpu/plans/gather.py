@@ -46,7 +46,7 @@ def plan_gather(
     regular = not outer or (step and count <= MAX_BLOCK)
     if regular and not pieces and is_near(width, near_high - near_low, policy):
         loop = near.near_moves(width, True)
-        job = near_fields(loop, dims, steps, index_dtype, policy, (width, COUNT, step))
+        job = near_fields(loop, dims, steps, width, index_dtype, policy, (width, COUNT, step))
         cost = rows * 0.6 + count * 0.3 * layout.depth + repeats * min(abs(step) / 16, 4)
         return Job(near.near(True), job, COUNT if flat else repeats, cost), width // itemsize
 

@@ -1,10 +1,10 @@
 """What gather and scatter plans share: locating indices, and the layout of a row."""
 
-from math import prod
+from math import gcd, prod
+from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.indexing import STRICT, Policy
 from numba_tfops._core.types import Shape, Strides
@@ -12,11 +12,10 @@ from numba_tfops._core.views import Axis, dense_strides, extent, folded
 
 from .. import tuning
 from ..kernels import locate, near
+from ..language.memory import FIXED_WIDTHS
 from ..runtime.compiler import Kernel
 from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
-
-NEAR_WIDTHS = (1, 2, 4, 8, 16)
 
 
 def locator(
@@ -34,7 +33,7 @@ def locator(
 
 def is_near(width: int, span: int, policy: Policy) -> bool:
     """Whether `near` kernels suit rows of `width` bytes among `span`."""
-    return width in NEAR_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
+    return width in FIXED_WIDTHS and span <= tuning.CACHED_TARGET_BYTES and policy.mode != "ignore"
 
 
 def are_positions(dims: Shape, dtype: np.dtype, policy: Policy) -> bool:
@@ -46,14 +45,16 @@ def near_fields(
     loop: Kernel,
     dims: Shape,
     strides: Strides,
+    width: int,
     dtype: np.dtype,
     policy: Policy,
     rows: tuple[int, int, int],
 ) -> near.Near:
     """The job of a `near` kernel. `rows` is its `row_step`, `tuples` and `repeat_step`."""
-    direct, low = dtype.itemsize * are_positions(dims, dtype, policy), extent(dims, strides, 0)[0]
-    reach = (dims[0], strides[0], 0) if direct else (NO_FAULT, 1, low)
-    return near.Near(loop, direct, *reach, *rows, locator(dims, strides, -low, dtype, policy))
+    direct = are_positions(dims, dtype, policy) and strides == (width,)
+    low = 0 if direct else extent(dims, strides, 0)[0]
+    locating = locator(dims, strides, -low, dtype, policy)
+    return near.Near(loop, dtype.itemsize * direct, prod(dims), low, *rows, locating)
 
 
 def row_layout(shape: Shape, strides: Strides, itemsize: int) -> tuple[tuple[Axis, ...], int]:
@@ -79,6 +80,29 @@ def plan_check(count: int, dims: Shape, dtype: np.dtype, policy: Policy) -> Job:
     fields = locate.Check(locator(dims, (0,) * len(dims), 0, dtype, policy), lines)
     cost = count * len(dims) * dtype.itemsize / 2 / tuning.BYTES_PER_NS
     return Job(locate.check(dtype.itemsize), fields, COUNT, cost, written=0)
+
+
+class Flattening(NamedTuple):
+    """A job that turns tuples into int32 positions, and the one axis that those lie along."""
+
+    job: Job
+    size: int
+    stride: int
+    low: int  # the offset of its first position
+
+
+@cached_plan
+def plan_flatten(
+    count: int, dims: Shape, strides: Strides, dtype: np.dtype, policy: Policy
+) -> Flattening | None:
+    """For about `count` tuples, or None if the positions would not fit."""
+    unit = gcd(*(stride for size, stride in zip(dims, strides, strict=True) if size > 1)) or 1
+    steps = tuple(stride // unit for stride in strides)
+    low, high = extent(dims, steps, 1)
+    fields = locator(dims, steps, -low, dtype, policy)
+    cost = count * len(dims) * dtype.itemsize / tuning.BYTES_PER_NS
+    job = Job(locate.flatten(), fields, COUNT, cost)
+    return Flattening(job, high - low, unit, low * unit) if fields.compact else None
 
 
 def piece_count(axes: tuple[Axis, ...]) -> int:

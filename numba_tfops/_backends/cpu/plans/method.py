@@ -5,12 +5,13 @@ from math import prod
 from typing import Any, Literal
 
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.combiners import ADD, UPDATE
+from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.dtypes import HALVES, element_of
 from numba_tfops._core.view import View
 
 from .. import tuning
 from ..kernels.describe import most_tuples
+from ..kernels.scatter import FIXED_LANES
 from .reduce import Reduction
 from .scatter import ScatterPlan
 
@@ -57,14 +58,17 @@ def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
 
 
 def _shares_well(request: Scatter[View], rows: int, count: int) -> bool:
-    """Whether threads had better each reduce a share of single numbers, whose order cannot matter.
+    """Whether threads had better each reduce a share of the updates, whose order cannot matter.
 
     That also saves a pass to check the indices, since the target is written last.
     """
-    combiner = request.combiner
-    pays = combiner.step in ("min", "max") or (combiner is ADD and request.base is None)
-    many = count >= max(tuning.MIN_SHARED_UPDATES, tuning.UPDATES_PER_DIRECT_ROW * rows)
-    return pays and many and prod(request.row) == 1 and request.recipe().merges
+    columns = prod(request.row)
+    small = rows * columns * request.updates.itemsize <= tuning.MAX_SHARED_BYTES
+    suits = columns == 1 or (columns not in FIXED_LANES and small)
+    many = count * columns >= tuning.MIN_SHARED_UPDATES
+    dense = count >= tuning.UPDATES_PER_DIRECT_ROW * rows
+    common = request.combiner.step in ("add", "min", "max")
+    return common and suits and many and dense and request.recipe().merges
 
 
 def is_stepwise(request: Scatter[Any]) -> bool:

@@ -203,14 +203,17 @@ def scan_cost(work: Reduction) -> float:
 
 
 def scanned(work: Reduction) -> Reduction:
-    """A row's first update is the last to overwrite it backwards, which needs no state."""
+    """The same work, with no more state than a scan needs."""
     recipe, far = work.recipe, work.state_bytes > tuning.CACHED_TARGET_BYTES
+    if recipe.onto and recipe.merges:  # a state that is still the identity tells enough
+        return work._replace(recipe=recipe._replace(counts=False))
     if (
         recipe.op != "first"
         or not (far and work.is_direct)
         or recipe.fields[0].element != recipe.result
     ):
         return work
+    # A row's first update is the last to overwrite it backwards.
     overwriting = recipe._replace(op="update", counts=False)
     return work._replace(recipe=overwriting, step=-work.step, backwards=True)
 
@@ -226,7 +229,7 @@ def states_of(work: Reduction, shares: int = 1, apart: bool = False) -> States:
     """They are the result itself where they can be, unless they must be `apart`."""
     recipe, outer = work.recipe, _outer_pieces(work)
     bare = [field.element for field in recipe.fields] == [recipe.result] and not recipe.counts
-    if bare and shares == 1 and not apart:
+    if bare and shares == 1 and not (apart or recipe.onto):
         return States(work.row_strides, tuple(piece.target for piece in work.pieces), 1, 0)
     sizes, end = tuple(piece.size for piece in work.pieces), outer + len(work.dims)
     strides = dense_strides(sizes[:outer] + work.dims + sizes[outer:], work.run_bytes)

@@ -67,20 +67,19 @@ def plan_scatter(
     cost = count * piece_count(pieces) * row_cost(depth, width, high - low)
     # Two owners of neighbouring rows pass the line between those back and forth.
     crowded = width < tuning.MIN_HOT_ROW_BYTES and high - low < tuning.MIN_SHARED_BYTES
+    short = fixed and not pieces and is_near(width, high - low, policy)
     if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS or crowded:
         min_threads = 0
     else:
-        min_threads = tuning.NEAR_THREADS if is_near(width, high - low, policy) else 2
+        heavy = width > dtype.itemsize and count * update_step >= tuning.FAR_INPUT_BYTES
+        min_threads = tuning.NEAR_THREADS if short and not heavy else 2
     whole = whole_part(columns)
-    scan = Job(scatter.scatter(), fields, 1, cost)
-    serial, short = scan, fixed and not pieces and (op == "update" or columns == 1)
-    if short and is_near(width, high - low, policy):
+    serial = scan = Job(scatter.scatter(), fields, 1, cost)
+    if short:
         moves = op == "update"
-        loop = (
-            near.near_moves(width, False) if moves else near.near_combines(*applier.constants[:2])
-        )
+        loop = near.near_moves(width, False) if moves else near.near_combines(*applier.constants)
         rows = update_step, COUNT, 0
-        job = near_fields(loop, shape[:depth], strides[:depth], index_dtype, policy, rows)
+        job = near_fields(loop, shape[:depth], strides[:depth], width, index_dtype, policy, rows)
         serial = Job(near.near(False), job, COUNT, cost)
     splits = 1 if fixed else max(width // tuning.MIN_COLUMN_BYTES, 1)
     cutting = columns, max(LINE // item, 1), splits
