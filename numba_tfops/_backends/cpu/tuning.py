@@ -39,6 +39,7 @@ JOINED_BYTES = 32 << 10  # NumPy joins arrays that are smaller on average,
 RAGGED_BYTES = 512 << 10  # or this small if their sizes vary, and so will the next call's
 
 # Gather and scatter.
+COMMON_STEPS = ("add", "min", "max")  # only these repay the time to compile the rarer kernels
 BLOCK = 512  # indices located at a time; their offsets stay in L1
 PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved
 SPLIT_ROW_BYTES = 256 << 10  # a gathered row wider than this is shared between threads

@@ -67,7 +67,7 @@ def _shares_well(request: Scatter[View], rows: int, count: int) -> bool:
     suits = columns == 1 or (columns not in FIXED_LANES and small)
     many = count * columns >= tuning.MIN_SHARED_UPDATES
     dense = count >= tuning.UPDATES_PER_DIRECT_ROW * rows
-    common = request.combiner.step in ("add", "min", "max")
+    common = request.combiner.step in tuning.COMMON_STEPS
     return common and suits and many and dense and request.recipe().merges
 
 

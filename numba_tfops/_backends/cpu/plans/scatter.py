@@ -67,7 +67,9 @@ def plan_scatter(
     cost = count * piece_count(pieces) * row_cost(depth, width, high - low)
     # Two owners of neighbouring rows pass the line between those back and forth.
     crowded = width < tuning.MIN_HOT_ROW_BYTES and high - low < tuning.MIN_SHARED_BYTES
-    short = fixed and not pieces and is_near(width, high - low, policy)
+    moves = op == "update"
+    has_loop = fixed and not pieces and (moves or columns == 1 or op in tuning.COMMON_STEPS)
+    short = has_loop and is_near(width, high - low, policy)
     if cost < tuning.PARALLEL_SCATTER_COST or op == FIND_ZEROS or crowded:
         min_threads = 0
     else:
@@ -76,7 +78,6 @@ def plan_scatter(
     whole = whole_part(columns)
     serial = scan = Job(scatter.scatter(), fields, 1, cost)
     if short:
-        moves = op == "update"
         loop = near.near_moves(width, False) if moves else near.near_combines(*applier.constants)
         rows = update_step, COUNT, 0
         job = near_fields(loop, shape[:depth], strides[:depth], width, index_dtype, policy, rows)
