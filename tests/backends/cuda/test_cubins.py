@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from functools import cache
 from importlib.metadata import PackageNotFoundError, files
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +82,31 @@ def test_each_family_compiles_without_spills_or_index_division(dtype):
         assert re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage")), spec
         if "'div'" not in repr(spec):
             assert not re.search(r"\b(div|rem)\.[su]", ptx_of(spec)), spec
+
+
+def test_no_kernel_goes_uncompiled():
+    grid = blank((300, 256))
+    specs = [
+        *kernels_of(tfo.reverse, grid, 1),
+        *kernels_of(tfo.copy, grid.T),
+        *kernels_of(tfo.copy, grid, dtype="f8"),
+        *kernels_of(tfo.gather, grid, ROWS),
+        *kernels_of(tfo.add_n, [grid] * 2),
+        *kernels_of(tfo.add_n, [grid] * 10),
+        *scatter_kernels("add", "f4"),
+        *scatter_kernels("update", "f4"),
+        Spec("dot.dot", ("float32",)),
+        Spec("dot.dot", ("float64",)),
+    ]
+    folder = Path(cuda.__file__).with_name("kernels")
+    written = {
+        f"{path.stem}.{name}"
+        for path in folder.glob("*.py")
+        for name in re.findall(r"^def (\w+)\([^)]*\) -> Kernel:", path.read_text(), re.MULTILINE)
+    }
+    assert {spec.factory for spec in specs} == written
+    for spec in dict.fromkeys(specs):
+        assert re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage")), spec
 
 
 @pytest.mark.parametrize(

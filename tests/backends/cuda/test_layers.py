@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from numba_tfops import TensorArray
+from numba_tfops import TensorArray, gradients
 from numba_tfops._tensor_array import stores
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.gradients.test_derivatives import F8, OPS, Case
@@ -32,6 +32,28 @@ def test_gradients_equal_the_cpus(op):
         if compared == 2:
             break
     assert compared == 2
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("gathers", [False, True])
+@pytest.mark.parametrize(("row", "heads"), [((3,), ()), ((16,), ()), ((2, 19), (2, 1))])
+def test_the_gradient_of_weights_has_the_cpus_bits(dtype, gathers, row, heads):
+    rng = np.random.default_rng(0)
+    ids, sources = rng.integers(-1, 6, 300), rng.integers(0, 10, 300)  # some are out of range
+    shapes = (5, *row), (9 if gathers else 300, *row), (300, *heads)
+    dy, data, weights = (rng.uniform(-1, 1, shape).astype(dtype) for shape in shapes)
+
+    def gradient(home, policy):
+        given = {"weights": home.put(weights), "indices": home.put(sources) if gathers else None}
+        arrays = home.put([dy, data, ids])
+        return home.get(
+            gradients.segment_reduce_vjp(*arrays, 5, bad_indices_policy=policy, **given)
+        )
+
+    for policy in ("ignore", "wrap"):
+        assert_same(gradient(ON_GPU, policy)[1], gradient(ON_HOST, policy)[1])
+    with pytest.raises(IndexError):
+        gradient(ON_GPU, "error")
 
 
 @pytest.mark.parametrize("packed", [True, False])

@@ -172,8 +172,10 @@ def add_atomically(b: Builder, address: Value, values: list[Value]) -> None:
 
 
 def _storage(item: Any, count: int) -> ir.ArrayType:
-    element = ir.ArrayType(I32, len(item)) if isinstance(item, types.UniTuple) else None
-    return ir.ArrayType(element or ir.IntType(item.bitwidth), count)
+    if isinstance(item, types.UniTuple):
+        return ir.ArrayType(ir.ArrayType(I32, len(item)), count)
+    floats = {types.float32: F32, types.float64: F64}
+    return ir.ArrayType(floats.get(item, ir.IntType(item.bitwidth)), count)
 
 
 @cache
