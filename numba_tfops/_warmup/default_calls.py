@@ -181,6 +181,8 @@ def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Ca
             varied = width in (1, _WIDE_ROWS[-1])
             for size in _SIZES if varied else _SIZES[:2]:
                 yield dtype, _Case(*size, width, depth, index_dtype, {}, varied)
+        for size in _CROWDED if 1 in filters.depths else ():  # positions serve as they are
+            yield dtype, _Case(*size, 1, 1, index_dtype, {})
         yield dtype, _Case(*_SIZES[1], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
 
 
