@@ -49,6 +49,10 @@ def inspected(spec, tool, option):
     return text
 
 
+def stays_in_registers(spec):
+    return re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage"))
+
+
 def instructions(spec):
     text = inspected(spec, "nvdisasm", "-c")
     assert "sm_90" in text
@@ -79,7 +83,7 @@ def test_each_family_compiles_without_spills_or_index_division(dtype):
         *scatter_kernels("update", dtype),
     ]
     for spec in dict.fromkeys(specs):
-        assert re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage")), spec
+        assert stays_in_registers(spec), spec
         if "'div'" not in repr(spec):
             assert not re.search(r"\b(div|rem)\.[su]", ptx_of(spec)), spec
 
@@ -106,7 +110,7 @@ def test_no_kernel_goes_uncompiled():
     }
     assert {spec.factory for spec in specs} == written
     for spec in dict.fromkeys(specs):
-        assert re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage")), spec
+        assert stays_in_registers(spec), spec
 
 
 @pytest.mark.parametrize(

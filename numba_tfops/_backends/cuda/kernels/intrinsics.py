@@ -14,6 +14,7 @@ from numba.cuda import cgutils, types
 from numba.cuda.extending import intrinsic
 
 from numba_tfops._codegen.arithmetic import Value
+from numba_tfops._codegen.casts import part_type
 
 from ..tuning import BLOCK, DIGIT_BITS, WARP
 
@@ -174,8 +175,7 @@ def add_atomically(b: Builder, address: Value, values: list[Value]) -> None:
 def _storage(item: Any, count: int) -> ir.ArrayType:
     if isinstance(item, types.UniTuple):
         return ir.ArrayType(ir.ArrayType(I32, len(item)), count)
-    floats = {types.float32: F32, types.float64: F64}
-    return ir.ArrayType(floats.get(item, ir.IntType(item.bitwidth)), count)
+    return ir.ArrayType(part_type(item.name), count)
 
 
 @cache
