@@ -63,6 +63,18 @@ def recorded_program():
     tfo.add_n([rows, rows, rows])
     tfo.gradients.gather_vjp(np.ones((4, 2, 2), "f4"), target, [0, 1], axis=1)
     tensor_arrays()
+    ids, plan = np.array([1, 0, 1]), tfo.plan_indices([2, 0, 2], 3)
+    tfo.segment_reduce(rows, ids, reduce="var", skipna=True, ddof=1, fill_value=np.inf)
+    tfo.segment_reduce(rows.T, plan, axis=1, reduce="first", dtype="f8")
+    tfo.segment_reduce(rows, ids, 2, indices=plan, weights=rows[:, 0])
+    tfo.scatter_nd(ids, np.zeros(3, "M8[D]"), 2, reduce="min")
+    tfo.copy(image, dtype="f4", scale=[1, 2, 3], offset=-1)
+    tfo.concat([image, image], axis=1)
+    tfo.stack([image, image], axis=-1)
+    tfo.pad(image, {0: (1, 2)}, constant_values=9)
+    tfo.pad(image, 2, "reflect")
+    tfo.tile(image, [2, 1, 1])
+    tfo.roll(image, [1, -2], [0, 1])
 
 
 def _parameters(function):
@@ -86,6 +98,13 @@ def signatures():
     return found
 
 
+def torch_signatures():
+    """The same for `numba_tfops.torch`, which needs PyTorch."""
+    import numba_tfops.torch as functions
+
+    return {name: _parameters(getattr(functions, name)) for name in functions.__all__}
+
+
 def flags(parser=None, command=()):
     """Each command and flag of the command line, as it would be typed, and the values it takes."""
     found = {}
@@ -99,7 +118,7 @@ def flags(parser=None, command=()):
 
 def _write_json(path, entries):
     lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def pin(folder):
@@ -107,6 +126,7 @@ def pin(folder):
     (folder / "index_plans.pickle").write_bytes(pickle.dumps(plans))
     (folder / "tensor_arrays.pickle").write_bytes(pickle.dumps(tensor_arrays()))
     _write_json(folder / "signatures.json", signatures())
+    _write_json(folder / "torch_signatures.json", torch_signatures())
     _write_json(folder / "flags.json", flags())
     program = "from tests.released.pin import recorded_program; recorded_program()"
     recording = {"NUMBA_TFOPS_RECORD": str(folder / "calls.jsonl")}

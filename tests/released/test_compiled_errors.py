@@ -13,7 +13,7 @@ import pytest
 
 import numba_tfops  # noqa: F401  (as the user's module would)
 
-ERRORS = json.loads((Path(__file__).with_name("0.1.0") / "compiled_errors.json").read_text())
+ERRORS = json.loads((Path(__file__).with_name("0.1.0") / "compiled_errors.json").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("case", ERRORS)

@@ -14,7 +14,7 @@ from tests.support import reference
 from tests.support.compare import assert_same
 
 
-@pytest.fixture(params=["0.1.0"])
+@pytest.fixture(params=["adaae59", "7fde2e5"])
 def release(request):
     return Path(__file__).with_name(request.param)
 
@@ -28,8 +28,17 @@ def by_position(parameters):
 
 
 def test_every_call_that_bound_still_binds_alike(release):
-    today = pin.signatures()
-    for name, released in json.loads((release / "signatures.json").read_text()).items():
+    assert_bind_alike(release / "signatures.json", pin.signatures())
+
+
+def test_the_torch_scatter_functions_still_bind_alike():
+    pytest.importorskip("torch")
+    path = Path(__file__).with_name("7fde2e5") / "torch_signatures.json"
+    assert_bind_alike(path, pin.torch_signatures())
+
+
+def assert_bind_alike(path, today):
+    for name, released in json.loads(path.read_text("utf-8")).items():
         if released is None:
             assert today[name] is None, name
             continue
@@ -40,7 +49,7 @@ def test_every_call_that_bound_still_binds_alike(release):
 
 
 def test_every_flag_remains(release):
-    assert json.loads((release / "flags.json").read_text()).items() <= pin.flags().items()
+    assert json.loads((release / "flags.json").read_text("utf-8")).items() <= pin.flags().items()
 
 
 @pytest.mark.parametrize("form", PLANS)
