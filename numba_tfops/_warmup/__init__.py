@@ -1,8 +1,8 @@
 """Compiling ahead of time.
 
 Calls come from `default_calls`, or from a file that `recorder` wrote in the format of `records`.
-`rehearsal` prepares them again, with no data, to learn their kernels, and `runner` has `worker`
-processes do that and compile what is missing.
+`rehearsal` prepares them again, with no data, to learn their kernels, and `runner` has a `worker`
+process do that and compile what is missing.
 """
 
 import os

@@ -1,14 +1,17 @@
-"""What a warm-up's child processes do: answer pickled requests until their input ends.
+"""A warm-up's own process: it finds the missing kernels, and compiles them in a pool.
 
-They rehearse as well as compile, so that no record, however wrong, can harm the caller's process.
+It rehearses as well as compiles, so that no record, however wrong, can harm the caller's process.
 """
 
+import json
+import multiprocessing
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, BinaryIO, NamedTuple
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
 
 from numba_tfops._codegen import store
 
@@ -17,6 +20,9 @@ from .default_calls import default_calls
 from .rehearsal import MANY_THREADS, Need, rehearse, thread_counts
 from .selection import Filters, Recording
 
+MARKER = "numba_tfops warm-up: "  # starts each report; any other output is the interpreter's
+# Starting a process and its compiler takes about as long as compiling this many kernels.
+KERNELS_PER_PROCESS = 4
 _MAX_BAD_LINES = 10  # that one error lists
 
 
@@ -101,26 +107,53 @@ def compile_kernel(need: Need) -> None:
         )
 
 
-def _requests() -> Iterator[Any]:
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        yield pickle.load(sys.stdin.buffer)
+def name_of(need: Need) -> str:
+    device, kernel = need
+    return "-".join(map(str, (device, kernel.factory, *kernel.constants)))
 
 
-def serve(marker: bytes) -> None:
-    channel = os.dup(1)
-    os.dup2(2, 1)  # so that nothing that is printed from here on gets into the replies
-    with suppress(BrokenPipeError), open(channel, "wb") as replies:  # the parent may be killed
-        _answer(replies, marker)
+def _end_with_parent() -> None:
+    """In each of the pool's processes, which would otherwise wait for ever after a kill."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
-def _answer(replies: BinaryIO, marker: bytes) -> None:
-    replies.write(b"\n" + marker + b"\n")
-    for function, argument in _requests():
-        try:
-            reply: tuple[Exception | None, Any] = None, function(argument)
-        except Exception as error:
-            # Other classes may not survive pickling.
-            is_plain = type(error) in (ValueError, RuntimeError)
-            reply = error if is_plain else RuntimeError(f"{type(error).__name__}: {error}"), None
-        pickle.dump(reply, replies)
-        replies.flush()
+def _compiled(needs: list[Need], jobs: int) -> Iterator[None]:
+    """Yields once for each kernel, in order."""
+    processes = min(jobs, len(needs) // KERNELS_PER_PROCESS)
+    if processes < 2:
+        yield from map(compile_kernel, needs)
+        return
+    # Neighbours share helpers, which a process compiles once.
+    neighbours = min(-(-len(needs) // (8 * processes)), 16)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(processes, spawn, initializer=_end_with_parent) as pool:
+        yield from pool.map(compile_kernel, needs, chunksize=neighbours)
+
+
+def _report(*event: object) -> None:
+    print(MARKER + json.dumps(event), flush=True)
+
+
+def main() -> None:
+    """Take a warm-up's options from standard input, and report each event as a line of JSON."""
+    chosen, jobs, dry_run = pickle.load(sys.stdin.buffer)
+    try:
+        needed, missing, notes = plan(chosen)
+        for note in [*notes, *map(name_of, missing if dry_run else ())]:
+            _report("note", note)
+        for at, _ in enumerate(() if dry_run else _compiled(missing, jobs)):
+            _report("step", at + 1, len(missing), name_of(missing[at]))
+        _report("result", needed, len(missing))
+    except BrokenPipeError:  # the caller has been killed
+        os._exit(1)
+    except Exception as error:
+        kind = type(error).__name__
+        if type(error) in (ValueError, RuntimeError):
+            _report("error", kind, str(error))
+        else:
+            _report("error", "RuntimeError", f"{kind}: {error}")
