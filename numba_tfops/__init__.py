@@ -4,7 +4,7 @@ import importlib as _importlib
 import os as _os
 import typing as _typing
 
-from . import _overloads, _stored  # noqa: F401  (for users' @njit code, and their caches of it)
+from . import _overloads  # noqa: F401  (registers the ops for users' @njit code)
 from ._backends.cpu.runtime.pool import release_memory
 from ._backends.repeats import Hooks as _Hooks
 from ._ops.add_n import add_n
@@ -43,7 +43,7 @@ if _typing.TYPE_CHECKING:
     from ._tensor_array.array import TensorArray
     from ._warmup import cache_info, warmup
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def _for_torch(*call: _typing.Any) -> _typing.Any:

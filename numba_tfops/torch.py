@@ -4,6 +4,11 @@ Importing this registers every op with `torch.library`. `import numba_tfops.torc
 runs code that was written for that package.
 """
 
+import torch as _torch
+
+if _torch.__version__ < "2.5":  # PyTorch's version compares by its numbers
+    raise ImportError(f"numba_tfops.torch needs PyTorch 2.5 or later, got {_torch.__version__}")
+
 from ._torch import library as _library
 from ._torch.scatter import (
     scatter,

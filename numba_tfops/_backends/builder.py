@@ -20,9 +20,6 @@ from numba_tfops._core.view import View
 
 from .requests import Copy, Dot, Gather, Indices, Join, Mosaic, Request, Scatter, Sum
 
-# What a step returns in place of a position when it finds nothing wrong. As the largest int64, it
-# lets threads agree on the first fault by taking a minimum.
-NO_FAULT = 2**63 - 1
 _SPACING = 1 << 65  # beyond any real address or offset
 
 

@@ -1,5 +1,6 @@
 """Pick the device for a call from its arguments."""
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache
@@ -7,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from numba_tfops._core.arrays import is_on_gpu, library_name
+from numba_tfops._core.arrays import is_on_gpu, library_name, unlabelled
 from numba_tfops._core.types import Array, Strided
 
 from .cpu.device import HOST
@@ -51,6 +52,8 @@ def _select_foreign(values: tuple[Any, ...]) -> Device[Any]:
     arrays: list[Any] = []
     for value in values:
         arrays += value if type(value) is tuple else (value,)  # indices may be a tuple of arrays
+    if "xarray" in sys.modules:
+        arrays = list(map(unlabelled, arrays))
     libraries = [library_name(type(array)) for array in arrays]
     if "dask.array" in libraries:
         return _dask()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial, wraps
 from inspect import unwrap
+from mmap import mmap
 from operator import itemgetter
 from typing import Any, ClassVar, NoReturn
 
@@ -25,6 +26,7 @@ from numba_tfops._core.types import ArrayLike
 from .cpu.device import Host
 from .cpu.kernels.describe import Facts, describe
 from .cpu.runtime.jobs import as_builtin
+from .cpu.runtime.pool import Memory
 from .dispatch import PLAIN, Gpus
 from .requests import Request
 from .strided import Fault
@@ -36,7 +38,7 @@ _LEAVES = 2  # where they start
 
 _repeats = lasting_cache()
 _OBJECTS = (None, np.ndarray, tuple, list, int, bool, float, np.float64, np.int64, np.generic)
-_KNOWN = [id(known) for known in (*_OBJECTS, str, type, np.dtype)]
+_KNOWN = [id(known) for known in (*_OBJECTS, str, type, np.dtype, Memory, mmap, memoryview)]
 
 
 class Hooks:
@@ -98,16 +100,19 @@ def repeatable(op: Function, arrays: frozenset[str]) -> Function:
 
 
 class _Noting(Host):
-    """Keeps the conversions and the prepared calls of one op."""
+    """Notes the conversions and the prepared call of an op that makes only one.
+
+    It lets go of them at a second, so that an op of many steps can free its intermediates.
+    """
 
     def __init__(self) -> None:
         self.conversions: list[tuple[Any, Function, np.ndarray]] = []
-        self.runs: list[tuple[Any, int, list[np.ndarray], np.ndarray]] = []
-        self.is_locked = self.saw_values = False
+        self.only: tuple[Any, int, list[np.ndarray], np.ndarray] | None = None
+        self.is_locked = self.saw_values = self.has_run = False
 
     def _noted(self, convert: Function, value: ArrayLike) -> np.ndarray:
         array = convert(value)
-        if array is not value:
+        if array is not value and not self.has_run:
             self.conversions.append((value, convert, array))
         return array
 
@@ -126,9 +131,12 @@ class _Noting(Host):
         return super().turn()
 
     def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
+        if self.has_run:
+            self.only, self.conversions = None, []
+            return super().execute(prepared, request, buffers)
         given, indices = list(buffers), getattr(request, "indices", None)
         result = super().execute(prepared, request, buffers)
-        self.runs.append((prepared, indices.count if indices else 0, given, result))
+        self.only, self.has_run = (prepared, indices.count if indices else 0, given, result), True
         return result
 
 
@@ -147,7 +155,7 @@ def _learn(
     kept = *named, *options, *[getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
     key: Any = found[0]
     repeat: Function | None = None
-    only = host.runs[0] if len(host.runs) == 1 and not host.saw_values else None
+    only = None if host.saw_values else host.only
     understood = np.ndarray not in map(type, options) and all(x is sys.intern(x) for x in kwargs)
     if only and only[-1] is result and understood:
         key, repeat = _bound(found, host.conversions, *only[:-1])

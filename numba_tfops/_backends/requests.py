@@ -187,7 +187,9 @@ class Indices(Generic[T]):
 
     def on(self, arrays: Iterator[U]) -> "Indices[U]":
         taken = tuple([next(arrays) for _ in self.arrays])
-        memo: Any = None if self.memo is None else {}  # a prepared call must keep no plan alive
+        memo = self.memo
+        if memo is not None and taken[0] is not self.arrays[0]:
+            memo = {}  # a prepared call must keep no plan alive
         return Indices(
             taken, self.form, self.outer, self.depth, self.policy, self.into, memo, self.name
         )
@@ -245,6 +247,7 @@ class Scatter(Generic[T]):
     skipna: bool = False
     ddof: int = 0
     widened: np.dtype | None = None  # what the updates are cast to, if `casts_as_it_reads`
+    short_cells: bool = False  # set once it is known that no cell exceeds NARROW_SUM_UPDATES
 
     @property
     def reduced(self) -> np.dtype:
@@ -284,6 +287,12 @@ class Scatter(Generic[T]):
         return not fused and self.widened is None and self.combiner.state == "Value"
 
     @property
+    def may_sum_long(self) -> bool:
+        """Whether it is a float32 sum or mean of which some cell may have to go on in float64."""
+        sums = self.base is None and self.combiner.name in ("add", "mean")
+        return sums and not self.short_cells and widened(self.dtype) in (np.float32, np.complex64)
+
+    @property
     def fill_is_identity(self) -> bool:
         fill = np.zeros((), self.dtype) if self.fill is None else self.fill
         return self.combiner.start(self.dtype).tobytes() == fill.tobytes()
@@ -304,14 +313,21 @@ class Scatter(Generic[T]):
         return replace(self, shape=shape, updates=updates, weights=weights, axis=0)
 
     def recipe(self, weighs: int = 0) -> Recipe:
-        """For a reduction that cannot tell how many updates one cell may take."""
         combiner, alone = self.combiner, self.base is None
         source, element = (element_or_time(x) or "" for x in (self.updates.dtype, self.reduced))
         counts = combiner.state != "Contest"
         if combiner.state == "Value" and alone and not combiner.selects:
             counts = not self.fill_is_identity
-        long = combiner.state == "Mean" and widened(self.dtype) in (np.float32, np.complex64)
-        return Recipe(combiner.name, source, element, self.skipna, weighs, counts, long, not alone)
+        return Recipe(
+            op=combiner.name,
+            source=source,
+            element=element,
+            skipna=self.skipna,
+            weighs=weighs,
+            counts=counts,
+            long=self.may_sum_long,
+            onto=not alone,
+        )
 
     def options(self) -> Hashable:
         rules = self.combiner.name, self.base is None, _bytes(self.fill), bool(self.deterministic)
@@ -339,9 +355,6 @@ def indexed_first(array: U, axis: int, count: int) -> U:
     return array.transpose(
         (*range(axis, axis + count), *range(axis), *range(axis + count, array.ndim))
     )
-
-
-DOT_LANES = 8
 
 
 @dataclass(slots=True)

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from numba_tfops._core.caches import Cache
+from numba_tfops._core.caches import ARRAYS_PER_ENTRY, Cache
 from numba_tfops._core.casting import are_numbers, check_castable, misfit_among
 from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.dtypes import INT64, variant_of
 from numba_tfops._core.indexing import GatherLayout, bad_index, zero_divisor
 from numba_tfops._core.types import ArrayLike, S, Shape
 from numba_tfops._core.view import View
@@ -64,7 +64,9 @@ class StridedDevice(Device[S]):
         buffers = [*request.arrays] if out is None else [out, *request.arrays]
         distances = () if out is None else tuple([self.distance(out, x) for x in buffers])
         phases, layouts = self.phases(buffers), [(x.shape, x.strides, x.dtype) for x in buffers]
-        key: Hashable = (request.options(), distances, phases, *layouts)
+        dtype = request.dtype
+        variants = dtype, variant_of(dtype), *[variant_of(x.dtype) for x in buffers]
+        key: Hashable = (request.options(), distances, phases, variants, *layouts)
         prepared = self.calls.get(key)
         if prepared is None:
             addresses = [origin(buffer) + phase for buffer, phase in enumerate(phases)]
@@ -73,7 +75,8 @@ class StridedDevice(Device[S]):
                     addresses[buffer] = addresses[0] + distance
             views = (View(at, *layout) for at, layout in zip(addresses, layouts, strict=True))
             target = None if out is None else next(views)
-            prepared = self.calls.keep(key, self.prepare(request.on(views), target))
+            prepared = self.prepare(request.on(views), target)
+            self.calls.keep(key, prepared, weight=1 + len(buffers) // ARRAYS_PER_ENTRY)
         try:
             result = self.execute(prepared, request, buffers)
         except Fault as fault:

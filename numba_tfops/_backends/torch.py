@@ -75,13 +75,14 @@ def select_torch(values: Sequence[Any]) -> Host:
 
 
 def is_observed(values: Sequence[Any]) -> bool:
-    """Whether autograd or the dispatcher must see a call with these arguments."""
-    torch, tensors = sys.modules["torch"], []
+    """Whether autograd, the dispatcher or a symbolic trace must see a call with these arguments."""
+    torch, items = sys.modules["torch"], list(values)
     for value in values:
-        if isinstance(value, torch.Tensor):
-            tensors.append(value)
-        elif type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
-            tensors += [item for item in value if isinstance(item, torch.Tensor)]
+        if type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
+            items += value
+    if any(isinstance(item, torch.fx.Proxy) for item in items):
+        return True
+    tensors = [item for item in items if isinstance(item, torch.Tensor)]
     differentiated = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
     return differentiated or is_dispatched(tensors)
 

@@ -4,9 +4,11 @@ A *state* has a value for each of a recipe's fields, and a *number* one for each
 `count` is a scalar: the updates so far. Cells that keep their own ignore it.
 """
 
+from collections.abc import Callable
+
 from llvmlite import ir
 
-from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES
 from numba_tfops._core.dtypes import ELEMENTS
 from numba_tfops._core.recipes import Recipe
 
@@ -63,12 +65,26 @@ class Value:
     def _absorb(self, own: Items, count: Item, new: Items, position: Item, present: Item) -> Items:
         """`present` is None, or else says where the update counts."""
         step = self.recipe.combiner.step
+        if self.recipe.long:
+            return self._long_sum(own, count, self._or_nothing(present, new))
         if step == "add" and self.kind in "fc":  # no sum then waits for the choice
             return self._combined(step, own, self._or_nothing(present, new))
         return self._chosen(present, self._combined(step, own, new), own)
 
+    def _long_sum(self, own: Items, count: Item, new: Items) -> Items:
+        """Keep float64 sums, but round them to float32 for a cell's first updates.
+
+        That gives the bits of float32 arithmetic, since rounding twice is harmless to a sum or a
+        quotient from 2 * 24 + 2 bits on.
+        """
+        b, early = self.b, self._compare("<", count, NARROW_SUM_UPDATES)
+        sums = self._combined("add", own, [b.fpext(part, like(part, F64)) for part in new])
+        return self._rarely(
+            early, lambda: [b.fpext(b.fptrunc(x, like(x, F32)), x.type) for x in sums], sums
+        )
+
     def _result(self, own: Items, count: Item, ddof: Item) -> Items:
-        return own
+        return [self.b.fptrunc(x, like(x, F32)) for x in own] if self.recipe.long else own
 
     def _has_any(self, own: Items, count: Item) -> Item | None:
         """None if that makes no difference."""
@@ -104,8 +120,21 @@ class Value:
             return chosen
         return [self.b.select(condition, *pair) for pair in zip(chosen, otherwise, strict=True)]
 
+    def _rarely(self, condition: Item, emit: Callable[[], Items], otherwise: Items) -> Items:
+        """`_chosen`, behind a branch, so that the usual case does not wait for `emit`'s work."""
+        b, before, in_any_lane = self.b, self.b.block, condition
+        if isinstance(condition.type, ir.VectorType):
+            in_any_lane = self._compare("!=", b.bitcast(condition, ir.IntType(self.lanes)), 0)
+        with b.if_then(in_any_lane, likely=False):
+            chosen, inside = self._chosen(condition, emit(), otherwise), b.block
+        joined = [b.phi(value.type) for value in otherwise]
+        for phi, usual, rare in zip(joined, otherwise, chosen, strict=True):
+            phi.add_incoming(usual, before)
+            phi.add_incoming(rare, inside)
+        return joined
+
     def _or_nothing(self, present: Item, addend: Items) -> Items:
-        """A sum that starts at +0 is never -0, so +0 changes none."""
+        """Replace skipped values by +0, which leaves the bits of a sum that starts at +0 alone."""
         if present is None:
             return addend
         # On the bits, since a choice between floats would become a branch.
@@ -122,36 +151,9 @@ class Value:
 
 
 class Mean(Value):
-    """A long one keeps float64 sums, but rounds them to float32 for its first updates.
-
-    That gives the bits of float32 arithmetic, since rounding twice is harmless to a sum or a
-    quotient from 2 * 24 + 2 bits on.
-    """
-
-    def _absorb(self, own: Items, count: Item, new: Items, position: Item, present: Item) -> Items:
-        if not self.recipe.long:
-            return super()._absorb(own, count, new, position, present)
-        b, early = self.b, self._compare("<", count, NARROW_MEAN_UPDATES)
-        wide = [b.fpext(part, like(part, F64)) for part in self._or_nothing(present, new)]
-        sums = self._combined("add", own, wide)
-        if isinstance(early.type, ir.VectorType):
-            return self._chosen(early, self._rounded(sums), sums)
-        before = b.block
-        with b.if_then(early, likely=False):  # a branch, so that long sums do not wait for it
-            rounded, inside = self._rounded(sums), b.block
-        joined = [b.phi(total.type) for total in sums]
-        for phi, exact, narrow in zip(joined, sums, rounded, strict=True):
-            phi.add_incoming(exact, before)
-            phi.add_incoming(narrow, inside)
-        return joined
-
-    def _rounded(self, sums: Items) -> Items:
-        return [self.b.fpext(self.b.fptrunc(x, like(x, F32)), x.type) for x in sums]
-
     def _result(self, own: Items, count: Item, ddof: Item) -> Items:
         divisor = self._as_float(count, part_type(self.recipe.fields[0].element))
-        means = [self.b.fdiv(total, divisor) for total in own]
-        return [self.b.fptrunc(x, like(x, F32)) for x in means] if self.recipe.long else means
+        return super()._result([self.b.fdiv(total, divisor) for total in own], count, ddof)
 
 
 class Count(Value):
@@ -188,14 +190,33 @@ class Contest(Value):
 
 
 class Moments(Value):
-    """Sums the distances from a cell's first value, so that a large mean cancels nothing."""
+    """Sums the distances from an origin near the mean, so that a large mean cancels nothing.
+
+    The origin is a cell's first value, and moves to the mean so far each time the count doubles.
+    So however odd that value is, cancellation costs at most five bits.
+    """
+
+    FIRST_MOVE = 32  # moving sooner would mispredict a branch for most small cells
 
     def _absorb(self, own: Items, count: Item, new: Items, position: Item, present: Item) -> Items:
-        b, (origin, total, squares) = self.b, own
+        b, one = self.b, constant(count.type, 1)
+        is_power_of_two = self._compare("==", b.and_(count, b.sub(count, one)), 0)
+        moves = b.and_(is_power_of_two, self._compare(">=", count, self.FIRST_MOVE))
+        moves = moves if present is None else b.and_(moves, present)
+        origin, total, squares = self._rarely(moves, lambda: self._centred(own, count), own)
         origin = b.select(self._compare("==", count, 0), new[0], origin)
         (distance,) = self._or_nothing(present, [b.fsub(new[0], origin)])
         square = self.numbers.product(distance, distance)
         return [origin, b.fadd(total, distance), b.fadd(squares, square)]
+
+    def _centred(self, own: Items, count: Item) -> Items:
+        """The same state, measured from the mean."""
+        b, times, (origin, total, squares) = self.b, self.numbers.product, own
+        size = self._as_float(count, F64)
+        mean = b.fadd(origin, b.fdiv(total, size))
+        shift = b.fsub(mean, origin)
+        rest = b.fsub(total, times(size, shift))
+        return [mean, rest, b.fsub(squares, times(shift, b.fadd(total, rest)))]
 
     def _result(self, own: Items, count: Item, ddof: Item) -> Items:
         b, (_, total, squares) = self.b, own

@@ -1,7 +1,7 @@
 """Compiled kernels on disk.
 
 `<cache folder>/kernels-<build>-<target>/<name>.kernel` holds a checksum, then machine code. `build`
-is a digest of the package's sources and the versions of Python, Numba and NumPy, and `target` one
+is a digest of the kernels' sources and the versions of Python, Numba and NumPy, and `target` one
 of the hardware, so other code is never looked up. The checksum covers both and the name too, so a
 file that was moved or damaged never loads.
 """
@@ -22,6 +22,18 @@ FOLDER_PREFIX = "kernels-"
 DIGITS = 16  # of each digest in a folder's name
 ENTRY_SUFFIX = ".kernel"
 PARTIAL_SUFFIX = ".partial"  # an entry while it is written
+# The files and folders that kernels are made from. A test holds this to all that they import.
+KERNEL_SOURCES = (
+    "_backends/cpu/kernels/",
+    "_backends/cpu/language/",
+    *(f"_backends/cpu/runtime/{name}.py" for name in ("compiler", "linker", "machine")),
+    "_backends/cuda/kernels/",
+    *(f"_backends/cuda/{name}.py" for name in ("plans/copy", "plans/walks", "runtime/compiler")),
+    "_backends/cuda/tuning.py",
+    "_codegen/",
+    *(f"_core/{name}.py" for name in ("arguments", "caches", "combiners", "dtypes", "locks")),
+    *(f"_core/{name}.py" for name in ("recipes", "types", "views")),
+)
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -113,12 +125,9 @@ def _is_trusted(path: Path, entry: os.stat_result) -> bool:
 
 def _digest_sources() -> str:
     package = os.path.dirname(os.path.dirname(__file__))  # pathlib would triple the time
-    sources = sorted(
-        os.path.join(above, name)
-        for above, _, names in os.walk(package)
-        for name in names
-        if name.endswith(".py")
-    )
+    paths = (os.path.join(above, name) for above, _, names in os.walk(package) for name in names)
+    wanted = tuple(os.path.join(package, *source.split("/")) for source in KERNEL_SOURCES)
+    sources = sorted(path for path in paths if path.startswith(wanted) and path.endswith(".py"))
     if archive := getattr(globals()["__loader__"], "archive", None):  # imported from a zip file
         package, sources = archive, [archive]
     if not sources:  # a frozen program: nothing shows that an entry is its own

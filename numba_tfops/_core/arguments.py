@@ -1,8 +1,6 @@
 """Read integers, shapes and axes from what the caller passed."""
 
 import reprlib
-import sys
-import warnings
 from math import prod
 from operator import index
 from typing import Any
@@ -25,14 +23,6 @@ def show(value: object) -> str:
         return _brief.repr(value)
     except ValueError:  # an integer with more digits than Python will print
         return f"a huge {type(value).__name__}"
-
-
-def warn(message: str) -> None:
-    """Warn at the line that called into the package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("numba_tfops."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def integer(value: Any, name: str) -> int:

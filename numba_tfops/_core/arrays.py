@@ -1,16 +1,21 @@
 """See what the caller passed as a NumPy array, without copying where it has memory to share."""
 
+import re
 import sys
+import traceback
+from collections import deque
+from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
 
 from . import tensors
-from .arguments import show, warn
+from .arguments import MAX_RANK, show
 from .caches import cached_plan
 
-_PYTHON_VALUES = (list, tuple, range, int, float, complex, str, bytes, date, timedelta, type(None))
+_SCALARS = (int, float, complex, str, bytes, date, timedelta, type(None), np.generic)
+_PYTHON_VALUES = (list, tuple, range, *_SCALARS)
 
 
 def is_python_value(value: Any) -> bool:
@@ -41,7 +46,15 @@ def is_on_gpu(value: Any, library: str | None) -> bool:
     if library == "jax":  # it lacks the interface for bfloat16, and a tracer has no sharding
         devices = value.sharding.device_set if hasattr(value, "sharding") else ()
         return any(device.platform == "gpu" for device in devices)
-    return library == "cupy" or hasattr(value, "__cuda_array_interface__")
+    return library == "cupy" or isinstance(getattr(value, "__cuda_array_interface__", None), dict)
+
+
+def unlabelled(value: Any) -> Any:
+    """The lazy array inside one of xarray's, or else `value` itself."""
+    is_labelled = is_instance(value, "xarray", "DataArray") or is_instance(
+        value, "xarray", "Variable"
+    )
+    return value.data if is_labelled and value.chunks is not None else value
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
@@ -50,19 +63,22 @@ def as_array(value: Any, name: str) -> np.ndarray:
         return value
     if value is None:
         raise TypeError(f"{name} must be an array, a list or a scalar, got None")
-    _refuse_masked(value, name)
     if is_instance(value, "torch", "Tensor"):
         return tensors.as_numpy(value, name)
+    check_nothing_is_lost(value, name)
     if is_instance(value, "tensorflow", "Variable") or is_instance(value, "tensorflow", "Tensor"):
-        value = _from_tensorflow(value, name)
+        value = _from_tensorflow(value)
     try:
         if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
             return np.from_dlpack(value)
-        return np.asarray(value)
+        array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} = {show(value)} is not a regular array: {error}") from None
     except (BufferError, RuntimeError) as error:  # an export failed, perhaps of a listed tensor
         raise TypeError(f"{name} = {show(value)} cannot be read as an array: {error}") from None
+    if array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic | list | tuple):
+        _check_integers_are_exact(value, array, name)
+    return array
 
 
 def as_writable(value: Any, name: str) -> np.ndarray:
@@ -90,25 +106,76 @@ def not_writable(value: Any, name: str) -> TypeError:
     )
 
 
-def _refuse_masked(value: Any, name: str) -> None:
-    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", None)
-    if masked is None:
-        return
-    rows = value if type(value) in (list, tuple) else ()
-    if isinstance(value, masked) or masked in map(type, rows):
-        raise TypeError(
-            f"{name} is a masked array, whose mask would be lost; pass {name}.filled(value)"
-        )
+def check_nothing_is_lost(value: Any, name: str) -> None:
+    """Refuse a mask or a gradient that reading `value` would drop, however deep in lists it is."""
+    for array in _arrays_in(value):
+        if is_instance(array, "numpy.ma", "MaskedArray"):
+            raise TypeError(
+                f"{name} {'is' if array is value else 'holds'} a masked array, whose mask would "
+                "be lost; replace it by its .filled(value)"
+            )
+        if is_instance(array, "torch", "Tensor"):
+            tensors.check_unobserved(array, name)
+        elif _is_on_a_tape(array):
+            raise TypeError(
+                f"{name} is being recorded by a tf.GradientTape, but no gradient flows through "
+                f"this op. Pass tf.stop_gradient({name}), or wrap the call in tf.custom_gradient"
+            )
 
 
-def _from_tensorflow(value: Any, name: str) -> Any:
-    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
+def _arrays_in(value: Any) -> Iterator[Any]:
+    """All within nested sequences but plain numbers, text and ndarrays, a level at a time."""
+    level = [value]
+    for _ in range(MAX_RANK + 1):
+        others = {kind for kind in set(map(type, level)) if not _is_plain(kind)}
+        if not others:
+            return
+        distinct = {id(item): item for item in level if type(item) in others}.values()
+        level = []
+        for item in distinct:
+            if isinstance(item, list | tuple | deque):
+                level += item
+            else:
+                yield item
+
+
+def _is_plain(kind: type) -> bool:
+    return kind is np.ndarray or issubclass(kind, _SCALARS)
+
+
+def _is_on_a_tape(value: Any) -> bool:
+    if is_instance(value, "tensorflow", "Variable"):
         value = value.value()
     tapes = sys.modules.get("tensorflow.python.eager.record")
-    if tapes and tapes.should_record_backprop([value]):
-        warn(
-            f"{name} is being recorded by a tf.GradientTape, but no gradient flows through this "
-            f"op. Pass tf.stop_gradient({name}), or wrap the call in tf.custom_gradient"
-        )
+    is_tensor = is_instance(value, "tensorflow", "Tensor")
+    if not (is_tensor and tapes and tapes.should_record_backprop([value])):
+        return False
+    # A tape goes on recording inside `tf.custom_gradient`, but then uses the gradient given there.
+    callers = (frame.f_code for frame, _ in traceback.walk_stack(None))
+    return not any(
+        code.co_name == "_eager_mode_decorator" and code.co_filename.endswith("custom_gradient.py")
+        for code in callers
+    )
+
+
+def _from_tensorflow(value: Any) -> Any:
+    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
+        value = value.value()
     # A 0-d bfloat16 tensor hands NumPy a scalar where that expects an array.
     return value.numpy() if value.shape == () and value.dtype.is_floating else value
+
+
+def _check_integers_are_exact(value: Any, array: np.ndarray, name: str) -> None:
+    """pandas, polars and Arrow give floats for integers that have gaps or stand beside floats."""
+    if array.ndim == 2 and hasattr(value, "dtypes"):
+        columns = list(zip(value.dtypes, array.T, strict=False))
+    else:
+        columns = [(getattr(value, "dtype", getattr(value, "type", None)), array)]
+    for declared, column in columns:
+        if re.search(r"[Ii]nt64", repr(declared)) and np.nansum(np.abs(column)) >= 2**53:
+            raise TypeError(
+                f"{name} holds integers of dtype {declared} that reach NumPy as float64, which "
+                "cannot hold them or their sum exactly. Fill or drop the missing values, as in "
+                f"{name}.fillna(0), and pass integer columns apart from floats; or accept the "
+                f"rounding with {name}.astype('float64')"
+            )

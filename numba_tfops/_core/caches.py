@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 # Entries in each cache: enough for a program's working set, at a kilobyte or a few each.
 CACHE_SIZE = 1024
+ARRAYS_PER_ENTRY = 32  # a call of very many arrays counts as one entry for each so many
 
 V = TypeVar("V")
 Planner = TypeVar("Planner", bound=Callable[..., Any])
@@ -17,9 +18,12 @@ _clearers: list[Callable[[], None]] = []
 class Cache(OrderedDict[Hashable, V], Generic[V]):
     """The latest entries. Unlike a memoised function's, a look-up is a bare `get`."""
 
-    def keep(self, key: Hashable, value: V) -> V:
+    def keep(self, key: Hashable, value: V, weight: int = 1) -> V:
+        """An entry takes the room of `weight` ordinary ones."""
+        for _ in range(1, min(weight, CACHE_SIZE // 2)):
+            self[object()] = value  # older than the entry itself, and never looked up
         self[key] = value
-        if len(self) > CACHE_SIZE:
+        while len(self) > CACHE_SIZE:
             with suppress(KeyError):  # another thread has emptied it
                 self.popitem(last=False)
         return value

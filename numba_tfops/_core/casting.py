@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arguments import show
-from .arrays import as_array, is_python_value
+from .arrays import as_array, check_nothing_is_lost, is_python_value
 from .dtypes import HALVES, STRING_KINDS, element_of, integer_range, kind_of
 from .floats import plain_floats
 
@@ -125,10 +125,9 @@ def _check_whole(array: np.ndarray, result: np.ndarray, name: str) -> None:
 def _from_python(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     """Lists and scalars have no dtype of their own, so NumPy's guess is not held against them."""
     kind = kind_of(dtype)
-    if kind == "O":
-        return np.array(value, dtype)
-    if dtype.names:
-        return _records(value, dtype, name)
+    if kind == "O" or dtype.names:
+        check_nothing_is_lost(value, name)
+        return _records(value, dtype, name) if dtype.names else np.array(value, dtype)
     array = as_array(value, name)
     if not array.size:
         return np.empty(array.shape, dtype)

@@ -8,9 +8,9 @@ import numpy as np
 from .arguments import show
 from .dtypes import ELEMENTS, TIME, element_of, integer_range, kind_of
 
-# A cell's mean sums this many updates in float32, and any more in float64. Up to here the relative
-# error of a sum of same-signed values is below 1,024 * 2**-24, or 6.1e-5.
-NARROW_MEAN_UPDATES = 1024
+# A float32 sum takes this many of a cell's updates in float32, and any more in float64. Its error
+# then stays below 1,024 * 2**-24, or 6.1e-5, of the sum of their magnitudes.
+NARROW_SUM_UPDATES = 1024
 
 Reduction = Literal[
     "add",
@@ -60,6 +60,21 @@ class Combiner(NamedTuple):
         if self.identity is None:
             raise ValueError(f"{self.name} has no identity")
         return np.array(self.identity(dtype)).astype(dtype)
+
+    def empty_value(self, dtype: np.dtype, skipna: bool, segments: bool) -> object:
+        """What a cell with no value holds by default, in a result of `dtype`; None for zero.
+
+        `segments` is for `segment_reduce`. A plain `scatter_nd` is zeros wherever no index points.
+        """
+        if self.state == "Contest":
+            return -1
+        if self.name in ("add", "count"):
+            return None
+        if self.name == "mul":
+            return 1 if segments or skipna else None
+        if dtype.kind == "M" or (skipna and dtype.kind == "m"):
+            return dtype.type("NaT", np.datetime_data(dtype))
+        return np.nan if skipna and kind_of(dtype) in "fc" else None
 
     def check_defined(self, dtype: np.dtype, name: str) -> None:
         """Check the dtype of the argument `name`."""

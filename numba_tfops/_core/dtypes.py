@@ -124,3 +124,11 @@ def _named(name: str) -> np.dtype:
         except ImportError as error:
             raise ImportError("bfloat16 needs ml_dtypes: pip install ml_dtypes") from error
     return np.dtype(name)
+
+
+def variant_of(dtype: np.dtype) -> int:
+    """Tells apart dtypes that are `==`: by metadata, alignment, or as `long` and `long long`.
+
+    A key that holds this must hold the dtype too, which keeps its identity valid.
+    """
+    return dtype.num if dtype.metadata is None and dtype.names is None else id(dtype)

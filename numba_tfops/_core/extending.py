@@ -31,11 +31,14 @@ class Window(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """The place along the axis of each place in the window."""
-        places = np.arange(self.start, self.start + self.length, dtype=np.int64)
-        if self._repeats_ends:
-            return places.clip(0, self.size - 1)
-        places %= self._period
-        return np.where(places < self.size, places, self._mirror - places)
+        narrow = np.int32 if self.size < 2**31 else np.int64
+        if self.length > self.period and not self._repeats_ends:
+            period = self._replace(length=self.period).positions()
+            return np.tile(period, -(-self.length // self.period))[: self.length]
+        places = np.empty(self.length, narrow)
+        for where, taken in self.pieces():
+            places[where] = np.arange(*taken.indices(self.size), dtype=narrow)
+        return places
 
     @property
     def _repeats_ends(self) -> bool:
@@ -46,7 +49,8 @@ class Window(NamedTuple):
         return 2 * self.size - 1 - (self.mode == "reflect")
 
     @property
-    def _period(self) -> int:
+    def period(self) -> int:
+        """After how many places it repeats, unless it only repeats its ends."""
         return self.size if self.mode == "wrap" else self._mirror + (self.mode == "symmetric")
 
     def _run(self, place: int) -> tuple[range, int]:
@@ -55,8 +59,8 @@ class Window(NamedTuple):
             return range(place, self.size), 0
         if self._repeats_ends:
             return (range(1), -place) if place < 0 else (range(self.size)[-1:], self.length)
-        place %= self._period
-        rising = self.size if self.mode == "wrap" else self._period // 2
+        place %= self.period
+        rising = self.size if self.mode == "wrap" else self.period // 2
         if place < rising:
             return range(place, rising), 0
-        return range(self._mirror - place, self._mirror - self._period, -1), 0
+        return range(self._mirror - place, self._mirror - self.period, -1), 0

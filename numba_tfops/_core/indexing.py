@@ -1,6 +1,7 @@
 """Shape rules and index policies of scatter and gather."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -84,6 +85,8 @@ def common_shape(shapes: Sequence[Shape]) -> Shape:
     return tuple(max(sizes, default=1) for sizes in axes)
 
 
+# Tuples of depth 0 take no memory, so nothing else bounds how long a scatter of them would run.
+MAX_EMPTY_TUPLES = 2**32
 _AS_POSITIONS = "; if each entry is a position along axis 0, pass the tuple (indices,)"
 
 
@@ -117,6 +120,11 @@ def check_scatter(
     The last axis of `indices` holds the components. With `positions`, the caller's lack that axis.
     """
     check_depth(indices, target, name)
+    if not indices[-1] and prod(indices[:-1]) > MAX_EMPTY_TUPLES:
+        raise ValueError(
+            f"indices of shape {indices} hold {prod(indices[:-1])} index tuples of depth 0; "
+            f"the limit is {MAX_EMPTY_TUPLES}"
+        )
     expected = indices[:-1] + target[indices[-1] :]
     if updates and (
         len(updates) != len(expected)

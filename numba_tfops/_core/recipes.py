@@ -26,8 +26,9 @@ class Recipe(NamedTuple):
     skipna: bool = False
     weighs: int = UNWEIGHTED
     counts: bool = False  # whether the number of a cell's updates is needed
-    long: bool = False  # whether a mean that starts in float32 may go on in float64
+    long: bool = False  # whether a sum that starts in float32 may go on in float64
     onto: bool = False  # whether a cell starts from the target's value
+    swapped: bool = False  # whether that target has the other byte order
 
     @property
     def combiner(self) -> Combiner:
@@ -45,12 +46,12 @@ class Recipe(NamedTuple):
     @property
     def counts_cells(self) -> bool:
         """Whether each cell has its own count, as its last field."""
-        return self.counts and self.skipna
+        return (self.counts or self.long) and self.skipna
 
     @property
     def counts_rows(self) -> bool:
         """Whether one count serves a whole run of columns."""
-        return self.counts and not self.skipna
+        return (self.counts or self.long) and not self.skipna
 
     @property
     def merges(self) -> bool:
@@ -70,7 +71,9 @@ class Recipe(NamedTuple):
             return self._replace(source="uint8", element="uint8")
         if self.combiner.state == "Moments":
             return self._replace(op="var", element="float64")
-        return self._replace(onto=not self.combiner.identity)
+        counts = self.counts and not self.long  # a long sum keeps its count anyway
+        op = "add" if self.op == "mean" and self.long else self.op
+        return self._replace(op=op, counts=counts, onto=not self.combiner.identity, swapped=False)
 
     @property
     def fields(self) -> list[Field]:
@@ -81,7 +84,7 @@ class Recipe(NamedTuple):
         fields = [Field("float64" if self.long else part, start) for start in starts]
         if state == "Count":
             fields = []
-        elif state == "Moments":  # the first value, and the sums of the distances and their squares
+        elif state == "Moments":  # an origin, and the sums of the distances and of their squares
             fields *= 3
         elif state == "Contest":
             fields.append(Field(COUNTER, -1))

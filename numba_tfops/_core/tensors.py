@@ -13,6 +13,13 @@ from .views import extent
 IMPORT_HINT = "To compile, trace or transform the ops, first import numba_tfops.torch"
 
 
+def _import_hint() -> str:
+    """The end of a message about a traced or transformed tensor."""
+    if "numba_tfops.torch" not in sys.modules:
+        return IMPORT_HINT
+    return "plan_indices, gradients and TensorArray cannot be traced or transformed"
+
+
 def _unreadable(name: str, reason: str) -> TypeError:
     return TypeError(f"{name} is a tensor that cannot be read as an array: {reason}")
 
@@ -48,16 +55,22 @@ def check_unobserved(tensor: Any, name: str) -> None:
     if is_tracing(torch):
         raise TypeError(
             f"{name} is being traced, and this call would be recorded as a constant. "
-            f"{IMPORT_HINT}; plan_indices, gradients and TensorArray stay outside the trace"
+            + _import_hint()
         )
     if tensor.requires_grad and torch.is_grad_enabled():
         raise requires_grad(name)
+    check_no_tangent(tensor, name)
+
+
+def check_no_tangent(tensor: Any, name: str) -> None:
+    torch = sys.modules["torch"]
     if (
         may_have_tangents(torch)
         and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
     ):
         raise TypeError(
-            f"{name} carries a forward-mode tangent, which this op would drop. Pass {name}.detach()"
+            f"{name} carries a forward-mode tangent, which this op would drop. Differentiate it "
+            "in reverse mode, or detach it"
         )
 
 
@@ -95,7 +108,8 @@ def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
         raise _unreadable(
             name,
             f"this {type(tensor).__name__} of shape {shape} has no storage of its "
-            f"own that holds its elements, as after a resize or under a transform. {IMPORT_HINT}",
+            f"own that holds its elements, as after a resize or under a transform. "
+            + _import_hint(),
         )
     return start + skipped, shape, strides, dtype
 

@@ -11,9 +11,9 @@ import numpy as np
 from numba_tfops._backends.requests import Gather, Indices, Scatter
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.combiners import ADD, COMBINERS
-from numba_tfops._core.dtypes import INT64, kind_of, widened
+from numba_tfops._core.dtypes import INT64, kind_of
 from numba_tfops._core.floats import plain_floats
-from numba_tfops._core.indexing import IGNORE, STRICT, gather_layout
+from numba_tfops._core.indexing import IGNORE, gather_layout
 from numba_tfops._core.types import Shape, Strided
 
 _ALL = slice(None)
@@ -118,22 +118,14 @@ class Algebra:
         axes = tuple(axis for axis, size in enumerate(array.shape) if size != totals.shape[axis])
         if not axes:
             self.device.copy(array, out=totals)
-        elif isinstance(array, np.ndarray) and np.prod(array.shape[axes[-1] + 1 :]) == 1:
-            # A scatter would need an index for each element.
-            with plain_floats():
-                totals[...] = np.add.reduce(array, axes, widened(array.dtype), keepdims=True)
-        else:
-            self._scatter_sum(array, axes, totals)
+            return result
+        # Tuples of no components send every position along the summed axes to the same row.
+        kept = [axis for axis in range(array.ndim) if axis not in axes]
+        row = totals[(*(0 if axis in axes else _ALL for axis in range(array.ndim)), ...)][None]
+        terms = array.transpose((*axes, *kept))[(*(_ALL,) * len(axes), None, ...)]
+        indices = Indices.whole(terms.shape[: len(axes)], row.shape)
+        self.device.run(Scatter(ADD, row.shape, indices, terms), row)
         return result
-
-    def _scatter_sum(self, array: Strided, axes: tuple[int, ...], totals: Strided) -> None:
-        outer = array.shape[: axes[-1] + 1]
-        kept = [self.coordinates(outer, k, INT64) for k in range(len(outer)) if k not in axes]
-        totals = totals[(*(0 if k in axes else _ALL for k in range(len(outer))), ...)]
-        if not totals.ndim:
-            totals, array = totals[None], array[..., None]
-        indices = Indices(tuple(kept), "axes", outer, len(kept), STRICT, totals.shape)
-        self.device.run(Scatter(ADD, totals.shape, indices, array), totals)
 
     def _inverted(self, mask: Strided) -> Strided:
         if isinstance(mask, np.ndarray):

@@ -29,7 +29,7 @@ def through_sources(routes: Routes, dy: Strided) -> Strided:
     """The gradient of a product of gathered factors. A factor needs all the others of its cell, so
     this goes a few columns at a time."""
     scatter = routes.scatter
-    result, row = routes.filled(scatter.updates.shape, 0, dy.dtype), routes.row or (1,)
+    result, row = routes.zeros_for_data(dy.dtype), routes.row or (1,)
     step = max(SLAB_BYTES // max(routes.indices.count * dy.itemsize, 1), 2)
     for *outer, first in product(*map(range, row[:-1]), range(0, row[-1], step)):
         columns = (slice(None), *outer, slice(first, first + step))[: dy.ndim]
@@ -40,8 +40,8 @@ def through_sources(routes: Routes, dy: Strided) -> Strided:
             part, part.without_skipped(part.without_dropped(values, 1), values, 1)
         )
         shares = part.without_skipped(part.apply("mul", part.back(dy[columns]), others), values)
-        part.turned().into("add", result[columns], shares)
-    return result
+        part.turned().into("add", result[columns], part.cast(shares, result.dtype))
+    return routes.cast(result, dy.dtype)
 
 
 def _by_halving(routes: Routes, factors: Strided) -> Strided:

@@ -9,8 +9,8 @@ import numpy as np
 
 from numba_tfops._backends.requests import Gather, Scatter, cut
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.combiners import COMBINERS
-from numba_tfops._core.dtypes import INT64, native, widened
+from numba_tfops._core.combiners import COMBINERS, NARROW_SUM_UPDATES
+from numba_tfops._core.dtypes import FLOAT64, INT64, native, widened
 from numba_tfops._core.indexing import GatherLayout
 from numba_tfops._core.types import Shape, Strided
 
@@ -50,6 +50,16 @@ class Routes(Algebra):
         scatter: Any = self.scatter
         swapped = {"indices": scatter.sources, "sources": self.indices, "skipna": False}
         return Routes(self.device, replace(scatter, shape=scatter.updates.shape, **swapped))
+
+    def zeros_for_data(self, dtype: np.dtype) -> Strided:
+        """Where the parts' gradients add up: in `dtype`, or float64 if a sum is too long."""
+        is_narrow = dtype in (np.float32, np.complex64)
+        if is_narrow and self.indices.count > NARROW_SUM_UPDATES:
+            back = self.turned()
+            uses = back.reduced("add", self.constant(1, INT64), row=())
+            if uses.size and self.device.extreme("max", uses) > NARROW_SUM_UPDATES:
+                dtype = np.promote_types(dtype, FLOAT64)
+        return self.filled(self.scatter.updates.shape, 0, dtype)
 
     def updates(self, dtype: np.dtype | None = None) -> Strided:
         """The scatter's updates as `dtype`: gathered, and with any that repeat written out."""

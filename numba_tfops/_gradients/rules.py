@@ -25,10 +25,10 @@ def _collected(routes: Routes, dy: Strided, of_part: Callable[[Routes], Strided]
     """The gradient of the updates, from that of each part's own."""
     if not routes.scatter.sources:
         return of_part(routes)
-    total = routes.filled(routes.scatter.updates.shape, 0, dy.dtype)
+    total = routes.zeros_for_data(dy.dtype)
     for part in routes.parts():
-        total = part.turned().into("add", total, of_part(part))
-    return total
+        total = part.turned().into("add", total, part.cast(of_part(part), total.dtype))
+    return routes.cast(total, dy.dtype)
 
 
 def _add(routes: Routes, dy: Strided, tensor: Strided | None) -> Gradients:

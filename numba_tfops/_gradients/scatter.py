@@ -94,9 +94,8 @@ def segment_reduce_vjp(
     device = select_eager(dy, data, weights, segment_ids, indices)
     policy = policy_of(bad_indices_policy, wrap_negative)
     given = data, segment_ids, num_segments, reduce, axis, indices, weights, dtype, None, policy
-    request = with_options(
-        read_segments(device, *given, deterministic), "data", fill_value, skipna, ddof
-    )
+    request = read_segments(device, *given, deterministic)
+    request = with_options(request, fill_value, skipna, ddof, segments=True)
     upstream = read_dy(device, dy, request.shape, request.dtype)
     for labels, dims in (request.indices, request.dims), (request.sources, request.source_dims):
         if labels and request.sources and labels.memo is None:  # a slab could not quote a bad one

@@ -1,6 +1,10 @@
 """The gradient of a sum's weights: each slice times its row of `dy`, summed where they repeat."""
 
+from math import prod
+
 from numba_tfops._backends.requests import Dot
+from numba_tfops._codegen.conventions import DOT_LANES
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES
 from numba_tfops._core.types import Strided
 
 from .routes import Routes
@@ -11,6 +15,7 @@ def weight_gradient(routes: Routes, dy: Strided, weights: Strided) -> Strided:
     shape, row = routes.outer + weights.shape[rank:], weights.shape[rank:]
     kept = max((axis + 1 for axis, size in enumerate(row) if size > 1), default=0)
     suits = rank == 1 and dy.dtype.kind == "f" and row[:kept] == routes.row[:kept]
+    suits = suits and prod(routes.row[kept:]) <= DOT_LANES * NARROW_SUM_UPDATES  # or it drifts
     if suits and not scatter.skipna and dy.size and scatter.updates.size and routes.indices.count:
         data = routes.cast(scatter.updates, dy.dtype)
         result = routes.device.run(Dot(dy, routes.indices, data, scatter.sources, kept))

@@ -115,7 +115,10 @@ def _scatter(request: Scatter[Any], out: Strided | None) -> Equivalent:
 
 
 def _reduction(request: Scatter[Any]) -> dict[str, Any]:
-    options: dict[str, Any] = {"reduce": request.combiner.name, "fill_value": request.fill}
+    combiner, fill = request.combiner, request.fill
+    if fill is None and combiner.empty_value(request.dtype, request.skipna, True) is not None:
+        fill = np.zeros((), request.dtype)  # a request's default, which is not the op's
+    options: dict[str, Any] = {"reduce": combiner.name, "fill_value": fill}
     options |= {name: x for name in ("skipna", "ddof") if (x := getattr(request, name))}
     return options | ({} if request.widened is None else {"dtype": request.widened})
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import select
-from numba_tfops._backends.requests import Copy, Gather, Indices, Mosaic, Region
+from numba_tfops._backends.requests import Copy, Mosaic, Region
 from numba_tfops._core.arguments import axis_of, check_allocatable, integers_of, shape_of, show
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.extending import Window
-from numba_tfops._core.indexing import STRICT, gather_layout
 from numba_tfops._core.types import ALL, A, ArrayLike, Scalar, Shape, ShapeLike, Subscript, T
 
 from .table import op
@@ -22,7 +21,9 @@ Mode = Literal[
     "constant", "reflect", "symmetric", "edge", "wrap",
     "CONSTANT", "REFLECT", "SYMMETRIC", "EDGE", "WRAP",
 ]  # fmt: skip
-MAX_REGIONS = 81  # three along each of four axes; beyond that, gathers are quicker to plan
+# Each region is planned by itself, so beyond this many (three along each of four axes), some axes
+# are extended first. One that wraps round many times is first extended to 1/BLOCKS of its length.
+MAX_REGIONS, BLOCKS = 81, 8
 
 
 @op(Copy)
@@ -156,16 +157,40 @@ def through_windows(device: Device[T], source: T, windows: list[Window], out: Ar
     shape = _shape_of(source, windows)
     if 0 in shape or not shape:
         return device.result(Mosaic(shape, source.dtype, ()) if shape else Copy.of(source), out)
-    pieces = [list(islice(window.pieces(), MAX_REGIONS + 1)) for window in windows]
-    while prod(map(len, pieces)) > MAX_REGIONS:
-        axis = max(range(len(pieces)), key=lambda axis: len(pieces[axis]))
-        places = device.read(windows[axis].positions(), "a constant")
-        layout = gather_layout(source.shape, places.shape, axis, 0)
-        source = device.run(Gather(source, Indices.of(places, STRICT, shape, "positions"), layout))
-        pieces[axis] = [(slice(0, shape[axis]),) * 2]
-    boxes = (zip(*box, strict=True) for box in product(*pieces))
+    windows = list(windows)
+    while prod(counts := [_piece_count(window) for window in windows]) > MAX_REGIONS:
+        axis = counts.index(max(counts))
+        window = windows[axis]
+        if counts[axis] > BLOCKS + 1:
+            source = _periods(device, source, axis, window)
+        else:
+            source = device.run(_along(source, axis, window))
+        windows[axis] = Window(source.shape[axis], 0, window.length, "wrap")
+    return device.result(_mosaic(source, windows), out)
+
+
+def _piece_count(window: Window) -> int:
+    return len(list(islice(window.pieces(), MAX_REGIONS + 1)))
+
+
+def _periods(device: Device[T], source: T, axis: int, window: Window) -> T:
+    """Whole periods from the start of a window, enough to fill it if repeated BLOCKS times."""
+    one = device.run(_along(source, axis, window._replace(length=window.period)))
+    count = -(-window.length // (window.period * BLOCKS))
+    repeats = tuple(count if other == axis else 1 for other in range(one.ndim))
+    shape = tuple(size * times for size, times in zip(one.shape, repeats, strict=True))
+    return device.run(Mosaic(shape, one.dtype, (Region(one),), repeats=repeats))
+
+
+def _along(source: T, axis: int, window: Window) -> Mosaic[T]:
+    windows = [Window(size, 0, size, "wrap") for size in source.shape]
+    return _mosaic(source, [*windows[:axis], window, *windows[axis + 1 :]])
+
+
+def _mosaic(source: T, windows: list[Window]) -> Mosaic[T]:
+    boxes = (zip(*box, strict=True) for box in product(*(window.pieces() for window in windows)))
     regions = tuple(Region(source, taken, where) for where, taken in boxes)
-    return device.result(Mosaic(shape, source.dtype, regions), out)
+    return Mosaic(_shape_of(source, windows), source.dtype, regions)
 
 
 def _shape_of(source: T, windows: list[Window]) -> Shape:

@@ -20,7 +20,7 @@ from numba_tfops._core.indexing import (
 )
 from numba_tfops._core.types import A, ArrayLike, Scalar, T
 
-from .indices import read_indices, warn_if_numpy_differs
+from .indices import read_indices, refuse_if_numpy_differs
 from .table import op
 from .values import read_fill
 
@@ -67,7 +67,7 @@ def read_gather_nd(
     if depth is not None:
         check_stated_depth(tuples.shape, integer(depth, "depth"))
     if not layout.batch_dims:
-        warn_if_numpy_differs(indices, source.shape)
+        refuse_if_numpy_differs(indices, source.shape)
     return _gather(source, tuples, layout, fill_value)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numba_tfops._backends.device import Device, FixedIndices
 from numba_tfops._backends.dispatch import select, select_in_memory
 from numba_tfops._backends.requests import Form, Indices, Sort
-from numba_tfops._core.arguments import check_allocatable, shape_of, show, warn
+from numba_tfops._core.arguments import check_allocatable, shape_of, show
 from numba_tfops._core.arrays import as_array, is_python_value
 from numba_tfops._core.casting import python_integers
 from numba_tfops._core.dtypes import INT64, native
@@ -95,9 +95,15 @@ def read_integers(device: Device[T], indices: Any, name: str = "indices") -> T:
         indices = _from_python(indices, name) if is_python_value(indices) else indices
     array = device.read(indices, name)
     if array.dtype.kind not in "iu":
-        hint = "; for a mask, pass np.nonzero(mask)" if array.dtype.kind == "b" else ""
+        hint = f"; {_for_bools(name, array.ndim)}" if array.dtype.kind == "b" else ""
         raise TypeError(f"{name} must be integers, got dtype {array.dtype}{hint}")
     return array
+
+
+def _for_bools(name: str, rank: int) -> str:
+    if name == "segment_ids":
+        return "for two groups, cast them, as in segment_ids.astype(int)"
+    return f"for a mask, pass np.nonzero(mask){'[0]' * (rank == 1)}"
 
 
 def _read_axes(
@@ -138,8 +144,8 @@ def _refuse_slices(indices: Any, name: str) -> None:
             )
 
 
-def warn_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> None:
-    """A tuple of lists is read as TensorFlow reads it, but NumPy takes a list for each axis."""
+def refuse_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> None:
+    """In a tuple of lists, TensorFlow sees index tuples, and NumPy a list for each axis."""
     if type(indices) is not tuple or not 0 < len(indices) <= len(into) or is_per_axis(indices):
         return
     axes = np.asarray(indices)
@@ -149,9 +155,9 @@ def warn_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> Non
     in_bounds = all(-size <= int(axis.min()) and int(axis.max()) < size for axis, size in pairs)
     if in_bounds and broadcasts(updates, axes.shape[1:] + into[len(axes) :]):
         arrays = ", ".join(f"np.array({show(axis.tolist())})" for axis in axes)
-        warn(
-            f"indices = {show(indices)} is read as index tuples, though NumPy would read one list "
-            f"for each axis. Write {show(axes.tolist())} for index tuples, or "
+        raise ValueError(
+            f"indices = {show(indices)} is ambiguous: TensorFlow reads index tuples, and NumPy one "
+            f"list for each axis. Write {show(axes.tolist())} for index tuples, or "
             f"({arrays}{',' * (len(axes) == 1)}) for NumPy's meaning"
         )
 
@@ -177,7 +183,7 @@ class IndexPlan(FixedIndices):
         device = select_in_memory("indices must be in memory to be planned", indices)
         read = read_indices(device, indices, self._policy, self._shape, "shape", "scatter")
         check_depth(read.shape, self._shape, "shape")
-        warn_if_numpy_differs(indices, self._shape)
+        refuse_if_numpy_differs(indices, self._shape)
 
         arrays = [device.to_host(array) for array in read.arrays]
         host: Any = select(*arrays)

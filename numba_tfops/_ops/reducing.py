@@ -50,19 +50,21 @@ def read_reduced(
 
 
 def with_options(
-    request: Scatter[T], name: str, fill_value: Scalar | None, skipna: Any, ddof: Any
+    request: Scatter[T], fill_value: Scalar | None, skipna: Any, ddof: Any, *, segments: bool
 ) -> Scatter[T]:
-    """`request`, once its updates, the argument `name`, are known to suit it."""
-    combiner, dtype = request.combiner, request.updates.dtype
+    """`request`, once its updates are known to suit it. `segments` is for `segment_reduce`."""
+    combiner, dtype, skipna = request.combiner, request.updates.dtype, flag(skipna, "skipna")
+    name = "data" if segments else "updates"
     combiner.check_defined(request.reduced, name)
     check_allocatable(request.shape, request.dtype.itemsize)
-    if fill_value is None and combiner.state == "Contest":
-        fill_value = -1
     request.fill = read_fill(fill_value, request.dtype)
+    empty = combiner.empty_value(request.dtype, skipna, segments)
+    if fill_value is None and empty is not None:
+        request.fill = np.array(empty).astype(request.dtype)
     if not 0 <= (ddof := integer(ddof, "ddof")) < 2**63:
         raise ValueError(f"ddof must be from 0 to 2**63 - 1, got {show(ddof)}")
     request.ddof = ddof if combiner.state == "Moments" else 0
-    if flag(skipna, "skipna"):
+    if skipna:
         if dtype.hasobject:
             raise TypeError(f"skipna is not defined for {name} of dtype {dtype}")
         request.skipna = kind_of(dtype if request.weights is None else request.dtype) in "fcMm"

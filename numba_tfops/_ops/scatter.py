@@ -15,7 +15,7 @@ from numba_tfops._core.indexing import (
 )
 from numba_tfops._core.types import A, ArrayLike, Shape, T
 
-from .indices import read_indices, warn_if_numpy_differs
+from .indices import read_indices, refuse_if_numpy_differs
 from .table import op
 from .values import locks
 
@@ -85,7 +85,7 @@ def read_scatter(
     if positions and not updates.ndim and len(shape) > 1 and tuples.count:
         raise ambiguous_indices(tuples.count, shape)
     check_scatter(shape, tuples.shape, updates.shape, name, positions)
-    warn_if_numpy_differs(indices, shape, updates.shape)
+    refuse_if_numpy_differs(indices, shape, updates.shape)
     return Scatter(combiner, shape, tuples, updates, deterministic=deterministic)
 
 

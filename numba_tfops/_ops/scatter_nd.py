@@ -38,7 +38,8 @@ def scatter_nd(
     """Make an array of `shape` from `updates`, reducing those that share an index, in order.
 
     `reduce`, `skipna` and `ddof` are as in `segment_reduce`, but integers are not widened.
-    A cell that no update reaches holds `fill_value`: by default zero, or -1 for the arg forms.
+    A cell that no update reaches holds `fill_value`: by default zero, but -1 for the arg forms,
+    and NaT for dates. Under `skipna`, it holds what it would in `segment_reduce`.
 
     >>> scatter_nd([[0], [2], [0]], [1, 10, 100], [4])
     array([101,   0,  10,   0])
@@ -79,7 +80,7 @@ def read_reduction(
     if _joins(request):
         check_allocatable(shape, request.dtype.itemsize)
         return request
-    return with_options(request, "updates", fill_value, skipna, ddof)
+    return with_options(request, fill_value, skipna, ddof, segments=False)
 
 
 def _joins(request: Scatter[T]) -> bool:

@@ -45,6 +45,10 @@ def segment_reduce(
     "argmin" or "argmax". With `indices`, slice `e` is `data.take(indices[e], axis)`, and a sum may
     multiply it by `weights[e]`. Neither makes an array of the slices. `skipna` leaves out NaN.
 
+    A segment with no value holds `fill_value`. By default that is 0 for a sum or a count, 1 for a
+    product, and -1 for the arg forms. For the rest it is 0, but NaN under `skipna`, and NaT for
+    dates.
+
     >>> segment_reduce([1.0, 2.0, 4.0], [2, 0, 2], reduce="mean")
     array([2. , 0. , 2.5])
     >>> segment_reduce([[1, 2], [10, 20]], [0, 0, 1], indices=[0, 1, 1], weights=[1, 2, 3])
@@ -55,7 +59,7 @@ def segment_reduce(
     policy = policy_of(bad_indices_policy, wrap_negative)
     given = data, segment_ids, num_segments, reduce, axis, indices, weights, dtype, out, policy
     request = read_segments(device, *given, deterministic)
-    return reduce_for(device, with_options(request, "data", fill_value, skipna, ddof), out)
+    return reduce_for(device, with_options(request, fill_value, skipna, ddof, segments=True), out)
 
 
 def read_segments(

@@ -19,6 +19,7 @@ from numba_tfops._core.slices import Slice
 from numba_tfops._core.types import ArrayLike, Scalar, Shape, T
 from numba_tfops._core.views import broadcasts
 
+FILLS = ("fill_value", "constant_values")  # the parameters that `read_fill` reads
 _UNLOCKED = nullcontext()
 
 

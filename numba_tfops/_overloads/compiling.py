@@ -8,8 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-from numba_tfops import _stored
-
+from . import deferred
 from .offered import OPTIONS
 
 Function = Callable[..., Any]
@@ -22,7 +21,7 @@ def cacheable(function: Function) -> Function:
     Loading one imports each function's module, and takes equal symbols for equal code, though they
     may be of another closure or another release.
     """
-    function.__module__ = _stored.__name__
+    function.__module__ = deferred.__name__
     function.__qualname__ += f"_{uuid4().hex}"
     return function
 

@@ -1,7 +1,6 @@
 """The errors of compiled calls, worded by the plain ops' own checks.
 
-Each function returns or raises one. Users' caches hold these names and their arguments, so add to
-them only at the end, with a default. Compiled code passes a uint64 as the int64 of the same bits,
+Each function returns or raises one. Compiled code passes a uint64 as the int64 of the same bits,
 because Numba 0.61 confuses two `raise` statements that differ only in that.
 """
 
@@ -22,24 +21,28 @@ from numba_tfops._core.views import check_distinct_elements
 overlapping, not_broadcastable = check_distinct_elements, indexing.common_shape
 
 
-def bad_shape(shape: Any, *form: Any) -> Exception:
-    return ValueError(f"shape {shape_of(_as_given(shape, *form))} is too large to allocate")
+def bad_shape(shape: Shape, unsigned: Sequence[bool], single: bool) -> Exception:
+    return ValueError(
+        f"shape {shape_of(_as_given(shape, unsigned, single))} is too large to allocate"
+    )
 
 
 def bad_out(wanted: Shape, given: Shape) -> Exception:
     return ValueError(f"out must have shape {wanted}, got {given}")
 
 
-def bad_index(where: Shape, index: Any, shape: Shape, *form: Any) -> Exception:
-    index = _as_given(index, *form)
+def bad_index(
+    where: Shape, index: Any, shape: Shape, unsigned: Sequence[bool], single: bool
+) -> Exception:
+    index = _as_given(index, unsigned, single)
     return indexing.bad_index(where, index if isinstance(index, int) else list(index), shape)
 
 
-def check_range(low: int, high: int, dtype: DTypeLike, name: str, unsigned: bool = False) -> None:
+def check_range(low: int, high: int, dtype: DTypeLike, name: str, unsigned: bool) -> None:
     casting.check_range(low, high % 2**64 if unsigned else high, np.dtype(dtype), name)
 
 
-def index_misfit(low: int, high: int, dtype: DTypeLike, name: str, *_: bool) -> Exception:
+def index_misfit(low: int, high: int, dtype: DTypeLike, name: str, unsigned: bool) -> Exception:
     return IndexError(str(casting.misfit(high % 2**64, np.dtype(dtype), name)))
 
 
@@ -50,7 +53,7 @@ def mismatch(params: Shape, indices: Shape, batch: int, depth: int, stated: bool
     return ValueError(f"out must have shape {shape}, got rank {len(shape) + indices[-1] - depth}")
 
 
-def _as_given(values: Any, unsigned: Sequence[bool] = (), single: bool = False) -> Any:
+def _as_given(values: Any, unsigned: Sequence[bool], single: bool) -> Any:
     if any(unsigned):
         values = tuple(x % 2**64 if flag else x for x, flag in zip(values, unsigned, strict=False))
     return values[0] if single else values

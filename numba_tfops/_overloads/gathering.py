@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._core.arguments import integer
-from numba_tfops._stored import Deferred
 
 from .arrays import allocator, apart, as_array
 from .compiling import Function, borrowed, mapped
+from .deferred import Deferred
 from .folding import assign
 from .locating import Form, Indices, form_of, index_check, locate, reader
 from .reading import Argument

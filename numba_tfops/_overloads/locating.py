@@ -13,10 +13,10 @@ from numba.extending import intrinsic
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import policy_of
 from numba_tfops._core.types import Shape
-from numba_tfops._stored import Deferred
 
 from .arrays import Place, flattened
 from .compiling import Function, called, defined, jitable, mapped, nothing
+from .deferred import Deferred
 from .elements import WORD
 from .reading import Argument, range_check
 
@@ -90,6 +90,14 @@ def reader(form: Form) -> Function:
         return Indices(arrays, outer, depth, wrap_negative, wraps, lines, length)
 
     return read
+
+
+@jitable
+def tuple_count(indices: Indices) -> int:
+    count = indices.length
+    for size in indices.lines:
+        count *= size
+    return count
 
 
 @jitable

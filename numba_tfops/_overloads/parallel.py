@@ -1,177 +1,135 @@
-"""Carrying an error out of a `prange` loop.
+"""Carrying an error out of Numba's parallel loops: `prange`, `vectorize` and `guvectorize`.
 
-Numba runs the loop's body as a function of its own, on several threads. When that fails, the
-thread skips the rest of its iterations and the caller carries on: the error is dropped, or on the
-calling thread turns into a SystemError later. So the caller lends the body a mailbox on its
-stack, the first error is posted there, and the caller raises it as soon as the loop ends.
+Numba runs a loop's body on several threads, each through a wrapper. When the body fails, the
+wrapper raises on its own thread, where nobody looks, and the caller carries on. So for a body that
+can raise one of our errors, the caller passes the address of a mailbox in the wrapper's unused
+`data` argument. The first error is posted there, and the caller raises it once the loop has ended.
 
-This is the one file that needs Numba's private API, and the package works without it.
+The compiled body itself shows whether it can raise ours, so it does not matter how it reaches an
+op. All other loops compile as they always do. This is the one file here that needs Numba's private
+API, and the package imports without it.
 """
 
-from collections import defaultdict
-from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from llvmlite import ir as llvm
-from numba import prange, types
-from numba.core import callconv, cgutils, ir
-from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.dispatcher import Dispatcher
-from numba.core.errors import ConstantInferenceError
-from numba.core.ir_utils import get_definition, guard
-from numba.core.rewrites import Rewrite, register_rewrite
-from numba.extending import intrinsic
+from llvmlite import ir
+from numba.core import callconv, cgutils
+from numba.np.ufunc import parallel
+from numba.parfors import parfor_lowering
 
-from .offered import OPS
+from . import deferred
 
 _ADDRESS = cgutils.intp_t
+_DATA = 3  # the place of `data` among a wrapper's arguments
+
+_build_ufunc_wrapper = parallel.build_ufunc_wrapper
+_build_gufunc_wrapper = parallel.build_gufunc_wrapper
+_call_parallel_gufunc = parfor_lowering.call_parallel_gufunc
 
 
-@intrinsic
-def _open_mailbox(typing: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(cgutils.alloca_once(builder, _ADDRESS, zfill=True), _ADDRESS)
-
-    return types.intp(), emit
+def _can_raise_ours(body: Any) -> bool:
+    """Compiled code holds a pickle of each error, and ours name their module."""
+    return deferred.__name__ in str(body.library._get_module_for_linking())
 
 
-@intrinsic
-def _post_errors(typing: Any, mailbox: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        # A loop that Numba left serial raises as usual.
-        if "numba_parfor_gufunc" in builder.function.name and "ret" not in vars(builder):
-            _divert_returns(context, builder, values[0])
-        return context.get_dummy_value()
+class _Overridden:
+    """Stands for `original`, except for some attributes."""
 
-    return types.none(types.intp), emit
+    def __init__(self, original: Any, **attributes: Any) -> None:
+        vars(self).update(attributes, _original=original)
 
-
-def _divert_returns(context: Any, builder: llvm.IRBuilder, mailbox: llvm.Value) -> None:
-    """Have every error return that this one builder emits from here on post its error instead."""
-    kept = cgutils.alloca_once_value(builder, mailbox)
-    plain_return = builder.ret
-
-    def ret(status: llvm.Value) -> Any:
-        raised = builder.icmp_signed(">=", status, callconv.RETCODE_USEREXC)
-        with cgutils.if_unlikely(builder, raised):
-            error = builder.load(context.call_conv._get_excinfo_argument(builder.function))
-            slot = builder.inttoptr(builder.load(kept), _ADDRESS.as_pointer())
-            builder.cmpxchg(slot, _ADDRESS(0), builder.ptrtoint(error, _ADDRESS), "seq_cst")
-        return plain_return(builder.select(raised, callconv.RETCODE_OK, status))
-
-    builder.ret = ret
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
 
 
-@intrinsic
-def _raise_posted(typing: Any, mailbox: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slot = builder.inttoptr(values[0], _ADDRESS.as_pointer())
-        error = builder.atomic_rmw("xchg", slot, _ADDRESS(0), "seq_cst")
-        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
-            convention, record = context.call_conv, builder.inttoptr(error, callconv.excinfo_ptr_t)
-            status = convention._get_return_status(builder, callconv.RETCODE_USEREXC, record)
-            convention.return_status_propagate(builder, status)
-        return context.get_dummy_value()
+def _posting(context: Any) -> Any:
+    """A target context whose wrappers post their errors."""
 
-    return types.none(types.intp), emit
+    def post(builder: ir.IRBuilder, python: Any, status: Any) -> None:
+        with builder.if_else(status.is_user_exc) as (compiled_error, python_error):
+            with compiled_error:
+                mailbox = builder.bitcast(builder.function.args[_DATA], _ADDRESS.as_pointer())
+                error = builder.ptrtoint(status.excinfoptr, _ADDRESS)
+                builder.cmpxchg(mailbox, _ADDRESS(0), error, "seq_cst")
+            with python_error:
+                context.call_conv.raise_error(builder, python, status)
 
-
-def _additions(function: ir.FunctionIR) -> dict[int, list[ir.Stmt]]:
-    """The statements to put at the start of blocks of `function`, by each block's `id`."""
-    blocks = function.blocks
-    loops = compute_cfg_from_blocks(blocks).loops().values()
-    parallel = [loop for loop in loops if _is_prange(function, blocks[loop.header])]
-    # Numba runs a `prange` inside another serially.
-    outermost = [
-        x for x in parallel if not any(x is not y and x.header in y.body for y in parallel)
-    ]
-    added: dict[int, list[ir.Stmt]] = defaultdict(list)
-
-    def call(label: int, callee: Any, *arguments: ir.Var) -> ir.Var:
-        scope, place = blocks[label].scope, blocks[label].loc
-        name, result = scope.make_temp(place), scope.make_temp(place)
-        added[id(blocks[label])] += [
-            ir.Assign(ir.Global(callee.__name__, callee, place), name, place),
-            ir.Assign(ir.Expr.call(name, list(arguments), (), place), result, place),
-        ]
-        return result
-
-    if outermost and not function.func_id.is_generator:  # whose stack does not outlive a `yield`
-        mailbox = call(min(blocks), _open_mailbox)
-        for loop in outermost:
-            for label in loop.exits:
-                call(label, _raise_posted, mailbox)
-            call(blocks[loop.header].terminator.truebr, _post_errors, mailbox)
-    return added
+    return _Overridden(context, call_conv=_Overridden(context.call_conv, raise_error=post))
 
 
-def _is_prange(function: ir.FunctionIR, header: ir.Block) -> bool:
-    step = next(header.find_exprs("iternext"), None)
-    iterator = None if step is None else guard(get_definition, function, step.value)
-    if iterator is None or getattr(iterator, "op", None) != "getiter":
-        return False
-    source = guard(get_definition, function, iterator.value)
-    try:
-        return (
-            getattr(source, "op", None) == "call" and function.infer_constant(source.func) is prange
-        )
-    except ConstantInferenceError:
-        return False
+def _lend_mailbox(
+    context: Any, builder: ir.IRBuilder, launch: ir.CallInstr, on_error: Callable[[Any], None]
+) -> None:
+    """Give a call of a wrapper a mailbox, and emit `on_error(status)` for an error posted there."""
+    end = builder.block
+    builder.position_at_start(builder.function.entry_basic_block)
+    mailbox = builder.alloca(_ADDRESS)
+    builder.position_before(launch)
+    builder.store(_ADDRESS(0), mailbox)
+    launch.replace_usage(launch.args[_DATA], builder.bitcast(mailbox, cgutils.voidptr_t))
+    builder.position_at_end(end)
+    error = builder.load(mailbox)
+    with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, error)):
+        record = builder.inttoptr(error, callconv.excinfo_ptr_t)
+        on_error(context.call_conv._get_return_status(builder, callconv.RETCODE_USEREXC, record))
 
 
-@register_rewrite("before-inference")
-class _KeepParallelErrors(Rewrite):
-    """Has `prange` loops raise their errors, in parallel functions that use the ops."""
+def _raising(context: Any, launcher: Any) -> Any:
+    """For NumPy to call: a ufunc's parallel `launcher`, and then a Python error if it failed."""
+    library = context.codegen().create_library("raising")
+    module = library.create_ir_module("raising")
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] * 4)
+    function = ir.Function(module, kind, f"{launcher.name}.raising")
+    builder = ir.IRBuilder(function.append_basic_block())
 
-    def __init__(self, state: Any) -> None:
-        self._additions: dict[Any, list[Any]] = {}
-        # Every compilation in the process comes through here, some with hardly any state.
-        try:
-            parallel = state.flags.auto_parallel.enabled
-            passed = [x.dispatcher for x in state.args or () if isinstance(x, types.Dispatcher)]
-            function = state.func_ir.func_id.func
-        except (AttributeError, KeyError):
-            return
-        if parallel and _reaches_an_op([function, *passed]):
-            self._additions = _additions(state.func_ir)
+    def raise_in_python(status: Any) -> None:
+        python = context.get_python_api(builder)
+        state = python.gil_ensure()
+        context.call_conv.raise_error(builder, python, status)
+        python.gil_release(state)
 
-    def match(self, func_ir: Any, block: Any, *_: Any) -> bool:
-        self._block = block
-        return id(block) in self._additions
-
-    def apply(self) -> Any:
-        self._block.body[:0] = self._additions.pop(id(self._block))
-        return self._block
+    launch = builder.call(ir.Function(module, kind, launcher.name), function.args)
+    _lend_mailbox(context, builder, launch, raise_in_python)
+    builder.ret_void()
+    library.add_ir_module(module)
+    library.add_linking_library(launcher.library)
+    return launcher._replace(library=library, name=function.name)
 
 
-def _reaches_an_op(pending: list[Any]) -> bool:
-    """Whether these functions name an op, themselves or through other functions."""
-    seen = set()
-    while pending:
-        function = pending.pop()
-        function = function.py_func if isinstance(function, Dispatcher) else function
-        if isinstance(function, FunctionType) and function not in seen:
-            if function in OPS:
-                return True
-            seen.add(function)
-            pending += _named_by(function)
-    return False
+def _ufunc_wrapper(library: Any, context: Any, name: str, signature: Any, cres: Any) -> Any:
+    if not _can_raise_ours(cres):
+        return _build_ufunc_wrapper(library, context, name, signature, cres)
+    launcher = _build_ufunc_wrapper(library, _posting(context), name, signature, cres)
+    return _raising(context, launcher)
 
 
-def _named_by(function: FunctionType) -> list[Any]:
-    names: set[str] = set()
-    bodies = [function.__code__]
-    for body in bodies:
-        names.update(body.co_names)
-        bodies += [inner for inner in body.co_consts if isinstance(inner, CodeType)]
-    found = [function.__globals__.get(name) for name in names]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # not assigned yet
-            found.append(cell.cell_contents)
-    modules = set()
-    for value in found:
-        if isinstance(value, ModuleType) and value not in modules:
-            modules.add(value)
-            found += [vars(value).get(name) for name in names]
-    return found
+def _gufunc_wrapper(function: Any, body: Any, *layout: Any, cache: bool, is_parfors: bool) -> Any:
+    if not _can_raise_ours(body):
+        return _build_gufunc_wrapper(function, body, *layout, cache=cache, is_parfors=is_parfors)
+    posting = _Overridden(body, target_context=_posting(body.target_context))
+    # A cached wrapper is shared with the serial form of the same function, which has no mailbox.
+    launcher = _build_gufunc_wrapper(function, posting, *layout, cache=False, is_parfors=is_parfors)
+    return launcher if is_parfors else _raising(body.target_context, launcher)
+
+
+def _prange_loop(lowerer: Any, body: Any, *others: Any, **options: Any) -> None:
+    _call_parallel_gufunc(lowerer, body, *others, **options)
+    if not _can_raise_ours(body):
+        return
+    context, builder = lowerer.context, lowerer.builder
+    launch = next(
+        instruction
+        for block in reversed(builder.function.blocks)
+        for instruction in reversed(block.instructions)
+        if isinstance(instruction, ir.CallInstr)
+        and instruction.callee.name.endswith(body.fndesc.mangled_name)
+    )
+    propagate = partial(context.call_conv.return_status_propagate, builder)
+    _lend_mailbox(context, builder, launch, propagate)
+
+
+parallel.build_ufunc_wrapper = _ufunc_wrapper
+parallel.build_gufunc_wrapper = _gufunc_wrapper
+parfor_lowering.call_parallel_gufunc = _prange_loop

@@ -9,10 +9,10 @@ from numba.np.numpy_support import as_dtype
 
 from numba_tfops._core.casting import check_castable, needs_range_check
 from numba_tfops._core.dtypes import HALVES, dtype_of, element_of, integer_range
-from numba_tfops._stored import Deferred
 
 from .arrays import flattened
 from .compiling import Function, jitable, nothing
+from .deferred import Deferred
 
 _NUMBERS = (types.Number, types.Boolean)
 _OTHERS = (types.NPDatetime, types.NPTimedelta, types.Record, types.CharSeq, types.UnicodeCharSeq)

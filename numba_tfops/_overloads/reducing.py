@@ -7,16 +7,16 @@ import numpy as np
 from numba import types
 
 from numba_tfops._codegen.arithmetic import Arithmetic
-from numba_tfops._core.combiners import NARROW_MEAN_UPDATES, UPDATE, Combiner, reduction_of
+from numba_tfops._core.combiners import ADD, NARROW_SUM_UPDATES, UPDATE, Combiner, reduction_of
 from numba_tfops._core.dtypes import FLOAT64, INT64, STRING_KINDS
 from numba_tfops._core.types import Shape
-from numba_tfops._stored import Deferred
 
 from .arrays import Place, allocator, apart, as_array, row_shape
 from .compiling import Function, borrowed, jitable, mapped
+from .deferred import Deferred
 from .elements import kind_of
 from .folding import assign, folder, on_rows
-from .locating import Indices, form_of, index_check, locate, reader
+from .locating import Indices, form_of, index_check, locate, reader, tuple_count
 from .scattering import scatter, shape_check
 
 
@@ -42,12 +42,17 @@ def scatter_nd(call: Any) -> Function:
     if combiner.name == "add" and reduced.kind in STRING_KINDS:
         raise TypeError(f"updates of dtype {reduced} cannot be concatenated in compiled code")
     combiner.check_defined(reduced, "updates")
-    result, default = (INT64, -1) if contest else (reduced, reduced)
+    result = INT64 if contest else reduced
+    empty = combiner.empty_value(result, skipna=False, segments=False)
+    default = result if empty is None else empty  # a dtype stands for its zero
     check_fill, form = call.fill_value.fill(result), form_of(call, scatter=True)
     check_distinct, allocate = call.out.output(result, rank), allocator(result)
     check_shapes, at_depth = shape_check(form, call.updates.read()[1], rank, "shape")
     per_axis, read, check_indices = form.per_axis, reader(form), index_check(form, rank)
-    reduction = _REDUCTIONS[combiner.state](combiner, reduced, has_fill)
+    is_narrow_sum = combiner is ADD and reduced in (np.float32, np.complex64)
+    reduction = (_sum if is_narrow_sum else _REDUCTIONS[combiner.state])(
+        combiner, reduced, has_fill
+    )
 
     def run(
         indices: Any,
@@ -108,17 +113,32 @@ def _plain(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
 
 
 @cache
-def _mean(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
+def _sum(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
+    """Of float32 or complex64. It counts each row's updates only if there may be too many."""
+    short, long = _plain(combiner, dtype, has_fill), _counted(combiner, dtype, has_fill)
+
+    @jitable
+    def reduce(dims: Shape, indices: Indices, target: Any, updates: Any, fill: Any) -> None:
+        if tuple_count(indices) > NARROW_SUM_UPDATES:
+            long(dims, indices, target, updates, fill)
+        else:
+            short(dims, indices, target, updates, fill)
+
+    return reduce
+
+
+@cache
+def _counted(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
+    """A mean or a sum, which goes on in float64 once a row has taken too many updates."""
+    divides = combiner.state == "Mean"
     wide, start = np.promote_types(dtype, FLOAT64), combiner.start(dtype)[()]
     add, divide, narrow = folder(combiner.step, dtype), folder("divide"), wide != dtype
     allocate_counts, allocate_sums = allocator(INT64), allocator(wide)
 
     @jitable
     def reduce(dims: Shape, indices: Indices, target: Any, updates: Any, fill: Any) -> None:
-        counts, total = allocate_counts(dims), indices.length
-        for size in indices.lines:
-            total *= size
-        long = total > NARROW_MEAN_UPDATES
+        counts, long = allocate_counts(dims), tuple_count(indices) > NARROW_SUM_UPDATES
+        unfinished = divides
         sums = allocate_sums((len(target) * long, *target.shape[1:])) if narrow else None
         assign(target, (), fill, ())
         scatter(dims, indices, assign, counts, as_array(0))
@@ -130,22 +150,26 @@ def _mean(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
                 count = counts[cell] = counts[cell] + 1
                 if has_fill and count == 1:
                     assign(target, cell, as_array(start), ())
-                if narrow and long and count > NARROW_MEAN_UPDATES:
-                    if count == NARROW_MEAN_UPDATES + 1:
+                if narrow and long and count > NARROW_SUM_UPDATES:
+                    if count == NARROW_SUM_UPDATES + 1:
                         assign(sums, cell, target, cell)
+                        unfinished = True
                     add(sums, cell, updates, where)
                 else:
                     add(target, cell, updates, where)
+        if not unfinished:
+            return
         for line in np.ndindex(indices.lines):
             for step in range(indices.length):
                 _, cell, found, _ = locate(indices, line, step, dims)
                 if not found or counts[cell] == 0:
                     continue
-                count, counts[cell] = counts[cell], 0  # so that a row is divided once
-                if narrow and long and count > NARROW_MEAN_UPDATES:
-                    divide(sums, cell, as_array(count), ())
+                count, counts[cell] = counts[cell], 0  # so that a row is finished once
+                if narrow and long and count > NARROW_SUM_UPDATES:
+                    if divides:
+                        divide(sums, cell, as_array(count), ())
                     assign(target, cell, sums, cell)
-                else:
+                elif divides:
                     divide(target, cell, as_array(count), ())
 
     return reduce
@@ -177,4 +201,4 @@ def _contest(combiner: Combiner, dtype: np.dtype, has_fill: bool) -> Function:
     return reduce
 
 
-_REDUCTIONS = {"Value": _plain, "Mean": _mean, "Contest": _contest}
+_REDUCTIONS = {"Value": _plain, "Mean": _counted, "Contest": _contest}

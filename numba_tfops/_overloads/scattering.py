@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._core.combiners import Combiner
+from numba_tfops._core.indexing import MAX_EMPTY_TUPLES
 from numba_tfops._core.types import Shape
-from numba_tfops._stored import Deferred
 
 from .arrays import apart, as_array, row_shape
 from .compiling import Function, borrowed, jitable, mapped
+from .deferred import Deferred
 from .folding import assign, folder
 from .locating import Form, Indices, dispatcher, form_of, index_check, locate, reader
 
@@ -73,6 +74,11 @@ def shape_check(form: Form, ndim: int, rank: int, name: str) -> tuple[Function, 
         if ambiguous and outer[0]:
             raise Deferred("ambiguous_indices", outer[0], shape)
         fits = least <= depth <= most
+        if least == 0 and depth == 0:
+            count = 1.0  # a float, which cannot overflow
+            for size in (*outer, 1):
+                count *= size
+            fits = count <= MAX_EMPTY_TUPLES
         if sized:
             for axis, wanted in enumerate(outer + shape[least:]):
                 fits &= given[axis] == 1 or given[axis] == wanted

@@ -2,21 +2,29 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from functools import cache, wraps
 from typing import Any
 
+import numpy as np
 import torch
 
 import numba_tfops.gradients as gradients
 from numba_tfops._backends.repeats import repeatable
+from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.combiners import reduction_of
 from numba_tfops._gradients.rules import needs_values
+from numba_tfops._ops.indices import IndexPlan
+from numba_tfops._ops.shaping import copy
 from numba_tfops._ops.table import OPS
+from numba_tfops._ops.values import FILLS
 
-from .calls import Call, Slot, as_tensor
+from .calls import Call, Slot, as_tensor, mapped
 from .tracking import Tracked, Tracking
 
 _NOT_DATA = ("indices", "segment_ids", "out")
+_FACTORS = ("weights", "scale")  # which multiply an op's first argument
+_IMMUTABLE = frozenset({Slot, IndexPlan, type(None), bool, int, float, str})
 
 
 @cache
@@ -37,16 +45,56 @@ def zeros(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> torch.
     return torch.zeros((), dtype=dtype, device=device).expand(shape)
 
 
+def _shape_only(call: Call, tensors: Sequence[torch.Tensor]) -> set[str]:
+    """The arguments whose values have no bearing on the gradients that will be wanted."""
+    named, combiner = call.named(), OPS[call.name].combiner
+    combiner = reduction_of(named["reduce"]) if "reduce" in named else combiner
+    if named.get("skipna") or (combiner and needs_values(combiner)):
+        return set(FILLS)
+    data = _data_parameters(call.name)
+    unneeded = {*data, *FILLS}
+    for factor in filter(named.__contains__, _FACTORS):  # each of a product needs the other
+        for one, other in (factor, data[0]), (data[0], factor):
+            if type(named[one]) is Slot and tensors[named[one]].requires_grad:
+                unneeded.discard(other)
+    return unneeded
+
+
 def worth_saving(
     call: Call, tensors: Sequence[torch.Tensor], blank: Callable[..., torch.Tensor]
 ) -> list[torch.Tensor]:
-    """The tensors; but where only a shape matters, a `blank` that keeps no memory alive."""
-    options, combiner = call.kwargs, OPS[call.name].combiner
-    combiner = reduction_of(options["reduce"]) if "reduce" in options else combiner
-    multiplies = options.get("weights") is not None or options.get("scale") is not None
-    if multiplies or options.get("skipna") or (combiner and needs_values(combiner)):
-        return list(tensors)
-    return [blank(x.shape, x.dtype, x.device) if x.requires_grad else x for x in tensors]
+    """The tensors; but where only a shape matters, a `blank`.
+
+    That keeps no memory alive, and leaves the caller free to change the tensor.
+    """
+    saved, named = list(tensors), call.named()
+    for name in _shape_only(call, tensors) & named.keys():
+        for slot in named[name] if type(named[name]) in (list, tuple) else [named[name]]:
+            if type(slot) is Slot:
+                saved[slot] = blank(saved[slot].shape, saved[slot].dtype, saved[slot].device)
+    return saved
+
+
+def frozen(call: Call, tensors: Sequence[torch.Tensor]) -> Call:
+    """`call`, safe from changes to its other arrays, which autograd does not watch."""
+    for name, value in call.named().items():
+        if type(value) not in _IMMUTABLE and name not in ("dtype", "name"):
+            keep = _blank if name in _shape_only(call, tensors) else _copied
+            call = call.given(name, mapped(keep, value))
+    return call
+
+
+def _blank(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return np.broadcast_to(np.zeros((), value.dtype), value.shape)
+    return _copied(value)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return deepcopy(value)
+    is_fixed = is_python_value(value) or isinstance(value, np.generic | IndexPlan)
+    return value if is_fixed else copy(value)
 
 
 def gradients_of(

@@ -66,8 +66,8 @@ def encode(call: Call) -> tuple[list[torch.Tensor], list[Any], str]:
             return list(map(form, value))
         if isinstance(value, tuple):
             return {"plan" if isinstance(value, PlanParts) else "tuple": form(list(value))}
-        is_tensor = isinstance(value, torch.Tensor)
-        tensors.append(value if is_tensor else as_tensor(as_array(value, "an argument")))
+        is_tensor = isinstance(value, torch.Tensor)  # autograd would miss changes to any other
+        tensors.append(value if is_tensor else as_tensor(as_array(value, "an argument").copy()))
         return {"tensor": len(tensors) - 1}
 
     return tensors, integers, json.dumps(form([call.name, call.args, call.kwargs]))

@@ -5,9 +5,12 @@ from functools import partial, wraps
 from typing import Any
 
 import torch
+from torch._library.autograd import make_autograd_impl
+from torch.utils._pytree import tree_leaves
 
 from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
+from numba_tfops._core.tensors import check_no_tangent, may_have_tangents
 from numba_tfops._ops.table import OPS
 
 from .backward import gradients_of, worth_saving, zeros
@@ -18,6 +21,7 @@ from .shapes import result_of
 
 Tensors = list[torch.Tensor]
 _ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `forms`
+_LIBRARY = torch.library.Library("numba_tfops", "IMPL")
 
 
 def register() -> None:
@@ -26,6 +30,7 @@ def register() -> None:
         "numba_tfops::backward", _run_backward, mutates_args=(), schema=schema
     )
     operator.register_fake(_fake_backward)
+    _refuse_tangents(operator)
     for name, op in OPS.items():
         if op.family is not Sort:
             OPERATORS[name] = partial(_dispatch, _operator(name))
@@ -38,7 +43,25 @@ def _operator(name: str) -> Any:
     operator.register_fake(_fake)
     operator.register_autograd(_backward, setup_context=_remember)
     operator.register_vmap(partial(_one_by_one, operator))
+    _refuse_tangents(operator)
     return operator
+
+
+def _refuse_tangents(operator: Any) -> None:
+    """PyTorch takes the tangent of a custom operator's result for zero, and says nothing.
+
+    The check is in the autograd kernel, which alone sees each level of nested transforms.
+    """
+    reverse_mode = make_autograd_impl(operator._opoverload, operator)
+
+    def kernel(keys: Any, *arguments: Any) -> Any:
+        for argument in tree_leaves(arguments) if may_have_tangents(torch) else ():
+            if isinstance(argument, torch.Tensor):
+                check_no_tangent(argument, f"an argument of {operator._name}")
+        return reverse_mode(keys, *arguments)
+
+    for key in ("AutogradCPU", "AutogradCUDA"):
+        _LIBRARY.impl(operator._name, kernel, key, with_keyset=True)
 
 
 def _keep_in_graphs(public: Callable[..., Any]) -> None:

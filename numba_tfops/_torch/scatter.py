@@ -1,90 +1,49 @@
 """torch_scatter's functions for indices in any order."""
 
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from numba_tfops._ops.gather import gather
-from numba_tfops._ops.scatter_nd import scatter_nd
-from numba_tfops._ops.segments import segment_reduce
+from .groups import Groups
 
 
-class Groups:
-    """The cell of each element of `src`, along one dimension."""
+def _widened(tensor: Tensor) -> Tensor:
+    """For intermediate values, which would overflow or lose digits in a half."""
+    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
 
-    def __init__(
-        self, src: Tensor, index: Tensor, dim: int, out: Tensor | None, size: int | None
-    ) -> None:
-        if not -src.ndim <= dim < src.ndim:
-            raise IndexError(f"dim {dim} is out of range for src of shape {tuple(src.shape)}")
-        self.dim, self.shape = dim % src.ndim, src.shape
-        self.size = size if out is None else out.shape[dim]
-        self.policy: Any = "error"
-        if index.ndim == 1 and index.shape[0] == src.shape[dim]:
-            self.index = index
-            return
-        leading = (1,) * self.dim if index.ndim == 1 else ()
-        trailing = (1,) * (src.ndim - index.ndim - len(leading))
-        self.index = index.reshape(*leading, *index.shape, *trailing).expand(src.shape)
-        others = [axis for axis in range(src.ndim) if axis != self.dim]
-        if src.numel() and all(src.shape[x] == 1 or not self.index.stride(x) for x in others):
-            self.index = self.index.movedim(self.dim, -1)[(0,) * len(others)]
 
-    def reduce(self, values: Tensor, reduce: Any, **options: Any) -> Tensor:
-        """An arg form gives positions along the dimension."""
-        dim, index = self.dim, self.index
-        options.update(reduce=reduce, bad_indices_policy=self.policy)
-        if not values.is_floating_point():
-            options["dtype"] = values.dtype
-        if index.ndim == 1:
-            result = segment_reduce(values, index, self.size, axis=dim, **options)
-            self.size = result.shape[dim]
-            return result
-        if self.size is None:
-            self.size = int(index.max()) + 1 if index.numel() else 0
-        places = [
-            self._along(torch.arange(n, device=index.device), x) for x, n in enumerate(self.shape)
-        ]
-        cells = (*places[:dim], index, *places[dim + 1 :])
-        shape = (*self.shape[:dim], self.size, *self.shape[dim + 1 :])
-        result = scatter_nd(cells, values, shape, **options)
-        if not reduce.startswith("arg") or not values.numel():
-            return result
-        along = result // self.shape[dim + 1 :].numel() % self.shape[dim]
-        return along.where(result >= 0, -1)
+def _summed(groups: Groups, src: Tensor) -> Tensor:
+    """Each cell's sum, in a dtype that holds it even if `src`'s does not."""
+    is_integer = not (src.is_floating_point() or src.is_complex())
+    return groups.reduce(src.long() if is_integer else _widened(src), "sum")
 
-    def counts(self) -> Tensor:
-        """Ready to be broadcast over the cells."""
-        if self.index.ndim > 1:
-            return self.reduce(self.index, "count")
-        options: Any = {"reduce": "count", "bad_indices_policy": self.policy}
-        return self._along(segment_reduce(self.index, self.index, self.size, **options), self.dim)
 
-    def spread(self, cells: Tensor) -> Tensor:
-        """For each element, its cell's value."""
-        if self.index.ndim == 1:
-            return gather(cells, self.index, axis=self.dim, bad_indices_policy=self.policy)
-        if self.policy == "error":
-            return cells.gather(self.dim, self.index.long())
-        inside = (self.index >= 0) & (self.index < cells.shape[self.dim])
-        return cells.gather(self.dim, self.index.long() * inside).where(inside, 0)
+def _add_onto(groups: Groups, src: Tensor, out: Tensor) -> None:
+    out.add_(groups.reduce(_widened(src), "sum"))
 
-    def _along(self, vector: Tensor, axis: int) -> Tensor:
-        return vector.reshape(vector.shape[0], *(1,) * (len(self.shape) - axis - 1))
+
+def _multiply_onto(groups: Groups, src: Tensor, out: Tensor) -> None:
+    out.mul_(groups.reduce(_widened(src), "mul", fill_value=1))
+
+
+def _average_onto(rounding: str, groups: Groups, src: Tensor, out: Tensor) -> None:
+    sums, counts = out + _summed(groups, src), groups.counts().clamp(min=1)
+    divides = sums.is_floating_point() or sums.is_complex()
+    out.copy_(sums.div(counts, rounding_mode=None if divides else rounding))
 
 
 def total(groups: Groups, src: Tensor, out: Tensor | None) -> Tensor:
-    result = groups.reduce(src, "sum")
-    return result if out is None else out.add_(result)
+    return groups.reduce(src, "sum") if out is None else groups.onto(src, out, _add_onto)
 
 
 def mean(groups: Groups, src: Tensor, out: Tensor | None, rounding: str = "floor") -> Tensor:
-    divides = src.is_floating_point() or src.is_complex()
-    if out is None and divides:
+    if out is not None:
+        return groups.onto(src, out, partial(_average_onto, rounding))
+    if src.is_floating_point() or src.is_complex():
         return groups.reduce(src, "mean")
-    result = total(groups, src, out)
-    return result.div_(groups.counts().clamp(min=1), rounding_mode=None if divides else rounding)
+    sums = _summed(groups, src)
+    return sums.div_(groups.counts().clamp(min=1), rounding_mode=rounding).to(src.dtype)
 
 
 def extreme(groups: Groups, src: Tensor, out: Tensor | None, op: str) -> tuple[Tensor, Tensor]:
@@ -123,8 +82,10 @@ def scatter_mul(
     dim_size: int | None = None,
 ) -> Tensor:
     """Like `scatter_sum`, for the product. An empty cell holds 1."""
-    result = Groups(src, index, dim, out, dim_size).reduce(src, "mul", fill_value=1)
-    return result if out is None else out.mul_(result)
+    groups = Groups(src, index, dim, out, dim_size)
+    if out is None:
+        return groups.reduce(src, "mul", fill_value=1)
+    return groups.onto(src, out, _multiply_onto)
 
 
 def scatter_mean(
@@ -167,9 +128,11 @@ def reduced(groups: Groups, src: Tensor, out: Tensor | None, reduce: str, roundi
         return mean(groups, src, out, rounding)
     if reduce not in ("min", "max"):
         raise ValueError(f"reduce must be 'sum', 'add', 'mean', 'min' or 'max', got {reduce!r}")
-    if out is None and not (src.requires_grad and torch.is_grad_enabled()):
-        return groups.reduce(src, reduce, skipna=True)
-    return extreme(groups, src, out, reduce)[0]
+    if out is not None:
+        return groups.onto(src, out, partial(extreme, op=reduce))
+    if src.requires_grad and torch.is_grad_enabled():
+        return extreme(groups, src, None, reduce)[0]
+    return groups.reduce(src, reduce, skipna=True, fill_value=0)
 
 
 def scatter(
@@ -196,19 +159,28 @@ def scatter_std(
 ) -> Tensor:
     """Each cell's standard deviation. The squared distances are added to `out` on the way."""
     groups = Groups(src, index, dim, out, dim_size)
-    distances = src - groups.spread(groups.reduce(src, "mean"))
-    squares = total(groups, distances * distances, out)
+    values = _widened(src) if src.is_floating_point() else src.double()
+    means = groups.reduce(values, "mean", dtype=torch.float64)  # any error would add to the spread
+    distances = values - groups.spread(means.to(values.dtype))
+    squares = groups.reduce(distances * distances, "sum")
+    if out is not None:
+        squares = out + squares
+        out.copy_(squares)
     freedom = (groups.counts() - int(unbiased)).clamp(min=1).to(squares.dtype) + 1e-6
     flat = squares == 0  # where the root has no derivative
-    return (squares.masked_fill(flat, 1) / freedom).sqrt().masked_fill(flat, 0)
+    result = (squares.masked_fill(flat, 1) / freedom).sqrt().masked_fill(flat, 0)
+    return result.to(src.dtype) if src.is_floating_point() else result
 
 
-def _centred(groups: Groups, src: Tensor, function: str) -> tuple[Tensor, Tensor]:
-    """`src` less each cell's greatest value, and those. The shift changes no gradient."""
+def _scores(src: Tensor, function: str) -> Tensor:
     if not src.is_floating_point():
         raise ValueError(f"{function} needs src of a floating-point dtype, got {src.dtype}")
-    peaks = groups.reduce(src.detach(), "max", skipna=True)
-    return src - groups.spread(peaks), peaks
+    return _widened(src)
+
+
+def _centred(groups: Groups, scores: Tensor) -> Tensor:
+    """`scores` less each cell's greatest. The shift changes no gradient."""
+    return scores - groups.spread(groups.reduce(scores.detach(), "max"))
 
 
 def scatter_softmax(
@@ -216,8 +188,8 @@ def scatter_softmax(
 ) -> Tensor:
     """The softmax among the elements that share a cell."""
     groups = Groups(src, index, dim, None, dim_size)
-    powers = _centred(groups, src, "scatter_softmax")[0].exp()
-    return powers / groups.spread(groups.reduce(powers, "sum"))
+    powers = _centred(groups, _scores(src, "scatter_softmax")).exp()
+    return (powers / groups.spread(groups.reduce(powers, "sum"))).to(src.dtype)
 
 
 def scatter_log_softmax(
@@ -225,8 +197,25 @@ def scatter_log_softmax(
 ) -> Tensor:
     """The logarithm of `scatter_softmax`, with `eps` added to each cell's sum."""
     groups = Groups(src, index, dim, None, dim_size)
-    scores = _centred(groups, src, "scatter_log_softmax")[0]
-    return scores - groups.spread((groups.reduce(scores.exp(), "sum") + eps).log())
+    scores = _centred(groups, _scores(src, "scatter_log_softmax"))
+    return (scores - groups.spread((groups.reduce(scores.exp(), "sum") + eps).log())).to(src.dtype)
+
+
+def _logsumexp(groups: Groups, src: Tensor, eps: float) -> tuple[Tensor, Tensor]:
+    """Each cell's result, and a mask of the empty cells, whose result is 0."""
+    scores = _scores(src, "scatter_logsumexp")
+    peaks = groups.reduce(scores.detach(), "max")
+    finite = peaks.isfinite()  # elsewhere the peak is the result: an infinity, or NaN
+    sums = groups.reduce((scores - groups.spread(peaks.where(finite, 0))).exp(), "sum")
+    usual = finite & (sums > 0)
+    logs = (sums.where(usual, 1) + eps).log()
+    return peaks + logs.where(usual, 0), finite & ~usual
+
+
+def _logsumexp_onto(eps: float, groups: Groups, src: Tensor, out: Tensor) -> None:
+    result, empty = _logsumexp(groups, src, eps)
+    before = out.to(torch.promote_types(out.dtype, result.dtype), copy=True)
+    out.copy_(before.where(empty, torch.logaddexp(before, result)))
 
 
 def scatter_logsumexp(
@@ -239,10 +228,6 @@ def scatter_logsumexp(
 ) -> Tensor:
     """The logarithm of each cell's sum of exponentials, `out`'s included. An empty cell holds 0."""
     groups = Groups(src, index, dim, out, dim_size)
-    scores, peaks = _centred(groups, src, "scatter_logsumexp")
-    sums = groups.reduce(scores.masked_fill(scores.isnan(), -torch.inf).exp(), "sum")
-    empty = sums == 0
-    result = (sums.masked_fill(empty, 1) + eps).log() + peaks
     if out is None:
-        return result.masked_fill(empty, 0)
-    return out.copy_(out.where(empty, torch.logaddexp(out.clone(), result.masked_fill(empty, 0))))
+        return _logsumexp(groups, src, eps)[0].to(src.dtype)
+    return groups.onto(src, out, partial(_logsumexp_onto, eps))

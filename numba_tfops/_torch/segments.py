@@ -1,20 +1,62 @@
 """torch_scatter's functions for sorted indices, and for pointers to where each segment starts."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .scatter import Groups, extreme, reduced, scatter_sum
+from numba_tfops._ops.gather import gather
+from numba_tfops._ops.indices import IndexPlan
+
+from .groups import Groups, is_traced
+from .scatter import extreme, reduced, scatter_sum
 
 
-def _coo(src: Tensor, index: Tensor, out: Tensor | None, size: int | None) -> Groups:
-    return Groups(src, index, index.ndim - 1, out, size)
+def _coo(src: Tensor, index: Any, out: Tensor | None, size: int | None) -> Groups:
+    return Groups(src, index, 0 if isinstance(index, IndexPlan) else index.ndim - 1, out, size)
+
+
+def _checked(indptr: Tensor, length: int) -> Tensor:
+    """`indptr` as int64, if its pointers never fall, and lie within `length` elements."""
+    pointers = indptr.to(torch.int64, memory_format=torch.contiguous_format, copy=True)
+    bad = (pointers < 0) | (pointers > length)
+    bad[..., 1:] |= pointers[..., 1:] < pointers[..., :-1]
+    if bad.any():
+        where = bad.nonzero()[0].tolist()
+        raise IndexError(
+            f"indptr{where} = {indptr[tuple(where)].item()}, but pointers must never fall, "
+            f"and must lie between 0 and {length}"
+        )
+    return pointers
+
+
+def _checked_batch(info: Any, axes: Any, indptr: Tensor, length: int) -> tuple[Tensor, int]:
+    return _checked_in_graph(indptr.movedim(axes[0], 0), length), 0
+
+
+# A traced graph cannot branch, so it holds the check as an operator.
+_checked_in_graph = torch.library.custom_op("numba_tfops::check_indptr", _checked, mutates_args=())
+_checked_in_graph.register_fake(lambda indptr, _: indptr.new_empty(indptr.shape, dtype=torch.int64))
+_checked_in_graph.register_vmap(_checked_batch)
+
+
+def _last_dim(src: Tensor, indptr: Tensor) -> int:
+    """The dimension of `src` that the pointers cut."""
+    if indptr.is_floating_point() or indptr.is_complex() or indptr.dtype == torch.bool:
+        raise TypeError(f"indptr must be integers, got dtype {indptr.dtype}")
+    if not 1 <= indptr.ndim <= src.ndim:
+        raise ValueError(
+            f"indptr of shape {tuple(indptr.shape)} must have from 1 to {src.ndim} dimensions, "
+            f"for src of shape {tuple(src.shape)}"
+        )
+    return indptr.ndim - 1
 
 
 def _csr(src: Tensor, indptr: Tensor) -> Groups:
     """An element's segment is one less than the number of pointers up to it."""
-    length = src.shape[indptr.ndim - 1]
+    length = src.shape[_last_dim(src, indptr)]
+    indptr = (_checked_in_graph if is_traced(indptr) else _checked)(indptr, length)
     starts = scatter_sum(torch.ones_like(indptr), indptr, dim_size=length + 1)
     groups = _coo(src, starts[..., :length].cumsum(-1) - 1, None, max(indptr.shape[-1] - 1, 0))
     groups.policy = "ignore"  # the elements before the first pointer, and from the last on
@@ -70,15 +112,22 @@ def _elements(src: Tensor, dim: int, length: int) -> Tensor:
 
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     """For each of `index`, the slice of `src` that it names along its own last dimension."""
+    if isinstance(index, IndexPlan):
+        return _written(out, gather(src, index))
     elements = _elements(src, index.ndim - 1, index.shape[-1])
     return _written(out, _coo(elements, index, None, None).spread(src))
 
 
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Repeat each slice of `src` from its pointer up to the next."""
-    dim = indptr.ndim - 1
+    dim = _last_dim(src, indptr)
+    if indptr.shape[-1] > src.shape[dim] + 1:
+        raise ValueError(
+            f"indptr of shape {tuple(indptr.shape)} has more segments than src of shape "
+            f"{tuple(src.shape)} has slices along dimension {dim}"
+        )
     if out is None:
-        length = int(indptr.flatten()[-1]) if indptr.numel() else 0
+        length = max(int(indptr[..., -1].max()), 0) if indptr.numel() else 0
         return _csr(_elements(src, dim, length), indptr).spread(src)
     groups = _csr(out, indptr)
     covered = groups.spread(torch.ones_like(src, dtype=torch.bool))

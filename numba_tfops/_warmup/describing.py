@@ -21,8 +21,9 @@ from numba_tfops._ops.extending import read_paddings
 from numba_tfops._ops.indices import IndexPlan, is_per_axis, read_integers
 from numba_tfops._ops.segments import segment_count
 from numba_tfops._ops.table import OPS, Op
+from numba_tfops._ops.values import FILLS
 
-from .records import FILLS, Call, dtype_name
+from .records import Call, dtype_name
 
 ALIGNMENT = 16  # of the widest access of a GPU kernel, which is chosen by its arrays' addresses
 _TARGETS = ("ref", "tensor", "input", "destination")

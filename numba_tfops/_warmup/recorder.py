@@ -3,6 +3,7 @@
 import inspect
 import os
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +12,6 @@ from typing import Any
 
 from numba_tfops._backends.repeats import Hooks
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.arguments import warn
 from numba_tfops._ops.equivalents import Equivalent, equivalents
 from numba_tfops._ops.table import OPS
 
@@ -71,7 +71,7 @@ def _record(path: str, calls: Iterable[Equivalent]) -> None:
                 if call := describe(op, arguments):
                     _recording(path).add(call)
     except Exception as error:  # the call has done its work, and must not fail now
-        warn(f"a call was not recorded in {path}: {error}")
+        warnings.warn(f"a call was not recorded in {path}: {error}", stacklevel=1)
 
 
 class _Recording:

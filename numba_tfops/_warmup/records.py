@@ -18,7 +18,6 @@ from numba_tfops._ops.table import OPS
 VERSION = 1
 DEVICES = ("cpu", "cuda")
 
-FILLS = ("fill_value", "constant_values")  # arguments that hold one element
 _MAX_ITEMSIZE = 1 << 24  # a rehearsal does allocate single items, for fills
 _TYPE_CODE = re.compile(r"[<>|]?[biufcSUVMm]\d{1,8}(\[\w{1,20}\])?")
 _REFERENCES: dict[str, Any] = {"object": np.dtype(object), "StringDType": np.dtypes.StringDType()}

@@ -25,8 +25,9 @@ from numba_tfops._core.types import ArrayLike, Scalar
 from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
 from numba_tfops._core.views import check_distinct_elements
 from numba_tfops._ops.table import OPS
+from numba_tfops._ops.values import FILLS
 
-from .records import FILLS, Call, named_dtype
+from .records import Call, named_dtype
 
 Need = tuple[str, Any]  # a device, and one of its kernels
 MANY_THREADS = tuning.FILTER_THREADS + 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from numba_tfops._backends.builder import place_of
 from numba_tfops._backends.requests import (
@@ -16,16 +16,17 @@ from numba_tfops._backends.requests import (
     Sort,
     Sum,
 )
-from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES, UPDATE
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.view import View
 
 from . import tuning
 from .kernels.describe import most_tuples
+from .long_sums import by_longest_cell, is_worth_counting
 from .plans.copy import plan_padded_copy, plan_shift
 from .plans.dot import plan_dot
 from .plans.gather import plan_gather
-from .plans.method import method_of
+from .plans.method import Method, is_direct, is_direct_if_short, method_of
 from .plans.reduce import group_layout, reduction_of
 from .plans.slices import plan_slices
 from .plans.sum import plan_sum
@@ -54,6 +55,7 @@ class HostBuilder(Steps):
             dims = request.left.shape[:1] if isinstance(request, Dot) else request.dims
             layout = group_layout(most_tuples(request.indices.count), dims)
             self.groups = self.new_view((layout.size,), INT64)
+            self.given += 1
         elif (
             not isinstance(request, Dot)
             and len(request.indices.outer) == 1
@@ -141,12 +143,9 @@ class HostBuilder(Steps):
             if guard:
                 self.check(replace(request.indices, arrays=(indices,)), request.dims)
             self.launch(job, target, request.updates, indices)
-        elif target.dtype.isnative or request.combiner.name == "update":
-            self._combine(request, target, guard and not self.groups)
         else:
-            swapped = self.packed(target)
-            self._combine(self._in_native_order(request), swapped)
-            self.copy(target, swapped)
+            request = request if request.combiner is UPDATE else self._in_native_order(request)
+            self._combine(request, target, guard and not self.groups)
 
     def _by_slices(self, target: View, request: Scatter[View]) -> Job | None:
         indices = request.indices
@@ -174,25 +173,46 @@ class HostBuilder(Steps):
     def _combine(self, request: Scatter[View], target: View | None, guard: bool = False) -> View:
         """Apply the updates to the base in `target`, or reduce them there or in a new array."""
         layout = target or View.dense(0, request.shape, request.dtype)
-        ready = cache(partial(readable, self, request))
-        method = method_of(request, lambda: reduction_of(ready(), layout))
         count = most_tuples(request.indices.count)
+        request = replace(request, short_cells=count <= NARROW_SUM_UPDATES)
+        request = request if is_direct(request) else readable(self, request)
+        method = method_of(request, layout)
+        if is_worth_counting(request, for_scan=False) and is_direct_if_short(request, layout):
+            method = "counted"
         sparse = method == "fold" and not group_layout(count, request.dims).complete
-        if request.base is None and (method == "direct" or sparse):
+        if request.base is None and (method in ("direct", "counted") or sparse):
             if target:
                 self.fill(target, request.fill)
             writes = count * max(request.indices.depth, 1) + request.updates.nbytes // 4096
             target = target or self.full(request.shape, request.dtype, request.fill, writes)
-        target = target or self.empty(request.shape, request.dtype)
+        result = target or self.empty(request.shape, request.dtype)
         if method == "direct":
-            Scattering(self, request).onto(target, guard)
-            return target
-        reducing = Reducing(self, ready(), reduction_of(ready(), target))
-        if method == "scan":
-            reducing.scan(target)
+            Scattering(self, request).onto(result, guard)
+        elif method == "counted":
+            by_longest_cell(
+                self,
+                request,
+                if_short=lambda short: Scattering(self, short).onto(result, guard=False),
+                otherwise=lambda long: Scattering(self, long).long_sum(result),
+            )
         else:
-            (reducing.fold if method == "fold" else reducing.fold_or_scan)(target, self.groups)
-        return target
+            self._by_states(readable(self, request), method, result)
+        return result
+
+    def _by_states(self, request: Scatter[View], method: Method, target: View) -> None:
+        def scan(request: Scatter[View]) -> None:
+            Reducing(self, request, reduction_of(request, target)).scan(target)
+
+        scanning = partial(scan, request)
+        if is_worth_counting(request, for_scan=True):
+            scanning = partial(by_longest_cell, self, request, scan, scan)
+        folding = Reducing(self, request, reduction_of(request, target))
+        if method == "fold":
+            folding.fold(target, self.groups)
+        elif method == "either":
+            folding.fold_or(scanning, target, self.groups)
+        else:
+            scanning()
 
     def _in_native_order(self, request: Scatter[View]) -> Scatter[View]:
         if request.updates.dtype.isnative:

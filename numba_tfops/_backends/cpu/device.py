@@ -14,7 +14,7 @@ from numba_tfops._core.types import ArrayLike, Scalar, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import check_distinct_elements
 
-from . import by_numpy, numpy_copies, tuning
+from . import by_numpy, mapped_files, numpy_copies, tuning
 from .builder import HostBuilder
 from .runtime import threads
 from .slabs import SlabbedDevice
@@ -68,6 +68,8 @@ class Host(SlabbedDevice[np.ndarray]):
         )
 
     def run(self, request: Request[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
+        if out is not None and (inputs := mapped_files.apart_from(out, request.arrays)):
+            request = request.on(iter(inputs))
         if numpy_copies.suits(request):
             buffers = [*request.arrays] if out is None else [out, *request.arrays]
             return self.execute(numpy_copies.ByNumpy(request, out is not None), request, buffers)

@@ -1,8 +1,11 @@
 """The steps of the methods that keep a state for each cell."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import prod
+
+import numpy as np
 
 from numba_tfops._backends.requests import Indices, Scatter
 from numba_tfops._core.dtypes import INT64
@@ -11,12 +14,15 @@ from numba_tfops._core.view import View
 
 from . import tuning
 from .kernels.describe import most_tuples
+from .kernels.fill import MAX_PERIOD
 from .kernels.group import SHUFFLED, STARTS
-from .language.cells import empty_run
+from .language.cells import empty_run, run_fields
 from .plans import reduce as plans
 from .plans.reduce import Reduction, States
 from .plans.scatter import plan_balance, whole_part
 from .steps import Steps
+
+_BYTE = np.dtype(np.uint8)
 
 
 class Grouping:
@@ -92,8 +98,9 @@ class Reducing:
             planned = Grouping(self.steps, request.indices, request.dims, dropping).finish()
         self._fold(target, planned)
 
-    def fold_or_scan(self, target: View, planned: View | None) -> None:
-        scan, request = partial(self.scan, target), self.request
+    def fold_or(self, scan: Callable[[], None], target: View, planned: View | None) -> None:
+        """Fold if the indices turn out to be in order, and else take the steps that `scan` adds."""
+        request = self.request
         if planned:
             self.steps.branch(planned[SHUFFLED], partial(self._fold, target, planned), scan)
             return
@@ -122,14 +129,20 @@ class Reducing:
         self.settle(target, memory, states)
 
     def begin(self, states: States) -> View:
-        run = empty_run(self.work.recipe, self.work.columns.size)
-        shape = states.shares, states.size
-        if not run.any():
-            return self.steps.full(shape, run.dtype, None, self.work.tuples)
-        memory = self.steps.empty(shape, run.dtype)
-        runs = states.shares, self.work.state_bytes // run.size, run.size
-        strides = states.size, run.size, 1
-        self.steps.move(memory.restrided(runs, strides), self.steps.constant(run))
+        """New states that have taken no update."""
+        steps, work, shape = self.steps, self.work, (states.shares, states.size)
+        if not empty_run(work.recipe, 1).any():
+            return steps.full(shape, _BYTE, None, work.tuples)
+        memory = steps.empty(shape, _BYTE)
+        runs = states.shares, work.state_bytes // work.run_bytes
+        if work.run_bytes <= MAX_PERIOD:  # one pass repeats a short run
+            parts = [(0, 1, empty_run(work.recipe, work.columns.size))]
+        else:
+            parts = run_fields(work.recipe, work.columns.size)
+        for offset, repeats, pattern in parts:
+            strides = states.size, work.run_bytes, pattern.size, 1
+            places = memory.restrided((*runs, repeats, pattern.size), strides, offset)
+            steps.move(places, steps.constant(pattern))
         return memory
 
     def absorb(self, memory: View, states: States, first_position: int = 0) -> None:

@@ -72,7 +72,6 @@ def resume(steps: Steps, request: Resume[View], out: View | None) -> View:
     scatter.indices = steps.tuples(scatter.indices)
     scatter, result = readable(steps, scatter), out or steps.empty(request.shape, request.dtype)
     work = reduction_of(scatter, View.dense(0, scatter.shape, scatter.dtype))
-    work = work._replace(recipe=scatter.recipe())  # the same for any number of updates
     reducing, states = Reducing(steps, scatter, work), states_of(work, apart=True)
     if request.finishes:
         reducing.settle(result, request.states, states)

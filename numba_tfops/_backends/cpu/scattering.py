@@ -3,26 +3,29 @@
 from functools import partial
 from math import prod
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.requests import Scatter
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES
 from numba_tfops._core.dtypes import INT32, INT64, native
 from numba_tfops._core.indexing import IGNORE, STRICT
 from numba_tfops._core.view import View
-from numba_tfops._core.views import is_dense
+from numba_tfops._core.views import dense_strides, is_dense
 
 from . import tuning
-from .kernels import scatter
+from .kernels import long_scatter, scatter
 from .kernels.describe import most_tuples
 from .kernels.locate import MAX_AHEAD
-from .plans.indices import plan_flatten
+from .plans.indices import locator, plan_flatten
 from .plans.method import sharing_of
 from .plans.reduce import position_step
 from .plans.scatter import FIND_ZEROS, ScatterPlan, plan_balance, plan_scatter, plan_step
+from .runtime.jobs import COUNT, Job
+from .runtime.machine import LINE
 from .steps import Steps
 
 
 class Scattering:
-    """Some updates in native byte order, unless they are only moved, into a non-empty target."""
+    """Some updates into a non-empty target. Unless they are only moved, they are native numbers."""
 
     def __init__(self, steps: Steps, request: Scatter[View]) -> None:
         self.steps, self.request, self.policy = steps, request, request.indices.policy
@@ -65,6 +68,37 @@ class Scattering:
             steps.launch(plan.scan if one_block else plan.serial, *operands, thread_count=1)
         else:
             self._shared(plan, target, self.updates, partitions=sharing == "partition")
+
+    def long_sum(self, target: View) -> None:
+        """Add float32 or complex64 into dense zeros, where some rows must go on in float64."""
+        steps, dims, plan = self.steps, self.request.dims, self._plan("add", target)
+        if plan.min_threads:
+            steps.shared_cost = max(steps.shared_cost, plan.scan.cost)
+        threads = min(steps.thread_count, tuning.FILTER_THREADS) if plan.min_threads else 1
+        rows = locator(dims, dense_strides(dims, 1), 0, self.indices.dtype, self.policy)
+        if threads > 1:
+            parts = steps.balanced(
+                plan_balance(rows, plan.scan.cost, threads), threads, self.indices
+            )[0]
+        else:
+            parts = steps.constant(plan.whole[None])
+        row_bytes = target.nbytes // prod(dims)
+        fields = long_scatter.LongScatter(
+            wide_applier=long_scatter.scatter_widening(row_bytes == 4),
+            tuples=COUNT,
+            row_bytes=row_bytes,
+            slots=self.count // NARROW_SUM_UPDATES,
+            slot_bytes=LINE + -(-2 * row_bytes // LINE) * LINE,
+            rows=rows,
+            scatter=plan.scan.fields,  # type: ignore[arg-type]
+        )
+        wide = steps.full(
+            (fields.slots * fields.slot_bytes // INT64.itemsize,), INT64, None, self.count
+        )
+        counts, taken = steps.full(dims, INT32, None, self.count), steps.full((1,), INT64, None)
+        job = Job(long_scatter.long_scatter(), fields, parts.shape[0], plan.scan.cost, written=4)
+        operands = target, wide, counts, taken, self.updates, self.indices, parts
+        steps.launch(job, *operands, thread_count=threads)
 
     def _flattened(self, target: View, guard: bool) -> View | None:
         """Check many long tuples on all threads, and keep short positions, if that saves time.

@@ -3,15 +3,16 @@
 from abc import ABC
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT, Builder, place_of
+from numba_tfops._backends.builder import Builder, place_of
 from numba_tfops._backends.requests import Indices
 from numba_tfops._backends.strided import Fault
+from numba_tfops._codegen.conventions import NO_FAULT, NO_MEMORY
 from numba_tfops._core.dtypes import INT64, field_runs
 from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
@@ -30,6 +31,7 @@ from .runtime.jobs import Job, Step
 Allocator = Callable[[Shape, np.dtype], np.ndarray]
 # With a true flag, the shape lacks its first axis, which is as long as the call's indices.
 Allocation = tuple[Allocator, Shape, np.dtype, bool]
+_PLACEHOLDER = np.empty(0)  # for the buffers of a branch that is not taken
 
 
 def allocator_for(shape: Shape, dtype: np.dtype) -> Allocator:
@@ -54,7 +56,7 @@ class Prepared:
             buffers.append(allocate((count, *shape) if grows else shape, dtype))
         for step in self.steps:
             if (fault := step(count, buffers)) != NO_FAULT:
-                raise Fault(fault)
+                raise MemoryError if fault == NO_MEMORY else Fault(fault)
         return buffers[self.result]
 
 
@@ -74,7 +76,7 @@ class Steps(Builder, ABC):
         return self.per_tuple and {number for number in self.per_tuple if number < self.given}
 
     def finish(self, result: View) -> Prepared:
-        """The call. All its kernels are loaded here, before anything is written."""
+        """The call. Its kernels are loaded here, except for those behind a `branch`."""
         steps = [make() for make in self._steps]
         return Prepared(
             self.allocations, steps, place_of(result.address)[0], self.given_per_tuple()
@@ -92,16 +94,20 @@ class Steps(Builder, ABC):
     def branch(
         self, word: View, if_zero: Callable[[], None], otherwise: Callable[[], None]
     ) -> None:
-        """Add the steps of both. A call runs one set, by a word of an int64 buffer."""
+        """Add the steps of both. A call runs one set, by a word of an int64 buffer.
+
+        Only that set's buffers are allocated, and only its kernels are loaded.
+        """
         buffer, offset = place_of(word.address)
         outer, arms = self._steps, []
         for add_steps in (if_zero, otherwise):
-            self._steps = []
+            self._steps, first = [], len(self.allocations)
             add_steps()
-            arms.append(self._steps)
+            own = self.allocations[first:]
+            self.allocations[first:] = [(_not_yet, *allocation[1:]) for allocation in own]
+            arms.append(_Arm(self.given + first, own, self._steps))
         self._steps = outer
-        place = buffer, offset // word.itemsize
-        outer.append(lambda: partial(_branch, *place, [[make() for make in arm] for arm in arms]))
+        outer.append(lambda: partial(_branch, buffer, offset // word.itemsize, arms))
 
     def allocate(self, allocator: Allocator, shape: Shape, dtype: np.dtype) -> View:
         view = self.new_view(shape, dtype)
@@ -109,7 +115,7 @@ class Steps(Builder, ABC):
         return view
 
     def constant(self, array: np.ndarray) -> View:
-        """A C-contiguous array that no step writes."""
+        """A small C-contiguous array that no step writes. The prepared call keeps it alive."""
         return self.allocate(lambda shape, dtype: array, array.shape, array.dtype)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> View:
@@ -168,8 +174,25 @@ def _reported(step: Step, report: Any, count: int, buffers: list[np.ndarray]) ->
     return report(step(count, buffers))
 
 
-def _branch(buffer: int, at: int, arms: list[list[Step]], count: int, buffers: Any) -> int:
-    for step in arms[bool(buffers[buffer][at])]:
+class _Arm:
+    """The allocations and steps of one side of a branch. Its buffers start at `first`."""
+
+    def __init__(
+        self, first: int, allocations: list[Allocation], makers: list[Callable[[], Step]]
+    ) -> None:
+        self.first, self.allocations = first, allocations
+        self.steps = cache(lambda: [make() for make in makers])
+
+
+def _not_yet(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    return _PLACEHOLDER
+
+
+def _branch(buffer: int, at: int, arms: list[_Arm], count: int, buffers: list[np.ndarray]) -> int:
+    arm = arms[bool(buffers[buffer][at])]
+    for number, (allocate, shape, dtype, _) in enumerate(arm.allocations, arm.first):
+        buffers[number] = allocate(shape, dtype)
+    for step in arm.steps():
         if (fault := step(count, buffers)) != NO_FAULT:
             return fault
     return NO_FAULT

@@ -70,6 +70,12 @@ LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the 
 SCANNED_BYTES = L3 // 2  # larger states of wide rows repay a sort
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
+# Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.
+SCAN_COUNTED_ROWS = L2 // 16  # up to here, single numbers' counts and float64 sums fit in L2
+CACHED_BUCKETS = 16 << 10  # whose counts fit in L1, so that fewer would gain nothing
+UPDATES_PER_BUCKET = 128  # at most, on average; far enough below the limit for few false alarms
+TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, and the most shares
+
 MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own
 SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be packed
 

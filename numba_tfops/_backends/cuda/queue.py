@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT, Builder, origin, place_of
+from numba_tfops._backends.builder import Builder, origin, place_of
 from numba_tfops._backends.strided import Fault
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View

@@ -137,7 +137,7 @@ def _distances(views: list[View], written: int | None) -> list[int | None]:
 
 
 class _Noting(CudaDevice):
-    """Keeps what one op uploads, runs and delivers."""
+    """Notes what an op uploads, runs and delivers, for as long as it may be repeated."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -161,10 +161,15 @@ class _Noting(CudaDevice):
         return self.planned[plan]
 
     def upload(self, host: np.ndarray) -> View:
-        self.uploads.append((host, view := super().upload(host)))
+        view = super().upload(host)
+        if not self.is_unusual:
+            self.uploads.append((host, view))
         return view
 
     def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
+        if self.runs or self.is_unusual:  # let an op of many steps free its intermediates
+            self.is_unusual, self.runs, self.uploads = True, [], []
+            return super().execute(prepared, request, buffers)
         indices, result = (
             getattr(request, "indices", None),
             super().execute(prepared, request, buffers),

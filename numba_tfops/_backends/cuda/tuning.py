@@ -42,7 +42,7 @@ SORT_RESIDENT = 4
 # Blocks whose digit counts are also summed, so that no block of the sort reads all the others'.
 SORT_GROUP = 16
 # A destination with more updates than this is folded by whole blocks, not by a thread a column.
-# Only their means widen, so it may not exceed NARROW_MEAN_UPDATES.
+# Only their sums widen, so it may not exceed NARROW_SUM_UPDATES.
 LONG_RUN = 256
 # Such a block takes up to this many columns: a 32-byte sector of float32.
 LONG_COLUMNS = 8

@@ -6,6 +6,7 @@ from typing import NoReturn
 import dask.array as da
 import numpy as np
 from dask.array import Array
+from dask.array.core import Array as GraphArray
 
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.requests import (
@@ -19,7 +20,7 @@ from numba_tfops._backends.requests import (
     Sum,
 )
 from numba_tfops._core.arguments import check_allocatable
-from numba_tfops._core.arrays import as_array
+from numba_tfops._core.arrays import as_array, unlabelled
 from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.types import ALL, ArrayLike
 
@@ -35,11 +36,18 @@ from .unfusing import unfused
 class DaskDevice(Device[Array]):
     """`writable` refuses everything, so `out` is always None and nothing works in place."""
 
+    def __init__(self) -> None:
+        if da.Array is not GraphArray:
+            raise RuntimeError(
+                "the ops build task graphs, which Dask's arrays do not take while its setting "
+                "array.query-planning is on; turn that off before importing dask.array"
+            )
+
     def read(self, value: ArrayLike, name: str) -> Array:
-        if not isinstance(value, da.Array):
+        if not isinstance(value := unlabelled(value), da.Array):
             array = as_array(value, name)
             chunks = capped(whole(array.shape), chunk_limit(array.itemsize))
-            return da.from_array(array, chunks, name=f"array-{token_of(array)}")
+            return da.from_array(array, chunks, name=f"array-{token_of(array, chunks)}")
         if any(map(isnan, value.shape)):
             raise ValueError(
                 f"{name} has chunks of unknown size, in shape {value.shape}; "
@@ -53,7 +61,7 @@ class DaskDevice(Device[Array]):
         return _without_empty_chunks(value)
 
     def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> Array:
-        if not isinstance(value, da.Array):
+        if not isinstance(value := unlabelled(value), da.Array):
             return self.read(as_array_of(value, dtype, name), name)
         array = self.read(value, name)
         if array.dtype == dtype:
@@ -67,7 +75,7 @@ class DaskDevice(Device[Array]):
                 "out cannot be combined with Dask arrays, since the result is lazy; "
                 "store the result with dask.array.store"
             )
-        if isinstance(value, da.Array):
+        if isinstance(unlabelled(value), da.Array):
             raise TypeError(
                 f"{name} is a Dask array, which cannot be changed in place; use the op that "
                 "returns a copy, such as tensor_scatter_nd_add or tensor_strided_slice_update"

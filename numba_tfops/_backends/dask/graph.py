@@ -36,9 +36,15 @@ def rechunked(array: Array, chunks: Chunks) -> Array:
 
 
 def token_of(*identity: Any) -> str:
-    """Dask's hash joins an array's strings with a dash, so it would confuse some that differ."""
-    holds_objects = any(isinstance(x, np.ndarray) and x.dtype.hasobject for x in identity)
-    return uuid4().hex if holds_objects else tokenize(*identity)
+    """A hash that differs whenever the values do.
+
+    Dask's own takes an array's bytes in the order of memory, so it confuses a square with its
+    transpose. It also joins an array's strings with a dash, so it confuses some of those.
+    """
+    arrays = [item for item in identity if isinstance(item, np.ndarray)]
+    if any(array.dtype.hasobject for array in arrays):
+        return uuid4().hex
+    return tokenize(*identity, [(array.strides, repr(array.dtype)) for array in arrays])
 
 
 class Graph:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 
 from ..language.intrinsics import end_streaming, stay_rolled

@@ -4,9 +4,9 @@ The operands are those of each inner job in turn.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.arguments import MAX_RANK
 
 from ..language.intrinsics import WORD, call
@@ -41,7 +41,9 @@ def together() -> Function:
             job = plan.jobs[number]
             if start < job.units and stop > 0:
                 own = address(plan.words) + WORD * job.fields, address(operands) + WORD * job.first
-                call(job.kernel, (*own, max(start, 0), min(stop, job.units)))
+                fault = call(job.kernel, (*own, max(start, 0), min(stop, job.units)))
+                if fault != NO_FAULT:
+                    return fault
             start -= job.units
             stop -= job.units
         return NO_FAULT
@@ -67,11 +69,12 @@ class Boxes(NamedTuple):
 @job_kernel
 def boxes() -> Function:
     """Jobs that each do one box, in turn, and may hand it on through a stage. A unit is a box."""
-    new_stage, new_starts = stack(Raw, STAGE_BYTES), stack(Words, MAX_RANK)
-    new_places = stack(Words, MAX_OPERANDS)
+    new_starts, new_places = stack(Words, MAX_RANK), stack(Words, MAX_OPERANDS)
 
-    def run(plan: Boxes, operands: Operands, start: int, stop: int) -> int:
-        stage, starts, places, rank = new_stage(), new_starts(), new_places(), len(plan.cuts)
+    def run(
+        plan: Boxes, operands: Operands, start: int, stop: int, stage: Annotated[Raw, STAGE_BYTES]
+    ) -> int:
+        starts, places, rank = new_starts(), new_places(), len(plan.cuts)
         for box in range(start, stop):
             rest = box
             for axis in range(rank - 1, -1, -1):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen.arithmetic import Arithmetic
 from numba_tfops._codegen.casts import converted
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 
 from ..language.intrinsics import I64, Builder, Value, emits, end_streaming, stay_rolled

@@ -49,6 +49,9 @@ class Facts(NamedTuple):
     str_type: int
     type_type: int
     dtype: int
+    pooled: int  # the type of the pool's memory
+    mmap: int
+    memoryview: int
 
 
 _read_facts, _KEYWORDS = record(Facts), WORD * len(Facts._fields)
@@ -116,6 +119,21 @@ def _note(facts: Facts, value: int, is_data: int, key: int, leaves: int, spare: 
         is_plain = value == facts.none or kind == facts.bool_type or kind == facts.str_type
         return is_plain or kind == facts.type_type or _is_subtype((kind, facts.dtype)) & 1 != 0
     return True
+
+
+@helper
+def _mapped_leaves(facts: Facts, leaves: int) -> int:
+    """How many may lie in a mapped file, and so overlap each other whatever their addresses."""
+    count = 0
+    for number in range(1, peek(leaves) + 1):
+        owner = peek(leaves + WORD * number)
+        kind = type_of(owner)
+        while owner and (kind == facts.ndarray or _is_subtype((kind, facts.ndarray)) & 1):
+            owner = read_array(owner + HEAD).base
+            kind = type_of(owner) if owner else facts.pooled
+        if kind != facts.pooled:
+            count += kind == facts.memoryview or _is_subtype((kind, facts.mmap)) & 1
+    return count
 
 
 @helper
@@ -202,10 +220,11 @@ def describe() -> Function:
                     count = peek(read_array(indices + HEAD).shape)
             position += 1
         count = count if 2 <= count < 1 << 62 else 0
-        if usable and peek(leaves) <= MAX_LEAVES:
+        usable = usable and peek(leaves) <= MAX_LEAVES and _mapped_leaves(facts, leaves) < 2
+        if usable:
             _put(key, _most_tuples(count) if count else 0)
             _lay_out(facts, leaves, count, key, new_spans())
-        if not usable or peek(leaves) > MAX_LEAVES or peek(key) == _MAX_WORDS:
+        if not usable or peek(key) == _MAX_WORDS:
             keep((facts.none,))
             return facts.none
         text = new_bytes((key + WORD, WORD * peek(key)))

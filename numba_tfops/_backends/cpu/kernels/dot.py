@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from numba_tfops._backends.builder import NO_FAULT
-from numba_tfops._backends.requests import DOT_LANES
 from numba_tfops._codegen.casts import part_type
+from numba_tfops._codegen.conventions import DOT_LANES, NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
 
 from ..language.intrinsics import Builder, Value, Vector, emits, prefetch, stay_rolled

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from numba import prange
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 
 from ..language.checked import admit
 from ..language.intrinsics import (
@@ -64,6 +64,7 @@ class Pool(NamedTuple):
 
     launcher: int = 0
     worker: int = 0
+    crew: int = 0  # the package's own threads, if the launcher uses those
     chosen: int = 0  # Numba's `get_num_threads`
     limit: int = 0  # the most threads that this process may use; 0 until that is known
     chunks_per_thread: int = 0
@@ -154,7 +155,7 @@ _new_team = allocator(LINE * (MAX_THREADS + 1))
 def _together(job: int, operands: int, launch: Launch) -> int:
     """The pool is taken and given back here, where Ctrl-C cannot come between the two.
 
-    Numba's launcher releases the GIL itself.
+    The launcher releases the GIL itself.
     """
     state, began = launch.pool, _now()
     pool, team = _read_pool(state), _new_team()
@@ -172,7 +173,7 @@ def _together(job: int, operands: int, launch: Launch) -> int:
     for thread in range(threads):
         stay_rolled()
         poke(team + LINE * (thread + 1), 0)
-    call(pool.launcher, (pool.worker, threads, pool.limit, team))
+    call(pool.launcher, (pool.worker, threads, pool.limit, pool.crew, team))
     ended = _now()
     loss = ended - began - peek(team + _BUSY)
     loss *= loss > pool.least_loss
@@ -224,7 +225,7 @@ def launcher() -> Function:
     """The one parallel loop: every kernel's parallel form is this around its serial form."""
     get_threads, set_threads = external("get_num_threads"), external("set_num_threads")
 
-    def launch(worker: int, threads: int, limit: int, team: int) -> int:
+    def launch(worker: int, threads: int, limit: int, crew: int, team: int) -> int:
         before = get_threads(()) & 0xFFFFFFFF
         # The pool's spare threads spin, which would use up a container's CPU quota.
         set_threads((min(before, limit),))

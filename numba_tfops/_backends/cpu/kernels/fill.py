@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 
 from ..language.intrinsics import end_streaming, external
 from ..language.memory import load_line, move, store_line, stream_line

@@ -1,10 +1,10 @@
 """Reduce by destination: fold each row's updates in registers, and write the row once."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
-from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES
 from numba_tfops._core.dtypes import itemsize_of
 from numba_tfops._core.recipes import Recipe
 from numba_tfops._core.views import Axis
@@ -29,7 +29,8 @@ from .locate import MAX_AHEAD, MAX_BLOCK, locate_block, new_offsets, offset_of
 from .updates import Updates
 
 STRETCH = 512  # the most columns that are folded at a time
-assert MAX_BLOCK <= NARROW_MEAN_UPDATES  # so that only a run of several blocks has a long mean
+_LIST_WORDS, _CARRY_WORDS = 2 * (MAX_BLOCK + MAX_AHEAD), 1 + 5 * STRETCH  # of scratch space
+assert MAX_BLOCK <= NARROW_SUM_UPDATES  # so that only a run of several blocks has a long sum
 
 
 class Fold(NamedTuple):
@@ -100,8 +101,9 @@ def _chunk_folder(recipe: Recipe, lanes: int) -> Function:
 def fold_runs(*constants: int | str) -> Function:
     recipe = Recipe(*constants)  # type: ignore[arg-type]
     widths = [LINE, 16]
-    if recipe.op in ("add", "mean") and recipe.cell_bytes == itemsize_of(recipe.working):
-        widths += [machine.register_bytes() >> halving for halving in range(1, 5)]
+    if recipe.op in ("add", "mean") and not recipe.counts_cells:
+        halvings = range(2, 4) if recipe.long else range(1, 5)  # float64 takes twice the registers
+        widths += [machine.register_bytes() >> halving for halving in halvings]
     fold_row = sweep(lambda lanes: _chunk_folder(recipe, lanes), recipe.working, widths)
 
     def run(
@@ -160,8 +162,7 @@ def _list(
 @job_kernel
 def fold() -> Function:
     """A unit is an entry of the grouping, and does the runs that start there."""
-    new_batch, new_carry = stack(Batch, 16 * WORD), stack(Raw, WORD + 5 * WORD * STRETCH)
-    new_scratch = stack(Words, 2 * (MAX_BLOCK + MAX_AHEAD))
+    new_batch = stack(Batch, 16 * WORD)
 
     def run(
         plan: Fold,
@@ -173,13 +174,14 @@ def fold() -> Function:
         fill: Raw,
         start: int,
         stop: int,
+        scratch: Annotated[Words, WORD * (_LIST_WORDS + _CARRY_WORDS)],
     ) -> int:
         given, layout, batch = plan.updates, plan.layout, new_batch()
-        places, counted, scratch = new_offsets(), new_offsets(), new_scratch()
+        places, counted = new_offsets(), new_offsets()
         starts, rows, runs = groups[STARTS:], groups[layout.rows :], groups[RUNS]
         number = first_from(starts, runs, start)
         last = first_from(starts, runs, stop) if stop < plan.tuples else runs
-        batch.fill, batch.carry, batch.fault = fill, new_carry(), NO_FAULT
+        batch.fill, batch.carry, batch.fault = fill, address(scratch[_LIST_WORDS:]), NO_FAULT
         for at in range(min(plan.block, plan.tuples) + plan.ahead):
             counted[at] = at
         positions = items = counted

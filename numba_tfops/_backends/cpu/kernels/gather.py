@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.views import Axis
 
 from ..language.intrinsics import WORD, call, choose, end_streaming, prefetch, stay_rolled

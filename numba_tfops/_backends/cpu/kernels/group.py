@@ -7,7 +7,7 @@ listed.
 
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 
 from ..language.intrinsics import choose, prefetch
 from ..language.tables import Raw, Words, address, job_kernel

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen.arithmetic import constant, splat
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.views import Axis
 
 from ..language.intrinsics import (

@@ -6,7 +6,7 @@ check as they go, and need no locator at all for signed positions among adjacent
 
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
 
 from ..language.intrinsics import WORD, call, within

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen.arithmetic import splat
+from numba_tfops._codegen.conventions import NO_FAULT
 
 from ..language.intrinsics import I8, I64, WORD, Builder, Value, Vector, emit_call, emits
 from ..language.memory import load_line, store_line

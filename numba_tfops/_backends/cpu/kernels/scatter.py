@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
 from numba_tfops._core.views import Axis
 
@@ -86,6 +86,12 @@ def scatter_combines(op: str, element: str, lanes: int) -> Function:
     if lanes == ANY_LANES:
         return applier(far_row_combiner(op, element))
     return applier(fixed_row_combiner(op, element, lanes), lanes * itemsize_of(element))
+
+
+@kernel
+def scatter_swapped(op: str, element: str) -> Function:
+    """For a target in the other byte order."""
+    return applier(far_row_combiner(op, element, True))
 
 
 @kernel

@@ -21,7 +21,7 @@ from numba_tfops._core.recipes import ONE_WEIGHT, WEIGHT_EACH, Recipe
 
 from ..runtime.compiler import Function
 from .intrinsics import I64, WORD, Builder, Value, Vector, emits
-from .vectors import emit_elements, emit_number, emit_put, emit_whole
+from .vectors import emit_elements, emit_number, emit_parts, emit_put, emit_whole
 
 
 class Cells(NamedTuple):
@@ -41,11 +41,18 @@ def run_bytes(recipe: Recipe, columns: int) -> int:
     return WORD * recipe.counts_rows + columns * recipe.cell_bytes
 
 
+def run_fields(recipe: Recipe, columns: int) -> list[tuple[int, int, np.ndarray]]:
+    """Each part of a run that has taken no update: its offset, its items, and one item's bytes."""
+    parts = [(0, 1, np.zeros(WORD, np.uint8))] if recipe.counts_rows else []
+    for number, (element, start) in enumerate(recipe.fields):
+        item = np.full(1, start, "i8" if element == TIME else element).view(np.uint8)
+        parts.append((field_offset(recipe, columns, number), columns, item))
+    return parts
+
+
 def empty_run(recipe: Recipe, columns: int) -> np.ndarray:
     """The bytes of a run that has taken no update."""
-    fields = [np.zeros(int(recipe.counts_rows), np.int64)]
-    fields += [np.full(columns, x, "i8" if of == TIME else of) for of, x in recipe.fields]
-    return np.concatenate([field.view(np.uint8) for field in fields])
+    return np.concatenate([np.tile(item, count) for _, count, item in run_fields(recipe, columns)])
 
 
 def field_offset(recipe: Recipe, columns: int, field: int) -> int:
@@ -80,7 +87,9 @@ def cells(recipe: Recipe, lanes: int) -> Cells:
     def start(b: Builder, target: Value, column: Value) -> Value:
         if not recipe.onto:
             return packed(b, reducer(b).start())
-        return packed(b, emit_number(b, at(b, target, column, recipe.result), recipe.result, lanes))
+        place = at(b, target, column, recipe.result)
+        value = emit_elements(b, place, recipe.result, lanes, recipe.swapped)
+        return packed(b, emit_parts(b, recipe.result, value))
 
     @emits(state_type)
     def load(b: Builder, run: Value, columns: Value, column: Value) -> Value:
@@ -151,6 +160,7 @@ def cells(recipe: Recipe, lanes: int) -> Cells:
     ) -> None:
         filler = emit_number(b, fill, recipe.result, lanes, repeats=True)
         result = emit_whole(b, reducer(b).finish(unpacked(b, state), count, filler, ddof))
-        emit_put(b, at(b, target, column, recipe.result), recipe.result, result)
+        place = at(b, target, column, recipe.result)
+        emit_put(b, place, recipe.result, result, swapped=recipe.swapped)
 
     return Cells(start, load, store, step, is_settled, merge, is_empty, finish)

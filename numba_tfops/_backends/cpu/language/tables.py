@@ -14,7 +14,7 @@ Each is one int64 in registers, so neither dtype nor layout makes a new signatur
 import operator
 from collections.abc import Callable, Sequence
 from functools import cache, wraps
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin, overload
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, get_args, get_origin, overload
 
 from llvmlite import ir
 from numba import types
@@ -29,9 +29,12 @@ from numba.extending import (
     type_callable,
 )
 
+from numba_tfops._codegen.conventions import NO_MEMORY
+
 from ..runtime import compiler
 from ..runtime.compiler import Function, Kernel, helper, inlined
-from .checked import emit_admit, emit_permit
+from ..runtime.machine import LINE
+from .checked import admit, emit_admit, emit_permit
 from .intrinsics import (
     I8,
     I64,
@@ -43,10 +46,12 @@ from .intrinsics import (
     emit_load,
     emit_store,
     emits,
+    external,
     operand,
 )
 
 T = TypeVar("T")
+_malloc, _free = external("malloc"), external("free")
 
 
 class Table(Generic[T]):
@@ -286,34 +291,49 @@ def job_kernel(factory: Function) -> Callable[..., Kernel]:
     """Register a factory of `run(plan, *operands, start, stop)`, with each operand by name.
 
     What is compiled is the C function `(job, operands, start, stop)` that entries call.
+
+    A last parameter hinted `Annotated[T, size]` gets that many bytes from the heap, on a cache
+    line's boundary. That is for large scratch space, since a thread's stack may be only 128 KiB.
     """
 
     @wraps(factory)
     def as_job(*constants: int | str) -> Function:
         body = factory(*constants)
-        unpack, inner = _unpacker(*_hints(body)), helper(body)
+        hints, scratch, size = _hints(body), [], 0
+        if get_origin(hints[-1]) is Annotated:
+            *scratch, size = get_args(hints.pop())
+        unpack, inner = _unpacker(tuple(hints), *scratch), helper(body)
 
         def run(job: int, operands: int, start: int, stop: int) -> int:
-            return inner(*unpack(job, operands, start, stop))
+            return inner(*unpack(job, operands, start, stop, 0))
 
-        return run
+        def run_with_scratch(job: int, operands: int, start: int, stop: int) -> int:
+            space = _malloc((size + LINE,))
+            if not space:
+                return NO_MEMORY
+            fault = inner(*unpack(job, operands, start, stop, admit(space + LINE & -LINE, size)))
+            _free((space,))
+            return fault
+
+        return run_with_scratch if scratch else run
 
     return compiler.kernel(as_job)
 
 
 @cache
-def _unpacker(*hints: Any) -> Function:
-    result = types.Tuple(list(map(_numba_type, hints)))
+def _unpacker(hints: tuple[Any, ...], *scratch: Any) -> Function:
+    result = types.Tuple(list(map(_numba_type, (*hints, *scratch))))
 
     def generate(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
-        job, table, start, stop = values
+        job, table, start, stop, space = values
         operands = [
             table if hint is Operands else emit_invoke(context, builder, operand, table, I64(at))
             for at, hint in enumerate(hints[1:-2])
         ]
-        return context.make_tuple(builder, result, [job, *operands, start, stop])
+        arguments = [job, *operands, start, stop, space]
+        return context.make_tuple(builder, result, arguments[: len(result)])
 
     return inlined(
-        lambda job, operands, start, stop: None,
+        lambda job, operands, start, stop, space: None,
         lambda context, arguments: (result(*arguments), generate),
     )

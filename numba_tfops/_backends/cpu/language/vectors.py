@@ -18,6 +18,7 @@ from ..runtime import machine
 from ..runtime.compiler import Function, helper
 from .checked import emit_permit
 from .intrinsics import (
+    I8,
     I32,
     Builder,
     Value,
@@ -40,19 +41,35 @@ def emit_shuffle(builder: Builder, first: Value, second: Value, picks: list[int]
     return builder.shuffle_vector(first, second, order)
 
 
-def emit_elements(builder: Builder, address: Value, element: str, lanes: int) -> Value:
+def _byte_swapped(builder: Builder, element: str, value: Value) -> Value:
+    """A vector of elements as they are stored, with the bytes of each part reversed."""
+    size = itemsize_of(ELEMENTS[element].part)
+    raw = builder.bitcast(value, ir.VectorType(I8, value.type.count * size))
+    picks = [byte ^ size - 1 for byte in range(raw.type.count)]
+    return builder.bitcast(emit_shuffle(builder, raw, raw, picks), value.type)
+
+
+def emit_elements(
+    builder: Builder, address: Value, element: str, lanes: int, swapped: bool = False
+) -> Value:
+    """Load `lanes` elements. If `swapped`, they are stored in the other byte order."""
     address = emit_permit(builder.context, builder, address, lanes * itemsize_of(element), False)
-    if element not in HALVES:
-        return emit_load(builder, address, _vector_of(element, lanes))
-    if element == "float16" and machine.converts_float16():
-        halves = emit_load(builder, address, ir.VectorType(ir.HalfType(), lanes))
-        return builder.fpext(halves, _vector_of(element, lanes))
-    bits = emit_load(builder, address, ir.VectorType(ir.IntType(16), lanes))
-    return Arithmetic(builder).widen(element, bits)
+    by_hardware = element == "float16" and machine.converts_float16()
+    halves = ir.VectorType(ir.HalfType() if by_hardware else ir.IntType(16), lanes)
+    value = emit_load(builder, address, halves if element in HALVES else _vector_of(element, lanes))
+    value = _byte_swapped(builder, element, value) if swapped else value
+    if by_hardware:
+        return builder.fpext(value, _vector_of(element, lanes))
+    return Arithmetic(builder).widen(element, value) if element in HALVES else value
 
 
 def emit_put(
-    builder: Builder, address: Value, element: str, value: Value, streaming: bool = False
+    builder: Builder,
+    address: Value,
+    element: str,
+    value: Value,
+    streaming: bool = False,
+    swapped: bool = False,
 ) -> None:
     size = value.type.count * itemsize_of(ELEMENTS[element].part)
     address = emit_permit(builder.context, builder, address, size, True)
@@ -60,6 +77,7 @@ def emit_put(
         value = builder.fptrunc(value, like(value, ir.HalfType()))
     elif element in HALVES:
         value = Arithmetic(builder).narrow(element, value)
+    value = _byte_swapped(builder, element, value) if swapped else value
     (emit_stream if streaming else emit_store)(builder, address, value)
 
 
@@ -87,19 +105,19 @@ def emit_number(
 
 
 @cache
-def loader(element: str, lanes: int) -> Function:
+def loader(element: str, lanes: int, swapped: bool = False) -> Function:
     @emits(Vector(_vector_of(element, lanes)))
     def load(builder: Builder, address: Value) -> Value:
-        return emit_elements(builder, address, element, lanes)
+        return emit_elements(builder, address, element, lanes, swapped)
 
     return load
 
 
 @cache
-def storer(element: str, lanes: int, streaming: bool = False) -> Function:
+def storer(element: str, lanes: int, streaming: bool = False, swapped: bool = False) -> Function:
     @emits(types.void)
     def store(builder: Builder, address: Value, value: Value) -> None:
-        emit_put(builder, address, element, value, streaming)
+        emit_put(builder, address, element, value, streaming, swapped)
 
     return store
 
@@ -160,15 +178,19 @@ def _rungs(step: Step, widths: list[int]) -> Function:
 
 
 @cache
-def combining_step(op: str, element: str, lanes: int) -> Function:
-    """`step((target, source), at)`: combine the source's elements into the target's."""
-    load, store = loader(element, lanes), storer(element, lanes)
+def combining_step(op: str, element: str, lanes: int, swapped: bool = False) -> Function:
+    """`step((target, source), at)`: combine the source's elements into the target's.
+
+    If `swapped`, the target has the other byte order.
+    """
+    load, load_target = loader(element, lanes), loader(element, lanes, swapped)
+    store = storer(element, lanes, swapped=swapped)
     combine, size = combiner(op, element, lanes), itemsize_of(element)
 
     @helper
     def step(rows: tuple[int, int], at: int) -> None:
         target = rows[0] + at * size
-        store(target, combine(load(target), load(rows[1] + at * size)))
+        store(target, combine(load_target(target), load(rows[1] + at * size)))
 
     return step
 
@@ -189,12 +211,12 @@ def fixed_row_combiner(op: str, element: str, lanes: int) -> Function:
 
 
 @cache
-def far_row_combiner(op: str, element: str) -> Function:
+def far_row_combiner(op: str, element: str, swapped: bool = False) -> Function:
     """`run(target, source, count, next_target, next_source)`, which prefetches the last two."""
     size = itemsize_of(element)
 
     def step(lanes: int) -> Function:
-        combine = combining_step(op, element, lanes)
+        combine = combining_step(op, element, lanes, swapped)
         whole_line = lanes * size == machine.LINE
 
         @helper

@@ -1,21 +1,22 @@
 """Choose how a scatter is done: pure logic on its layouts."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 from typing import Any, Literal
 
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.combiners import UPDATE
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES, UPDATE
 from numba_tfops._core.dtypes import HALVES, element_of
 from numba_tfops._core.view import View
+from numba_tfops._core.views import is_dense
 
 from .. import tuning
 from ..kernels.describe import most_tuples
 from ..kernels.scatter import FIXED_LANES
-from .reduce import Reduction
+from .reduce import position_step, reduction_of
 from .scatter import ScatterPlan
 
-Method = Literal["direct", "scan", "fold", "either"]
+Method = Literal["direct", "counted", "scan", "fold", "either"]
 Sharing = Literal["serial", "scan", "partition"]
 
 
@@ -24,15 +25,27 @@ def is_direct(request: Scatter[Any]) -> bool:
     if not request.is_plain or request.combiner is UPDATE:
         return request.is_plain
     widens = element_of(request.dtype) in HALVES and not request.combiner.selects
-    return not widens and (request.base is not None or request.fill_is_identity)
+    return not (widens or request.may_sum_long) and (
+        request.base is not None or request.fill_is_identity
+    )
 
 
-def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
-    """How to do a scatter. `work()` describes it as a reduction, which an overwrite need not be.
+def is_direct_if_short(request: Scatter[View], target: View) -> bool:
+    """For a sum that may be long. Large strided updates are better read where they lie."""
+    updates, outer = request.updates, request.indices.outer
+    if method_of(replace(request, short_cells=True), target) != "direct":
+        return False
+    in_rows = is_dense(request.row, updates.strides[len(outer) :], updates.itemsize)
+    return in_rows or not position_step(updates, 0, outer) or updates.nbytes <= tuning.SLAB_BYTES
+
+
+def method_of(request: Scatter[View], target: View) -> Method:
+    """How to do a scatter. Unless it `is_direct`, the request must be `readable`.
 
     "direct" applies each update in turn. "scan" does that to a state for every cell, and then
     finishes them all. "fold" groups the updates by row, and finishes a row at a time. "either"
-    folds if the indices are already in order, and else scans.
+    folds if the indices are already in order, and else scans. The builder may then choose
+    "counted", which is "direct" for a float32 sum, after a count to see whether any row is long.
     """
     rows, count = prod(request.dims), most_tuples(request.indices.count)
     planned = request.indices.memo is not None
@@ -48,7 +61,7 @@ def method_of(request: Scatter[View], work: Callable[[], Reduction]) -> Method:
         return "fold" if planned and far and request.combiner is not UPDATE else "direct"
     if rows > tuning.DENSE_ROWS_PER_UPDATE * count:
         return "fold"
-    reduction = work()
+    reduction = reduction_of(request, target)
     if reduction.width < tuning.MIN_FOLD_BYTES:
         return "scan"
     cached = tuning.CACHED_TARGET_BYTES if planned else tuning.SCANNED_BYTES
@@ -75,7 +88,8 @@ def is_stepwise(request: Scatter[Any]) -> bool:
     """Whether the updates can be applied a few at a time, with no failure but a bad index."""
     divides = request.combiner.name == "div" and request.dtype.kind in "iu"
     fills = request.base is None and not request.fill_is_identity
-    return is_direct(request) and request.dtype.isnative and not (divides or fills)
+    request = replace(request, short_cells=request.indices.count <= NARROW_SUM_UPDATES)
+    return is_direct(request) and not (divides or fills)
 
 
 def sharing_of(plan: ScatterPlan, count: int, threads: int) -> Sharing:

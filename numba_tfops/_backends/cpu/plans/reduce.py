@@ -4,7 +4,6 @@ from math import prod
 from typing import NamedTuple
 
 from numba_tfops._backends.requests import Indices, Scatter
-from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import STRICT
 from numba_tfops._core.recipes import ONE_WEIGHT, UNWEIGHTED, WEIGHT_EACH, Recipe
@@ -86,10 +85,9 @@ def reduction_of(request: Scatter[View], target: View) -> Reduction:
     if pieces and pieces[-1][1:3] == columns[1:3] and pieces[-1].weights in (0, weights.itemsize):
         columns = pieces.pop()
     weighs = (WEIGHT_EACH if columns.weights else ONE_WEIGHT) if request.weights else UNWEIGHTED
-    count, recipe = most_tuples(request.indices.count), request.recipe(weighs)
     return Reduction(
-        recipe._replace(long=recipe.long and count > NARROW_MEAN_UPDATES),
-        count,
+        request.recipe(weighs)._replace(swapped=not target.dtype.isnative),
+        most_tuples(request.indices.count),
         request.dims,
         target.strides[axis:end],
         tuple(pieces),

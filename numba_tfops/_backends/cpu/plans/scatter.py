@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.combiners import ADD, COMBINERS
 from numba_tfops._core.dtypes import itemsize_of
@@ -99,6 +99,8 @@ def _applier(op: str, dtype: np.dtype, width: int) -> tuple[Kernel, int, int]:
     size = itemsize_of(element)
     if op == FIND_ZEROS:
         return scatter.find_zeros(element), size, False
+    if not dtype.isnative:
+        return scatter.scatter_swapped(op, element), size, False
     lanes = width // size if width // size in scatter.FIXED_LANES else scatter.ANY_LANES
     return scatter.scatter_combines(op, element, lanes), size, lanes
 

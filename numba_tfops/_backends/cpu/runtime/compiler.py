@@ -6,17 +6,19 @@ through function pointers, so each is compiled alone and their numbers add rathe
 
 import os
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
 import numba
 from numba import types
+from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from numba_tfops._codegen import store
-from numba_tfops._codegen.jit import jit_enabled
+from numba_tfops._codegen.jit import with_compiler
 
 from . import linker, machine
 
@@ -57,12 +59,15 @@ class Kernel(NamedTuple):
         if self in _addresses:
             store.COUNTS.hits += 1
         else:
-            with global_compiler_lock:
-                if self not in _addresses:
-                    _addresses[self] = self._load() or self.compile()
+            self._load_or_compile()
         return _addresses[self]
 
-    @jit_enabled()
+    @with_compiler
+    def _load_or_compile(self) -> None:
+        if self not in _addresses:  # or another thread has done it meanwhile
+            _addresses[self] = self._load() or self.compile()
+
+    @with_compiler
     def compile(self) -> int:
         """Compile the kernel and store it, whether or not it is cached."""
         factory, parameters, parallel = _factories[self.factory]
@@ -137,18 +142,31 @@ def _widened(argument: Any) -> Any:
 def helper(function: Function) -> Function:
     """A function that is inlined into the kernels that call it."""
 
-    @cache  # and not before it is needed, to keep the import quick
-    def callee() -> Any:
-        compiled = numba.njit(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-        _keep_alive.append(compiled)
-        return types.Dispatcher(compiled)
-
     def resolve(context: Any, arguments: Any) -> Any:
-        signature = callee().get_call_type(context, arguments, {})
+        callee = _compiled_to_ir(function, arguments)
 
-        def generate(target: Any, builder: Any, _: Any, values: Any) -> Any:
-            return target.get_function(callee(), signature)(builder, values)
+        def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+            target.add_linking_libs([callee.library])
+            return target.call_internal(builder, callee.fndesc, signature, values)
 
-        return signature, generate
+        return callee.signature, generate
 
     return inlined(function, resolve)
+
+
+@cache
+def _compiled_to_ir(function: Function, arguments: tuple[types.Type, ...]) -> Any:
+    """Numba's result for a helper, whose LLVM IR never becomes machine code by itself.
+
+    Making machine code changes the IR in place, and Numba would link that into the callers. LLVM's
+    preparation turns `pointer(base + offset)` into `pointer(offset)[base]`, so once an offset of 0
+    is inlined, the optimiser sees a store through a null pointer and deletes it.
+    """
+    flags, target = Flags(), cpu_target.target_context
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", False
+    library = target.codegen().create_library(function.__name__)
+    library._finalize_final_module = partial(setattr, library, "_finalized", True)
+    return compile_extra(
+        cpu_target.typing_context, target, function, arguments, None, flags, {}, library
+    )

@@ -35,7 +35,7 @@ def release_pool_at_forks() -> None:
 def may_have_inherited_pool(forked: bool) -> bool:
     """Whether this process is a fork of one that had threads, which a launch might wait for."""
     with suppress(OSError, ValueError, IndexError):  # a fork from before this package's import
-        flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
+        flags = Path("/proc/self/stat").read_text("utf-8").rpartition(")")[2].split()[6]
         forked |= bool(int(flags) & 0x40)  # Linux's "forked but did not exec"
     if not forked:
         return False

@@ -10,7 +10,7 @@ import numpy as np
 from numba_tfops._backends.builder import place_of
 from numba_tfops._core.view import View
 
-from ..kernels import entry
+from ..kernels import crew, entry
 from ..language import checked
 from ..language.tables import laid_out
 from . import threads
@@ -49,7 +49,8 @@ class Job:
 
     def kernels(self) -> list[Kernel]:
         """Every kernel that running the job may need."""
-        team = (entry.launcher(), entry.worker()) if threads.worth(self.cost) > 1 else ()
+        launchers = entry.launcher(), crew.crew_launcher(), crew.crew_member()
+        team = (*launchers, entry.worker()) if threads.worth(self.cost) > 1 else ()
         return [entry.entry(), *team, *(word for word in self.words if isinstance(word, Kernel))]
 
     def step(self, operands: Sequence[View], thread_count: int = 0) -> Step:

@@ -1,7 +1,7 @@
 """Take machine code out of Numba, and put it into another process.
 
-This is the only use of Numba's private API for kernels. Loading goes around Numba's compiler,
-whose start-up alone takes half a second.
+It needs Numba's private API. Loading goes around Numba's compiler, whose start-up alone takes half
+a second.
 """
 
 import ctypes

@@ -21,16 +21,24 @@ from . import limits
 # Unless the user sets its size, the pool may take this share of the process's memory. What it holds
 # beyond LASTING_BYTES goes back to the system once it has been idle for about IDLE_SECONDS.
 MEMORY_SHARE, LASTING_BYTES, IDLE_SECONDS = 4, 512 << 20, 10
+# Beyond that, it holds at most this much more than results have used at one time. Once it does, an
+# idle buffer serves a result down to 1/LOOSE_FIT of its size, rather than be replaced.
+HEADROOM, LOOSE_FIT = 1.25, 8
 MAX_BUFFERS = 64  # every one may be looked at for a result
 HUGE_PAGE = 2 << 20
 
 
-@dataclass(slots=True)
+class Memory(mmap.mmap):
+    """The pool's own maps, which unlike any other are known not to be of a file."""
+
+
+@dataclass(slots=True, eq=False)
 class _Buffer:
-    memory: mmap.mmap  # every array, view and memoryview over it holds a reference
+    memory: Memory  # every array, view and memoryview over it holds a reference
     start: int  # past the padding that aligns it to a huge page
     size: int
     used: float = field(default_factory=monotonic)  # when it was last handed out
+    served: int = 0  # the size of the last result that it held despite a loose fit
 
 
 def _setting() -> int | None:
@@ -49,16 +57,21 @@ _buffers: list[_Buffer] = []  # in use or idle
 _guard = ForkSafeLock()
 
 
-def _map(size: int) -> mmap.mmap:
+class _Demand:
+    peak = 0.0  # the most bytes that results have been seen to use at one time
+
+
+def _map(size: int) -> Memory:
     if sys.platform == "win32":
-        return mmap.mmap(-1, size)
-    return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)  # a fork must get its own copy
+        return Memory(-1, size)
+    return Memory(-1, size, flags=mmap.MAP_PRIVATE)  # a fork must get its own copy
 
 
-def _claimed(buffer: _Buffer) -> tuple[mmap.mmap, int]:
-    """Its memory, and the references to that. Of two threads that ask at once, one sees both."""
-    memory = buffer.memory
-    return memory, sys.getrefcount(memory)
+def _claimed(buffer: _Buffer) -> tuple[list[Memory], int]:
+    """A claim on its memory, and the references to that. Of two threads that claim it at once, one
+    sees both. The claim is a list, since a debugger or a profiler adds references to a local."""
+    claim = [buffer.memory]
+    return claim, sys.getrefcount(claim[0])
 
 
 _PROBE = _Buffer(_map(1), 0, 1)
@@ -69,34 +82,64 @@ def take(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """An array that nothing else refers to. It holds stale data."""
     size = math.prod(shape) * dtype.itemsize
     for buffer in _buffers[::-1]:
-        if size <= buffer.size <= size + size // 4:
-            memory, references = _claimed(buffer)
-            if references == _IDLE:
-                buffer.used = monotonic()
-                return np.ndarray(shape, dtype, memory, buffer.start)
+        fits = size <= buffer.size <= size + size // 4 or size == buffer.served
+        if fits and (array := _if_idle(buffer, shape, dtype)) is not None:
+            return array
     with _guard.lock:
-        try:
-            buffer = _new_buffer(size)
-        except OSError:
-            _buffers.clear()
-            return np.empty(shape, dtype)
-        array = np.ndarray(shape, dtype, buffer.memory, buffer.start)
-        _buffers.append(buffer)
-        _shrink(CAPACITY, math.inf)
-        return array
+        return _take_without_a_fit(shape, dtype, size)
 
 
-def _shrink(capacity: int, before: float) -> None:
+def _if_idle(buffer: _Buffer, shape: Shape, dtype: np.dtype) -> np.ndarray | None:
+    claim, references = _claimed(buffer)
+    if references != _IDLE:
+        return None
+    buffer.used = monotonic()
+    return np.ndarray(shape, dtype, claim[0], buffer.start)
+
+
+def _take_without_a_fit(shape: Shape, dtype: np.dtype, size: int) -> np.ndarray:
+    """Map a new buffer if there is room. Else use a larger one, or give up idle ones for it."""
+    idle = [buffer for buffer in _buffers if _claimed(buffer)[1] == _IDLE]
+    held, wanted = _bytes(_buffers), min(size + size // 16, CAPACITY)  # so that growth fits too
+    _Demand.peak = max(_Demand.peak, held - _bytes(idle) + wanted)
+    excess = held + wanted - HEADROOM * _Demand.peak
+    for buffer in sorted(idle, key=lambda buffer: buffer.size) if excess > 0 else ():
+        fits = size <= buffer.size <= size * LOOSE_FIT
+        if fits and (array := _if_idle(buffer, shape, dtype)) is not None:
+            buffer.served = size
+            return array
+    idle.sort(key=lambda buffer: -buffer.used)
+    while excess > 0 and idle:
+        excess -= idle[-1].size
+        _buffers.remove(idle.pop())
+    try:
+        buffer = _new_buffer(wanted)
+    except OSError:
+        del idle[:]
+        release_memory()
+        return np.empty(shape, dtype)
+    array = np.ndarray(shape, dtype, buffer.memory, buffer.start)
+    _buffers.append(buffer)
+    _shrink(min(CAPACITY, (limits.address_room() + _bytes(_buffers)) / MEMORY_SHARE), math.inf)
+    return array
+
+
+def _bytes(buffers: list[_Buffer]) -> int:
+    return sum(buffer.size for buffer in buffers)
+
+
+def _shrink(capacity: float, before: float) -> None:
     """Forget the buffers that were used longest ago, if that was `before`, down to `capacity`.
 
     A forgotten buffer lives on while a result uses it, and is then unmapped.
     """
     with _guard.lock:
         kept = sorted(_buffers, key=lambda buffer: buffer.used)[-MAX_BUFFERS:]
-        while sum(buffer.size for buffer in kept) > capacity and kept[0].used < before:
+        while kept and _bytes(kept) > capacity and kept[0].used < before:
             del kept[0]
         _buffers[:] = kept
-        if SETTING is None and sum(buffer.size for buffer in kept) > LASTING_BYTES:
+        _Demand.peak = min(_Demand.peak, capacity)
+        if SETTING is None and _bytes(kept) > LASTING_BYTES:
             _Timer.ensure()
 
 
@@ -122,7 +165,6 @@ def untouched_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 
 def _new_buffer(size: int) -> _Buffer:
-    size = min(size + size // 16, CAPACITY)  # so that slowly growing results fit too
     if size < 2 * HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
         return _Buffer(_map(size), 0, size)
     memory = _map(size + HUGE_PAGE)
@@ -141,3 +183,4 @@ def release_memory() -> None:
     """
     with _guard.lock:
         _buffers.clear()
+        _Demand.peak = 0

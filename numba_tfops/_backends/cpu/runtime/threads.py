@@ -9,12 +9,12 @@ from time import time_ns
 import numba
 import numpy as np
 from llvmlite.binding import address_of_symbol
-from numba.core.compiler_lock import global_compiler_lock
 
+from numba_tfops._codegen.jit import with_compiler
 from numba_tfops._core.locks import after_fork
 
 from .. import tuning
-from ..kernels import entry
+from ..kernels import crew, entry
 from ..kernels.entry import MAX_THREADS
 from . import forks, limits
 
@@ -58,20 +58,30 @@ def available(cost: float) -> int:
 
 def start() -> int:
     """Start the pool if it may be used, and give the most threads that may be."""
-    with global_compiler_lock:  # which a fork waits for
-        if not _words[_LIMIT]:
-            limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota())
-            if limit == 1 or forks.may_have_inherited_pool(_State.forked):
-                limit = 1
-            else:
-                start_pool()
-                forks.release_pool_at_forks()
-                chosen = address_of_symbol("get_num_threads")
-                _State.chosen = ctypes.PYFUNCTYPE(ctypes.c_int)(chosen)
-                update(launcher=entry.launcher().address(), worker=entry.worker().address())
-                update(chosen=chosen, chunks_per_thread=tuning.CHUNKS_PER_THREAD)
-            update(limit=limit)
+    if not _words[_LIMIT]:
+        _start_once()
     return _words[_LIMIT]
+
+
+@with_compiler
+def _start_once() -> None:
+    if _words[_LIMIT]:  # by another thread, meanwhile
+        return
+    limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota())
+    if limit == 1 or forks.may_have_inherited_pool(_State.forked):
+        return update(limit=1)
+    start_pool()
+    forks.release_pool_at_forks()
+    chosen = address_of_symbol("get_num_threads")
+    _State.chosen = ctypes.PYFUNCTYPE(ctypes.c_int)(chosen)
+    update(chosen=chosen, chunks_per_thread=tuning.CHUNKS_PER_THREAD)
+    update(worker=entry.worker().address())
+    if numba.threading_layer() == "workqueue":
+        update(launcher=crew.crew_launcher().address())
+        address, helpers = crew.hire(limit - 1)
+        update(crew=address, limit=1 + helpers)
+    else:
+        update(launcher=entry.launcher().address(), limit=limit)
 
 
 def start_pool() -> None:

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from numba import cuda
 from numba.cuda import types
 
-from numba_tfops._backends.requests import DOT_LANES
 from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._codegen.casts import part_type
+from numba_tfops._codegen.conventions import DOT_LANES
 from numba_tfops._core.dtypes import itemsize_of
 
 from ..tuning import BLOCK

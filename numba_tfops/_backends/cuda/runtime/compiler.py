@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from numba_tfops._codegen import store
-from numba_tfops._codegen.jit import jit_enabled
+from numba_tfops._codegen.jit import with_compiler
 from numba_tfops._core.locks import ForkSafeLock
 
 from ..plans.walks import Spec
@@ -32,7 +32,7 @@ def build(spec: Spec) -> tuple[Any, Any]:
     return kernel, signature_of(kernel)
 
 
-@jit_enabled()
+@with_compiler
 def compile_ptx(spec: Spec, capability: Capability) -> str:
     """What the kernel's dispatcher would compile, but for any GPU, present or not."""
     kernel, signature = build(spec)

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._codegen import store
+from numba_tfops._codegen.conventions import NO_FAULT
 
 from .. import tuning
 from ..plans.walks import Spec

@@ -1,0 +1,8 @@
+"""Numbers that kernels and their callers must agree on, on every back end."""
+
+# What a step returns in place of a position when it finds nothing wrong. As the largest int64, it
+# lets threads agree on the first fault by taking a minimum.
+NO_FAULT = 2**63 - 1
+NO_MEMORY = -(2**63)  # likewise, when a kernel cannot get its scratch space
+
+DOT_LANES = 8  # the partial sums of a `Dot` request
