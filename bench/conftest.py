@@ -4,8 +4,8 @@ import platform
 
 import pytest
 
-from bench.contenders import CONTENDERS
-from bench.workloads import DEFAULT_NAMES, WORKLOADS
+from bench.harness.workloads import DEFAULT_NAMES, WORKLOADS
+from bench.peers import CONTENDERS
 
 
 def pytest_addoption(parser):

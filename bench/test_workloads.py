@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from bench.checking import check, expected
-from bench.data import generate
+from bench.harness.checking import check, expected
+from bench.harness.data import generate
 
 
 # A workload's cases are adjacent, so one entry serves them all and bounds the memory.

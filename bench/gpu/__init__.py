@@ -1,1 +1,1 @@
-"""The tests and the benchmark, on a real GPU: `python -m bench.gpu`."""
+"""What the `gpu` and `gpu_host` suites are made of."""

@@ -5,7 +5,7 @@ from functools import partial
 
 import numba_tfops as tfo
 from bench.gpu.markdown import streamed
-from bench.measuring import show_ratio, show_time
+from bench.harness.measuring import show_ratio, show_time
 
 
 def _messages(torch, scale, width):

@@ -6,7 +6,7 @@ import numpy as np
 
 import numba_tfops as tfo
 from bench.gpu.markdown import streamed
-from bench.measuring import show_time
+from bench.harness.measuring import show_time
 
 SHAPE, ROWS = (64, 16), np.arange(64) // 2
 # Each call, and its target in microseconds. One that checks its indices also waits for the GPU.

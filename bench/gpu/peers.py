@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from bench.contenders.with_numpy import running_total
-from bench.data import Data
+from bench.harness.data import Data
+from bench.peers.with_numpy import running_total
 
 
 class Peer:

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from bench.data import generate
 from bench.gpu.markdown import streamed
 from bench.gpu.tables import SUMS, enlarged, is_streaming, ours
-from bench.measuring import show_time
-from bench.workloads import GROUPS
+from bench.harness.data import generate
+from bench.harness.measuring import show_time
+from bench.harness.workloads import GROUPS
 
 CALLS = 5
 

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 import numba_tfops as tfo
-from bench.checking import check, expected
-from bench.contenders import with_tfo
-from bench.data import generate
 from bench.gpu.markdown import streamed
-from bench.measuring import ABSENT, ratio, show_ratio, show_size, show_time
-from bench.workloads import GROUPS, IN_PLACE
+from bench.harness.checking import check, expected
+from bench.harness.data import generate
+from bench.harness.measuring import ABSENT, ratio, show_ratio, show_size, show_time
+from bench.harness.workloads import GROUPS, IN_PLACE
+from bench.peers import with_tfo
 
 # Bytes read and written by a job that is held to a copy's bandwidth: 256 MB each way.
 TRAFFIC = 2 * 256 * 2**20

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 
-from bench.measuring import ROOT, core_count
+from bench.harness.measuring import ROOT, core_count
 
 # Compiling takes most of the time, so each core helps. But each process holds memory on the GPU.
 MAX_WORKERS = 16

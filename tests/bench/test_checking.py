@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from bench.checking import check, expected
-from bench.contenders import CONTENDERS
-from bench.contenders.limit import bytes_to_copy
-from bench.data import generate
-from bench.workloads import WORKLOADS, Workload
+from bench.harness.checking import check, expected
+from bench.harness.data import generate
+from bench.harness.workloads import WORKLOADS, Workload
+from bench.peers import CONTENDERS
+from bench.peers.limit import bytes_to_copy
+
+pytestmark = pytest.mark.slow
 
 SCALE = 0.004
 

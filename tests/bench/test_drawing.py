@@ -5,10 +5,13 @@ import math
 import numpy as np
 import pytest
 
-from bench import drawing, layouts, racing
 from bench.__main__ import main
-from bench.checking import expected
-from bench.data import generate
+from bench.harness import drawing
+from bench.harness.checking import expected
+from bench.harness.data import generate
+from bench.suites import draws, layouts
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_seed_names_its_calls():
@@ -28,15 +31,18 @@ def test_calls_move_about_the_bytes_that_were_drawn():
 
 def test_a_race_checks_and_times_the_loop_too(monkeypatch, capsys):
     monkeypatch.setattr(drawing, "MOST_BYTES", 2e5)
-    assert main(["--draw", "8", "--seed", "5", "--contenders", "numpy,loop", "--rounds", "1"]) == 0
+    assert (
+        main(["draws", "--count", "8", "--seed", "5", "--peers", "numpy,loop", "--rounds", "1"])
+        == 0
+    )
     printed = capsys.readouterr().out
     assert "Seed 5, against NumPy, the loop" in printed
     assert all(f"`{op}`" in printed for op in drawing.OPS)
 
 
 def test_the_report_lists_the_calls_that_were_lost():
-    races = [racing.Race(f"n{x}", "copy it", 1, 1, "numpy", x, x) for x in (0.5, 8.0)]
-    summary, lost = racing.report(races).split("\n\n")
+    races = [draws.Draw(f"n{x}", "copy it", 1, 1, "numpy", x, x) for x in (0.5, 8.0)]
+    summary, lost = draws.report(races).split("\n\n")
     assert summary.splitlines()[2].replace("\N{MULTIPLICATION SIGN}", "").split()[1::2][:3] == [
         "All",
         "2.00",

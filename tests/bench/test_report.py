@@ -2,9 +2,9 @@
 
 import pytest
 
-from bench.measuring import show_time
-from bench.report import report, standing, summary
-from bench.results import Results
+from bench.harness.measuring import show_time
+from bench.harness.report import report, standing, summary
+from bench.harness.results import Results
 
 TIMES = {
     "crop": {"tfo": 1, "tfo_nopool": 4, "numpy": 10, "torch": 8, "limit": 0.5},

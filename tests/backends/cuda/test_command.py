@@ -1,4 +1,4 @@
-"""`python -m bench.gpu`, with NumPy and CPU PyTorch standing in for the libraries on a GPU."""
+"""`python -m bench gpu`, with NumPy and CPU PyTorch standing in for the libraries on a GPU."""
 
 import time
 from dataclasses import replace
@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bench.gpu import __main__ as command
+from bench.__main__ import main
 from bench.gpu import jobs, overhead, tables
-from bench.gpu.__main__ import main
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.testing import run_tests
-from bench.workloads import GROUPS, WORKLOADS
+from bench.harness.workloads import GROUPS, WORKLOADS
+from bench.suites import gpu as command
 from numba_tfops._backends import cuda
 
 # One of each op.
@@ -67,15 +67,15 @@ def test_results_are_saved_as_they_come_and_stop_at_the_time_limit(machine, monk
 
     def endless(benchmark):
         yield "first"
-        assert saved.read_text().endswith("first\n")
+        assert saved.read_text("utf-8").endswith("first\n")
         monkeypatch.setattr(command, "time", SimpleNamespace(monotonic=lambda: 1e18))
         yield "second"
         yield "third"
 
     monkeypatch.setattr(command, "_peer", lambda *_: CuPy(np))
     monkeypatch.setattr(overhead, "report", endless)
-    assert main(["--only", "overhead", "--output", str(saved)]) == 0
-    assert "first\nsecond\n\nStopped at the time limit" in saved.read_text()
+    assert main(["gpu", "--only", "overhead", "--output", str(saved)]) == 0
+    assert "first\nsecond\n\nStopped at the time limit" in saved.read_text("utf-8")
 
 
 @pytest.mark.parametrize("passes", [True, False])
@@ -99,5 +99,9 @@ def test_streaming_jobs_are_scaled_to_256_mb_each_way():
 def test_without_a_gpu_it_says_so(monkeypatch, capsys):
     monkeypatch.setattr(cuda, "describe", lambda: {"error": "no driver", "gpus": []})
     with pytest.raises(SystemExit, match="2"):
-        main([])
+        main(
+            [
+                "gpu",
+            ]
+        )
     assert "This needs a GPU: no driver" in capsys.readouterr().err

@@ -71,7 +71,7 @@ def test_the_real_bindings_take_every_call_and_pass_a_launch_on(python_with_null
 
 
 def test_the_hosts_time_is_reported_for_each_call(python_with_null_driver):
-    report = python_with_null_driver("-m", "bench.gpu.host", "--budget", "0")
+    report = python_with_null_driver("-m", "bench", "gpu_host", "--budget", "0")
     assert all(f"| {name} " in report for name in overhead.TARGETS)
 
 

@@ -1,0 +1,1 @@
+"""What the suites share: workloads and their data, checks, timers, and reports."""
