@@ -13,7 +13,7 @@ demo: $(VENV)/with-bfloat16
 
 # Every op and kernel path, on a sample of the dtypes.
 test: $(VENV)/with-test
-	$(PYTEST) --sample
+	$(PYTEST) --subset sample
 
 # Every test, with the other libraries.
 test-all: $(VENV)/with-$(ALL_EXTRAS)
@@ -21,18 +21,14 @@ test-all: $(VENV)/with-$(ALL_EXTRAS)
 
 # The property tests, with kernels that check every memory access.
 test-checked: $(VENV)/with-test
-	NUMBA_TFOPS_CHECKED=1 $(PYTEST) tests/contract/test_properties.py \
-		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed,cpu-slabs \
-		-k "(unchanged or layout or float32 or add-float16 or mean-bfloat16 or div-int8) \
-		and not (segment_reduce and (mul or min or std or update or argm or mean))"
+	NUMBA_TFOPS_CHECKED=1 $(PYTEST) --subset checked \
+		--backend cpu-blocks,cpu-near,cpu-owners,cpu-partition,cpu-folded,cpu-streamed,cpu-transposed,cpu-slabs
 
 # The oldest Numba and NumPy that pyproject.toml admits.
 test-oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/pip install -q -e ".[test]" -c .ci/oldest.txt
-	$(VENV)-oldest/bin/python -m pytest -q -n 2 numba_tfops tests/contract/test_properties.py \
-		tests/overloads --backend cpu-owners,cpu-streamed \
-		-k "not test_properties and not overloads or unchanged or add-float32"
+	$(VENV)-oldest/bin/python -m pytest -q -n 2 --subset oldest --backend cpu-owners,cpu-streamed
 
 # A wheel, and an install from the last commit, each used from outside the checkout.
 test-wheel:
@@ -44,7 +40,7 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/with-bench
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench workloads
 
 clean:
 	rm -rf $(VENV) $(VENV)-oldest build *.egg-info

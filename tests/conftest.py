@@ -9,7 +9,7 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests.support import dtypes, sampling
+from tests.support import dtypes, subsets
 from tests.support.backends import BACKENDS
 
 ROOT = Path(__file__).parent.parent
@@ -57,7 +57,7 @@ class SkipUnimportableDoctests:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample", action="store_true", help=sampling.__doc__)
+    parser.addoption("--subset", choices=subsets.NAMES, help="run only the tests marked for it")
     parser.addoption(
         "--backend",
         default="*",
@@ -78,30 +78,34 @@ def selected_backends(config):
 
 def pytest_configure(config):
     selected_backends(config)
-    if config.getoption("sample"):
+    if config.getoption("subset") == "sample":
         del dtypes.INDEX_DTYPES[2:]
     config.pluginmanager.register(SkipUnimportableDoctests())
     # Not in pyproject.toml, where it would import Numba before the environment is set.
     config.addinivalue_line("filterwarnings", "error::numba.core.errors.NumbaWarning")
-    for marker in MARKERS:
+    for marker in MARKERS + subsets.MARKERS:
         config.addinivalue_line("markers", marker)
 
 
 def pytest_generate_tests(metafunc):
     if "tfo_backend" in metafunc.fixturenames:
-        names = selected_backends(metafunc.config)
-        metafunc.parametrize("tfo_backend", [BACKENDS[name] for name in names], ids=names)
+        metafunc.parametrize("tfo_backend", selected_backends(metafunc.config), indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
     def suited(item):
-        backend = item.callspec.params.get("tfo_backend") if hasattr(item, "callspec") else None
-        return backend is None or backend.suits(item)
+        name = item.callspec.params.get("tfo_backend") if hasattr(item, "callspec") else None
+        return name is None or BACKENDS[name].suits(item)
 
     items[:] = filter(suited, items)
-    if config.getoption("sample"):
-        config.hook.pytest_deselected(items=[x for x in items if not sampling.is_kept(x.nodeid)])
-        items[:] = [item for item in items if sampling.is_kept(item.nodeid)]
+    if subset := config.getoption("subset"):
+        config.hook.pytest_deselected(items=[x for x in items if not subsets.includes(subset, x)])
+        items[:] = [item for item in items if subsets.includes(subset, item)]
+
+
+@pytest.fixture
+def tfo_backend(request):
+    return BACKENDS[request.param]
 
 
 @pytest.fixture
@@ -116,7 +120,7 @@ def for_all(request, tfo_backend):
     """`for_all(strategy, check, share)` runs a share of the profile's examples through `check`."""
 
     def run(strategy, check, share=1.0):
-        share *= sampling.EXAMPLES if request.config.getoption("sample") else 1
+        share *= subsets.SAMPLE_EXAMPLES if request.config.getoption("subset") == "sample" else 1
         count = max(2, round(hypothesis.settings().max_examples * share * tfo_backend.examples))
 
         # Seeded by name, so that each dtype and back end explores other cases.

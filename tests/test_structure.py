@@ -6,11 +6,12 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 import numba_tfops
+from numba_tfops._codegen.store import KERNEL_SOURCES
 
 PACKAGE = Path(numba_tfops.__file__).parent
 FLOORS = [
     {"_core"},
-    {"_codegen", "_stored"},
+    {"_codegen"},
     {"_backends"},
     {"_ops"},
     {"_gradients", "_tensor_array", "_overloads"},
@@ -75,3 +76,14 @@ def test_the_core_needs_only_numpy():
     libraries = {name.partition(".")[0] for path in core for name in _imported(path)}
     assert "numpy" in libraries
     assert not libraries & {"numba", "llvmlite"}
+
+
+def test_the_disk_cache_watches_just_what_kernels_are_made_from():
+    def path_of(module):
+        return MODULES[module].relative_to(PACKAGE).as_posix()
+
+    reached = {name for name in MODULES if ".kernels" in name or name.endswith("runtime.compiler")}
+    while unseen := set().union(*map(IMPORTS.get, reached)) - reached:
+        reached |= unseen
+    watched = {name for name in MODULES if path_of(name).startswith(KERNEL_SOURCES)}
+    assert {name for name in reached ^ watched if MODULES[name].name != "__init__.py"} == set()

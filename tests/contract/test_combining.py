@@ -42,6 +42,7 @@ def test_floats_add_in_index_order(expect, dtype, big):
     expect("add", dtype, [0, 0], [0, 1] * 3, [big, big, 1, -big, -big, 1], [0, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "top"), [("f2", 2048), (BFLOAT16, 256)], ids=str)
 def test_halves_round_once_per_destination(expect, dtype, top):
     expect("add", dtype, [top, 1], [0] * 4, [1] * 4, [top + 4, 1])
@@ -49,11 +50,13 @@ def test_halves_round_once_per_destination(expect, dtype, top):
     expect("add", dtype, [0], [0] * 3000, [1] * 3000, [3000])
 
 
+@pytest.mark.slow
 def test_float16_products_may_leave_its_range_on_the_way(expect):
     expect("mul", "f2", [1024], [0, 0], [1024, 2.0**-10], [1024])
     expect("div", "f2", [1024], [0, 0], [2.0**-10, 1024], [1024])
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", op="add")
 @pytest.mark.parametrize("dtype", HALVES, ids=str)
 @pytest.mark.parametrize("op", ["add", "mul"])
 def test_every_half_converts_and_rounds_as_numpy_does(tfo, op, dtype):
@@ -97,6 +100,7 @@ def test_a_zero_divisor_counts_only_in_an_update_that_is_kept(tfo):
     assert_same(ref, [4, 8])
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_float_edges(expect, dtype):
     cells = [0, 1, 2]
@@ -131,6 +135,7 @@ def test_complex_specials_follow_the_formulas(tfo, op, dtype):
     check_call(tfo, call(f"scatter_nd_{op}", left, np.arange(len(left)), right))
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", op="add")
 @pytest.mark.parametrize(("op", "mixed"), [("add", 1), ("max", 1), ("mul", 0), ("min", 0)])
 def test_bools_are_ored_and_anded(expect, op, mixed):
     expect(op, bool, [0, 0, 1, 1], [0, 1, 2, 3], [0, 1, 0, 1], [0, mixed, mixed, 1])

@@ -38,6 +38,7 @@ def test_every_depth_works(tfo, name, depth):
         check_call(tfo, nd_call(name, target, indices), layout="fortran")
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", dtype="int8")
 @each_op(ND_OPS)
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 def test_narrow_indices_act_as_int64(tfo, name, dtype):
@@ -48,6 +49,7 @@ def test_narrow_indices_act_as_int64(tfo, name, dtype):
     assert_same(nd_call(name, target, indices.astype(dtype)).run(tfo), expected)
 
 
+@pytest.mark.slow
 @each_op(ND_OPS)
 @pytest.mark.parametrize("policy", [{"wrap_negative": True}, {"bad_indices_policy": "wrap"}])
 def test_narrow_indices_wrap_around_a_dimension_beyond_their_range(tfo, name, policy):
@@ -74,6 +76,7 @@ def test_a_bad_position_is_given_in_the_shape_of_the_indices(tfo, name):
         nd_call(name, GRID, indices).run(tfo)
 
 
+@pytest.mark.sample(tfo_backend="cpu-1 cpu-owners")
 @each_op(INDEXED)
 @pytest.mark.parametrize("policy", ["error", "ignore", "wrap"])
 @pytest.mark.parametrize("wrap_negative", [False, True])
@@ -181,7 +184,7 @@ def test_tuple_entries_broadcast_as_in_numpy(tfo, indices):
 
 @arguments
 def test_a_tuple_without_arrays_is_a_list(tfo):
-    assert_same(tfo.gather_nd(GRID, ((0, 1), (2, 2))), [1, 10], "f4")
+    assert_same(tfo.gather_nd(GRID, ((0, 3), (1, 2), (2, 2))), [3, 6, 10], "f4")
 
 
 @arguments

@@ -77,6 +77,7 @@ def test_paddings_take_numpys_forms(tfo, paddings, pairs):
     assert_same(tfo.pad(GRID, paddings), np.pad(GRID, pairs))
 
 
+@pytest.mark.sample(tfo_backend="cpu-2", count="3", dtype="u1")
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "c8"])
 @pytest.mark.parametrize("count", [2, 3, 4, 17])
 def test_planes_become_channels_and_back(tfo, dtype, count):
@@ -88,6 +89,7 @@ def test_planes_become_channels_and_back(tfo, dtype, count):
         assert_same(tfo.copy(np.moveaxis(pixels, -1, 0)[::step]), planes[::step])
 
 
+@pytest.mark.sample(tfo_backend="cpu-2")
 @pytest.mark.large
 def test_large_frames(tfo):
     frame, scale = image(1080, 1920, 3), np.array([0.1, 0.2, 0.3], "f4")[:, None, None]

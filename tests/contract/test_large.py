@@ -13,7 +13,7 @@ from tests.support.dtypes import BFLOAT16, COMBINERS, REDUCTIONS
 from tests.support.memory import Arena
 from tests.support.samples import each_op, run_into
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.slow]
 scatter = pytest.mark.family("scatter")
 UFUNCS = {
     "update": lambda old, new: new,
@@ -64,6 +64,7 @@ def problem(geometry, dtype="f4"):
     return near_one((rows, width), dtype), random_rows(rows, count), near_one((count, width), dtype)
 
 
+@pytest.mark.sample(tfo_backend="cpu-2 cpu-7", op="add update max", dtype="f4")
 @scatter
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize(
@@ -93,6 +94,7 @@ def test_policies_hold_in_other_layouts(tfo, layout, policy):
     arena.assert_untouched(but=ref)
 
 
+@pytest.mark.sample(tfo_backend="cpu-2 cpu-7", reduce="max mean")
 @scatter
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize("reduce", REDUCTIONS)
@@ -118,7 +120,9 @@ def test_reductions_equal_a_serial_loop(tfo, geometry, reduce):
 def test_a_hot_row_takes_its_updates_in_order(tfo, rows, width, count):
     indices, updates = random_rows(rows, count, hot=0.9), near_one((count, width))
     hot = indices == rows // 2
-    for op, folded in [("add", np.cumsum(updates[hot], 0)[-1]), ("update", updates[hot][-1])]:
+    narrow = np.cumsum(updates[hot][:1024], 0)[-1:]
+    total = np.cumsum(np.concatenate([narrow, updates[hot][1024:]], dtype="f8"), 0)[-1]
+    for op, folded in [("add", total), ("update", updates[hot][-1])]:
         expected = serial(op, np.zeros((rows, width), "f4"), indices[~hot], updates[~hot])
         expected[rows // 2] = folded
         assert_same(tfo.scatter_nd(indices, updates, (rows, width), reduce=op), expected)
@@ -141,6 +145,7 @@ def test_the_order_of_a_sum_is_the_same_on_every_run(tfo):
         assert_same(tfo.scatter_nd(indices, updates, cells), np.zeros(cells, "f4"))
 
 
+@pytest.mark.sample(tfo_backend="cpu-2")
 @each_op(["scatter_nd_add", "tensor_scatter_nd_update", "scatter_nd", "gather", "gather_nd"])
 @pytest.mark.parametrize("bad", [[300_006], [200_000, 100_001, 300_006]])
 def test_the_first_bad_index_is_reported_and_nothing_is_written(tfo, name, bad):
@@ -179,6 +184,7 @@ def test_a_zero_complex_divisor_skips_no_other_update(tfo):
     assert not np.isfinite(result[indices[0]]).any()
 
 
+@pytest.mark.sample
 @pytest.mark.family("gather")
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize("layout", ["c", "fortran"])
@@ -193,6 +199,7 @@ def test_gather_equals_numpys_indexing(tfo, geometry, layout):
     assert_same(tfo.gather(params, indices, bad_indices_policy="ignore", fill_value=-5), expected)
 
 
+@pytest.mark.sample
 @pytest.mark.family("gather")
 def test_batched_and_deep_gathers_equal_numpys_indexing(tfo):
     params = near_one((301, 1009))
@@ -203,6 +210,7 @@ def test_batched_and_deep_gathers_equal_numpys_indexing(tfo):
     assert_same(tfo.gather_nd(params, (np.arange(301)[:, None], columns)), expected)
 
 
+@pytest.mark.sample(tfo_backend="cpu-2 cpu-7", layout="c")
 @pytest.mark.family("copy")
 @pytest.mark.parametrize(
     ("shape", "dtype"),
@@ -227,6 +235,7 @@ def test_copies_equal_numpys(tfo, shape, dtype, layout):
         check_call(tfo, sample, layout=layout, out=layout != "fortran")
 
 
+@pytest.mark.sample(tfo_backend="cpu-2")
 @pytest.mark.family("add_n")
 @pytest.mark.parametrize(("count", "dtype"), [(2, "f4"), (11, "f4"), (5, "f2"), (3, "c8")])
 def test_add_n_equals_a_left_to_right_sum(tfo, count, dtype):

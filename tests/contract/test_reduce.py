@@ -8,7 +8,7 @@ from tests.support.checks import check_call
 from tests.support.compare import assert_same
 from tests.support.dtypes import FLOATS, INTEGERS, REDUCTIONS
 
-pytestmark = pytest.mark.family("scatter")
+pytestmark = [pytest.mark.family("scatter"), pytest.mark.slow]
 nan, inf = np.nan, np.inf
 
 
@@ -23,6 +23,7 @@ def expect(tfo):
     return check
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", reduce="add max mean argmax")
 @pytest.mark.parametrize(
     ("reduce", "first", "last"),
     [
@@ -47,6 +48,7 @@ def test_a_maximum_may_be_negative(expect):
     expect("max", [0, 0], [-3.0, -5.0], [-3.0, 0.0])
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, np.dtype(bool)], ids=str)
 @pytest.mark.parametrize("reduce", ["min", "max"])
 def test_an_update_equal_to_the_identity_still_reaches_its_cell(expect, reduce, dtype):
@@ -80,6 +82,7 @@ def test_ignored_updates_are_not_counted_but_keep_their_positions(expect):
     expect("argmax", [5, 0, 0], [9.0, 1.0, 2.0], [2], bad_indices_policy="ignore")
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_arg_forms_name_the_first_winner_of_each_element(expect, dtype):
     updates = np.array([[4, 1, 0.0, 1], [1, nan, -0.0, 1], [4, nan, 0.0, 0]], dtype)
@@ -91,6 +94,7 @@ def test_arg_forms_count_positions_flat(expect):
     expect("argmax", [[[0], [1]], [[1], [0]]], [[1, 2], [3, 4]], [3, 2])
 
 
+@pytest.mark.sample(tfo_backend="cpu-1")
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_no_updates_leave_only_the_fill(expect, reduce):
     filled = np.full((2, 3), 7, "i8" if "arg" in reduce else "f8")
@@ -106,12 +110,14 @@ def test_strings_concatenate_without_being_cut(tfo, dtype):
     assert result.tolist() == np.array(["c", "", "abdef"], result.dtype.kind).tolist()
 
 
+@pytest.mark.sample
 @pytest.mark.arguments
 def test_an_unknown_reduction_is_refused(tfo):
     with pytest.raises(ValueError, match=r"reduce.*median"):
         tfo.scatter_nd([0], [1.0], 1, reduce="median")
 
 
+@pytest.mark.sample
 @pytest.mark.arguments
 @pytest.mark.parametrize("reduce", ["min", "max", "argmin", "argmax"])
 def test_complex_numbers_have_no_order(tfo, reduce):

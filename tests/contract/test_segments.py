@@ -14,19 +14,20 @@ DATA = np.array([4, nan, 1, nan, 7, 2], "f4")
 IDS = np.array([0, 0, 0, 2, 3, 3])
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", reduce="var first")
 @pytest.mark.parametrize(
     ("reduce", "expected"),
     [
         ("sum", [5, 0, 0, 9]),
-        ("prod", [4, 0, 0, 14]),
-        ("min", [1, 0, 0, 2]),
-        ("max", [4, 0, 0, 7]),
-        ("mean", [2.5, 0, 0, 4.5]),
+        ("prod", [4, 1, 1, 14]),
+        ("min", [1, nan, nan, 2]),
+        ("max", [4, nan, nan, 7]),
+        ("mean", [2.5, nan, nan, 4.5]),
         ("count", [2, 0, 0, 2]),
-        ("var", [2.25, 0, 0, 6.25]),
-        ("std", [1.5, 0, 0, 2.5]),
-        ("first", [4, 0, 0, 7]),
-        ("last", [1, 0, 0, 2]),
+        ("var", [2.25, nan, nan, 6.25]),
+        ("std", [1.5, nan, nan, 2.5]),
+        ("first", [4, nan, nan, 7]),
+        ("last", [1, nan, nan, 2]),
         ("argmin", [2, -1, -1, 5]),
         ("argmax", [0, -1, -1, 4]),
     ],
@@ -36,11 +37,13 @@ def test_skipna_leaves_a_cell_of_nans_empty_in_float32(tfo, reduce, expected):
     assert_same(tfo.segment_reduce(DATA, IDS, reduce=reduce, skipna=True), expected, dtype)
 
 
+@pytest.mark.slow
 def test_too_few_values_have_no_variance_but_an_empty_cell_has_the_fill(tfo):
     found = tfo.segment_reduce(DATA[2:], IDS[2:], reduce="var", ddof=1, fill_value=9)
     assert_same(found, [nan, 9, nan, 12.5], "f4")
 
 
+@pytest.mark.slow
 def test_a_variance_is_accurate_beside_a_large_mean(tfo):
     rng = np.random.default_rng(0)
     data, ids = 1e6 + rng.standard_normal(3000), rng.integers(0, 3, 3000)
@@ -59,6 +62,7 @@ def test_a_repeated_call_infers_its_own_size(tfo):
         assert len(tfo.segment_reduce(DATA[:2], np.array([0, largest]))) == largest + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "options", "expected"),
     [
@@ -73,6 +77,7 @@ def test_result_dtypes_are_numpys(tfo, given, options, expected):
     assert_same(found, [expected])
 
 
+@pytest.mark.sample(tfo_backend="cpu-2 cpu-folded")
 @pytest.mark.parametrize("ordered", [False, True])
 @pytest.mark.parametrize("width", [1, 5, 32, 200])
 def test_fused_sums_have_the_bits_of_gather_multiply_scatter(tfo, width, ordered):
@@ -113,6 +118,7 @@ def test_out_may_be_the_table_that_is_gathered(tfo):
     assert_same(table, [[10, 20], [11, 22]], "f4")
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", reduce="first")
 @pytest.mark.host
 @pytest.mark.parametrize("reduce", ["min", "argmax", "first", "count"])
 def test_skipna_skips_nat(tfo, reduce):
@@ -122,6 +128,7 @@ def test_skipna_skips_nat(tfo, reduce):
     )
 
 
+@pytest.mark.sample(tfo_backend="cpu-2", reduce="max add")
 @pytest.mark.large
 @pytest.mark.parametrize(
     ("reduce", "shape", "segments"),
@@ -149,6 +156,7 @@ def test_large_reductions_equal_those_of_each_group(tfo, reduce, shape, segments
     assert_same(tfo.segment_reduce(data.T.copy(), ids, reduce=reduce, axis=-1), expected.T)
 
 
+@pytest.mark.sample(tfo_backend="cpu-2")
 @pytest.mark.large
 def test_threads_share_an_in_place_maximum_and_write_nothing_on_error(tfo):
     rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from tests.support.checks import check_call
 from tests.support.compare import assert_same
 from tests.support.samples import times_with_nat
 
-pytestmark = [pytest.mark.family("scatter"), pytest.mark.host]
+pytestmark = [pytest.mark.family("scatter"), pytest.mark.host, pytest.mark.slow]
 ORDERS = ["min", "max", "argmin", "argmax"]
 each_dtype = pytest.mark.parametrize("dtype", ["M8[s]", "m8[ns]", ">M8[D]"])
 each_row = pytest.mark.parametrize("row", [(), (3,), (19,)], ids=str)
@@ -28,6 +28,7 @@ def test_min_and_max_into_a_target_agree_with_numpy(tfo, op, ufunc, row, dtype):
     assert_same(getattr(tfo, f"scatter_nd_{op}")(target, indices, updates), expected)
 
 
+@pytest.mark.sample(tfo_backend="cpu-1", reduce="max")
 @each_dtype
 @each_row
 @pytest.mark.parametrize("size", [12, 200])
@@ -44,12 +45,12 @@ def test_the_first_nat_wins_the_arg_forms(tfo, reduce):
     assert_same(tfo.scatter_nd([0] * 5, dates, 2, reduce=reduce), [1, -1])
 
 
-def test_an_unreached_cell_holds_zero_or_the_fill(tfo):
+def test_an_unreached_cell_holds_nat_or_the_fill(tfo):
     dates = np.array(["1960-05-01", "1950-05-01"], "M8[D]")
     latest = tfo.scatter_nd([0, 0], dates, 2, reduce="max")
-    assert_same(latest, ["1960-05-01", "1970-01-01"], "M8[D]")
-    earliest = tfo.scatter_nd([0, 0], dates, 2, reduce="min", fill_value="NaT")
-    assert_same(earliest, ["1950-05-01", "NaT"], "M8[D]")
+    assert_same(latest, ["1960-05-01", "NaT"], "M8[D]")
+    earliest = tfo.scatter_nd([0, 0], dates, 2, reduce="min", fill_value="2000-01-01")
+    assert_same(earliest, ["1950-05-01", "2000-01-01"], "M8[D]")
 
 
 def test_updates_are_compared_in_the_unit_of_the_target(tfo):

@@ -1,7 +1,5 @@
 """TensorFlow's own objects, and its spellings of a call, give its results."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -23,15 +21,24 @@ def test_the_same_call_gives_the_same_result(tf, tfo, call):
     assert original.assert_agree(tf, lambda: call(tfo, tf), lambda: call(tf, tf)) == "agreed"
 
 
-def test_cutting_a_taped_gradient_warns(tf, tfo):
+def test_cutting_a_taped_gradient_is_refused(tf, tfo):
     variable = tf.Variable([1.0, 2.0])
     with tf.GradientTape():
-        for watched in (variable, variable * variable):
-            with pytest.warns(UserWarning, match="params is being recorded") as caught:
+        for watched in (variable, variable * variable, [[variable * variable]]):
+            with pytest.raises(TypeError, match=r"tf\.stop_gradient\(params.*tf\.custom_gradient"):
                 tfo.gather(watched, [0])
-            assert caught[0].filename == __file__
-        with warnings.catch_warnings(action="error"):
-            tfo.gather(tf.stop_gradient(variable * variable), [0])
+        assert tfo.gather(tf.stop_gradient(variable * variable), [1]).tolist() == [4]
+
+
+def test_the_ops_run_inside_a_custom_gradient(tf, tfo):
+    @tf.custom_gradient
+    def second(x):
+        return tf.constant(tfo.gather(x, [1])), lambda dy: tfo.gradients.gather_vjp(dy, x, [1])
+
+    variable = tf.Variable([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        result = second(variable * variable)
+    assert tape.gradient(result, variable).numpy().tolist() == [0, 4]
 
 
 def test_string_tensors_join(tf, tfo):

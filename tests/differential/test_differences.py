@@ -107,7 +107,14 @@ DIFFERENCES = {
         ),
         (call("add_n", list(np.float16([2048, 1, 1, 1, 1]))), np.float16(2048), np.float16(2052)),
     ],
-    "Long sums": [(call("add_n", [f4(2**24)] + [f4(1)] * 9), f4(2**24 + 8), f4(2**24))],
+    "Long float32 sums": [
+        (
+            call("scatter_nd", at(*[0] * 2048), f4(2**24, *[1] * 2047), [1]),
+            f4(2**24),
+            f4(2**24 + 1024),
+        )
+    ],
+    "Sums of many arrays": [(call("add_n", [f4(2**24)] + [f4(1)] * 9), f4(2**24 + 8), f4(2**24))],
     "NaN and zeros in `min` and `max`": [
         (call("tensor_scatter_nd_max", f4(1, -0.0), at(0, 1), f4(nan, 0)), f4(1, -0.0), f4(nan, 0))
     ],

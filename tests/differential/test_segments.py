@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.compare import assert_same
 
+pytestmark = pytest.mark.slow
+
 _rng = np.random.default_rng(0)
 # Small integers, so that sums are exact in any order.
 DATA = _rng.integers(-4, 5, (60, 3)).astype("f4")

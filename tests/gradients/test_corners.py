@@ -159,6 +159,7 @@ def test_no_more_than_a_scalar_leaves_a_device(opaque_device, op):
     assert opaque_device.most_downloaded <= 1
 
 
+@pytest.mark.slow
 def test_large_inputs_with_a_hot_row_agree_with_numpy():
     rng = np.random.default_rng(0)
     indices = np.where(rng.random(40_000) < 0.9, 7, rng.integers(500, size=40_000))

@@ -12,6 +12,8 @@ from tests.support import calls, values
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.dtypes import COMBINERS
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = 25
 STEP = 1e-7
 JOINS = ("add_n", "concat", "stack")
@@ -128,6 +130,7 @@ def pairing(firsts, seconds):
     return sum(np.sum(first * second) for first, second in zip(firsts, seconds, strict=True))
 
 
+@pytest.mark.sample(home="numpy opaque")
 @pytest.mark.parametrize("op", LINEAR)
 def test_linear_ops_satisfy_the_adjoint_identity_exactly(home, cases, op):
     for case, rng in cases(op, F8):
@@ -162,6 +165,7 @@ def check_finite_differences(home, case, rng, dtype, missing=0):
         assert error <= 1e-6 * (1 + np.abs(terms).sum()), case.call
 
 
+@pytest.mark.sample(home="opaque", op="segment_max segment_weighted tensor_div reduce_mean")
 @pytest.mark.parametrize("op", OPS)
 def test_gradients_match_finite_differences(home, cases, op):
     for case, rng in cases(op, F8):
@@ -196,6 +200,7 @@ def test_products_with_zeros_match_finite_differences(home, cases, op):
 def test_skipped_values_get_no_gradient_and_spoil_no_other(home, cases, op):
     for case, rng in cases(op, F8, count=6):
         case.call.kwargs["skipna"] = True
+        case.call.kwargs.setdefault("fill_value", 0)  # differences of NaN would say nothing
         check_finite_differences(home, case, rng, F8, missing=0.3)
 
 

@@ -34,6 +34,7 @@ def planned_call(rnd):
     return call._replace(name="tensor_" + call.name.removeprefix("tensor_")), 1, call.args[0].shape
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [{}, PARALLEL | {"PLANNED_TARGET_BYTES": 0, "PLANNED_ROW_BYTES": 0}],

@@ -1,7 +1,5 @@
 """Ways to write a call that come from TensorFlow or NumPy: each works, or says what would."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -27,21 +25,39 @@ def test_gather_takes_tensorflows_order():
         tfo.gather(TABLE, [0], 1)
 
 
-def test_a_tuple_of_lists_warns_if_numpy_would_read_it_otherwise():
+def test_a_tuple_of_lists_is_refused_if_numpy_would_read_it_otherwise():
     spellings = r"\[\[0, 1\], \[2, 0\]\] for index tuples.*np.array\(\[0, 1\]\), np.array"
-    with pytest.warns(UserWarning, match=spellings) as caught:
-        found = tfo.scatter_nd_add(np.zeros((3, 3)), ([0, 1], [2, 0]), 1)
-    assert np.argwhere(found).tolist() == [[0, 1], [2, 0]]
-    assert caught[0].filename == __file__
-    for call in (tfo.gather_nd, lambda x, at: tfo.plan_indices(at, x.shape)):
-        with pytest.warns(UserWarning, match=spellings):
-            call(found, ([0, 1], [2, 0]))
+    target = np.zeros((3, 3))
+    for call in (
+        lambda x, at: tfo.scatter_nd_add(x, at, 1),
+        lambda x, at: tfo.plan_indices(at, x.shape),
+        tfo.gather_nd,
+    ):
+        with pytest.raises(ValueError, match=spellings):
+            call(target, ([0, 1], [2, 0]))
+    assert not target.any()
+
+
+def test_the_hints_for_bools_work():
+    mask = np.array([True, False, True])
+    with pytest.raises(TypeError, match=r"segment_ids\.astype\(int\)"):
+        tfo.segment_reduce([1, 2, 4], mask)
+    assert tfo.segment_reduce([1, 2, 4], mask.astype(int)).tolist() == [2, 5]
+    with pytest.raises(TypeError, match=r"np\.nonzero\(mask\)\[0\]"):
+        tfo.segment_reduce([1, 2, 4], [0, 0], indices=mask)
+    assert tfo.segment_reduce([1, 2, 4], [0, 0], indices=np.nonzero(mask)[0]).tolist() == [5]
+
+
+@pytest.mark.parametrize("outer", [(10**12,), (10**6, 10**6)])
+def test_index_tuples_that_take_no_memory_have_a_limit(outer):
+    indices = np.broadcast_to(np.zeros(0, int), (*outer, 0))
+    with pytest.raises(ValueError, match="1000000000000 index tuples of depth 0; the limit is"):
+        tfo.scatter_nd(indices, 1.0, 3)
 
 
 @pytest.mark.parametrize("indices", [([0, 1], [1, 0]), ([0, 2], [0, 0]), ([0, 0], [1, 1], [0, 1])])
-def test_a_tuple_of_lists_is_quiet_if_numpy_agrees_or_refuses(indices):
-    with warnings.catch_warnings(action="error"):
-        found = tfo.gather_nd(TABLE, indices)
+def test_a_tuple_of_lists_is_taken_if_numpy_agrees_or_refuses(indices):
+    found = tfo.gather_nd(TABLE, indices)
     assert found.tolist() == [TABLE[tuple(index)] for index in indices]
 
 

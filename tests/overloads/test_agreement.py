@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._core.combiners import NARROW_MEAN_UPDATES
+from numba_tfops._core.combiners import NARROW_SUM_UPDATES
 from tests.overloads.compiled import agree, by_reference, compiled, plain
 from tests.support import calls, dtypes, values
 from tests.support.compare import assert_fresh, assert_same
 from tests.support.memory import WRITABLE_LAYOUTS
+
+pytestmark = pytest.mark.slow
 
 NUMERIC = [dtype for dtype in dtypes.NUMERIC if dtype not in dtypes.HALVES]
 LAYOUTS = [layout for layout in WRITABLE_LAYOUTS if layout != "big-endian"]
@@ -32,18 +34,24 @@ def defined_for(op):
     return [dtype for dtype in NUMERIC if dtypes.supports(op, dtype)]
 
 
+@pytest.mark.sample(op="add", seed="0")
+@pytest.mark.oldest(op="add")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("op", dtypes.COMBINERS)
 def test_random_scatters(op, seed):
     check_random(lambda rnd, dtype: calls.scatter(rnd, dtype, op), f"{op}{seed}", defined_for(op))
 
 
+@pytest.mark.sample(op="mean", seed="0")
+@pytest.mark.oldest(op="add", seed="0")
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("op", dtypes.REDUCTIONS)
 def test_random_reductions(op, seed):
     check_random(lambda rnd, kind: calls.scatter_nd(rnd, kind, op), f"{seed}{op}", defined_for(op))
 
 
+@pytest.mark.sample(seed="0")
+@pytest.mark.oldest(seed="0")
 @pytest.mark.parametrize("seed", range(8))
 def test_random_gathers(seed):
     check_random(calls.gather_nd, seed, NUMERIC + dtypes.OPAQUE)
@@ -137,7 +145,7 @@ def test_tuples_of_arrays_broadcast_and_may_hold_integers():
 def test_tuples_of_numbers_are_read_as_lists():
     params = np.arange(6).reshape(2, 3)
     assert_same(agree("gather_nd", params, (1, 2)), 5)
-    assert_same(agree("gather_nd", params, ((1,), (0,))), params[::-1])
+    assert_same(agree("gather_nd", params, ((1,), (0,), (1,))), params[[1, 0, 1]])
     assert_same(agree("scatter_nd", (2, 0), (1, 0.5), 3), [0.5, 0, 1])
 
 
@@ -157,13 +165,15 @@ def test_update_moves_strings_and_records(dtype):
 
 
 @pytest.mark.parametrize(("dtype", "row"), [("f4", ()), ("c8", (3,))])
-def test_a_long_mean_continues_in_double_precision(dtype, row):
-    rng, limit = np.random.default_rng(5), NARROW_MEAN_UPDATES
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_a_long_sum_continues_in_double_precision(reduce, dtype, row):
+    rng, limit = np.random.default_rng(5), NARROW_SUM_UPDATES
     indices = rng.permutation(np.repeat(range(4), [3, limit, limit + 1, 3 * limit]))
     updates = rng.uniform(280, 290, (len(indices), *row)) * (1 + 3j if dtype == "c8" else 1)
-    options = {"reduce": "mean", "dtype": np.dtype(dtype), "fill_value": 7, "fastmath": True}
+    options = {"reduce": reduce, "dtype": np.dtype(dtype), "fill_value": 7, "fastmath": True}
     result = agree("scatter_nd", indices, updates, (5, *row), oracle=by_reference, **options)
-    narrow = np.cumsum(updates[indices == 3].real, axis=0, dtype="f4")[-1] / np.float32(3 * limit)
+    narrow = np.cumsum(updates[indices == 3].real, axis=0, dtype="f4")[-1]
+    narrow /= np.float32(3 * limit if reduce == "mean" else 1)
     assert (result[3].real != narrow).any()
 
 
@@ -173,7 +183,8 @@ def test_times_are_ordered_and_nat_wins(op, unit):
     best = {"min": -2, "max": 5}[op]
     ref = np.array([3, 3, 3], unit)
     assert_same(agree(f"scatter_nd_{op}", ref, indices, updates), [best, "NaT", 3], unit)
-    assert_same(agree("scatter_nd", indices, updates, 3, reduce=op), [best, "NaT", 0], unit)
+    empty = "NaT" if unit[0] == "M" else 0
+    assert_same(agree("scatter_nd", indices, updates, 3, reduce=op), [best, "NaT", empty], unit)
     winners = agree("scatter_nd", indices, updates, 3, reduce=f"arg{op}")
     assert winners.tolist() == [int(op == "min"), 3, -1]
 

@@ -10,6 +10,8 @@ import numba_tfops as tfo
 from tests.overloads.compiled import agree, compiled, outcome, plain
 from tests.support.calls import call
 
+pytestmark = pytest.mark.slow
+
 ONES, GRID, ROWS = np.ones(2), np.ones((3, 4)), np.array([[0], [2]])
 PAIR = np.array([0, 1])
 
@@ -56,6 +58,13 @@ def test_same_error_and_nothing_written(case):
     assert isinstance(agree(name, *args, **kwargs), Exception)
 
 
+def test_endless_tuples_of_depth_0_are_refused():
+    arguments = "scatter_nd_add", GRID.copy(), np.zeros((10**12, 0), int), 1.0
+    refusal = outcome(compiled, *arguments)
+    assert isinstance(refusal, ValueError)
+    assert repr(refusal) == repr(outcome(plain, *arguments))
+
+
 def test_a_dropped_zero_is_no_divisor():
     args = np.array([-7, 9]), np.array([0, 5]), np.array([2, 0])
     assert agree("scatter_nd_div", *args, bad_indices_policy="ignore").tolist() == [-3, 9]
@@ -80,6 +89,8 @@ def test_failed_allocation_is_a_memory_error():
         compiled("scatter_nd", ROWS, 1.0, (3, 2**57))
 
 
+@pytest.mark.sample
+@pytest.mark.oldest
 def test_compiled_code_can_catch_an_error():
     @numba.njit
     def succeeds(ref, index):
@@ -123,6 +134,7 @@ UNSUPPORTED = {
 }
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("message", UNSUPPORTED)
 def test_typing_errors_say_why(message):
     name, args, kwargs = UNSUPPORTED[message]

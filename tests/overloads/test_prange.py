@@ -1,12 +1,13 @@
 """Calls inside `prange` work, and their errors are not lost."""
 
-import sys
-
 import numba
+import numba.experimental
 import numpy as np
 import pytest
 
 import numba_tfops as tfo
+
+pytestmark = pytest.mark.slow
 
 STEPS = 40
 
@@ -37,19 +38,56 @@ def through_a_function(grids, indices, finished):
     finished[0] = True
 
 
+def overloaded(grid, indices):
+    raise NotImplementedError
+
+
+numba.extending.overload(overloaded)(
+    lambda grid, indices: lambda grid, indices: deposit(grid, indices)
+)
+
+
+@numba.njit(parallel=True)
+def through_an_overload(grids, indices, finished):
+    for step in numba.prange(len(grids)):
+        overloaded(grids[step], indices[step])
+    finished[0] = True
+
+
+@numba.experimental.jitclass([])
+class Depositor:
+    def __init__(self):
+        pass
+
+    def add(self, grid, indices):
+        deposit(grid, indices)
+
+
+@numba.njit(parallel=True)
+def through_a_class(grids, indices, finished):
+    depositor = Depositor()
+    for step in numba.prange(len(grids)):
+        depositor.add(grids[step], indices[step])
+    finished[0] = True
+
+
 def arguments(*bad_steps):
     indices = np.tile([[0], [2], [0]], (STEPS, 1, 1))
     indices[list(bad_steps), 1] = 3
     return np.zeros((STEPS, 3)), indices, np.zeros(1, bool)
 
 
+@pytest.mark.sample
 def test_each_iteration_does_its_own_work():
     grids, indices, finished = arguments()
     assert directly(grids, indices, finished) == 5 * STEPS
     assert (grids == [2, 0, 1]).all()
 
 
-@pytest.mark.parametrize("loop", [directly, through_a_function])
+@pytest.mark.oldest
+@pytest.mark.parametrize(
+    "loop", [directly, through_a_function, through_an_overload, through_a_class]
+)
 @pytest.mark.parametrize("bad_steps", [[0], [STEPS - 1], range(STEPS)])
 def test_an_error_on_any_thread_is_raised_when_the_loop_ends(loop, bad_steps, capfd):
     grids, indices, finished = arguments(*bad_steps)
@@ -61,23 +99,43 @@ def test_an_error_on_any_thread_is_raised_when_the_loop_ends(loop, bad_steps, ca
     loop(*arguments())
 
 
-@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="needs a worker thread")
-def test_an_error_that_numba_will_drop_is_printed(monkeypatch):
-    def hidden():
-        pass
+@pytest.mark.oldest
+def test_a_parallel_guvectorize_raises(capfd):
+    @numba.guvectorize(["void(int64[:, :], float64[:])"], "(n, d), (m)", target="parallel")
+    def each(indices, grid):
+        deposit(grid, indices)
 
-    numba.extending.overload(hidden)(lambda: lambda: deposit(np.zeros(1), np.ones((1, 1), np.int8)))
+    grids, indices, _ = arguments()
+    each(indices, grids)
+    assert (grids == [2, 0, 1]).all()
+    with pytest.raises(IndexError, match=r"indices\[1\] = \[3\]"):
+        each(arguments(STEPS - 1)[1], grids)
+    assert not capfd.readouterr().err
 
+
+@pytest.mark.oldest
+def test_a_parallel_vectorize_raises():
+    table = np.array([5.0, 7.0])
+
+    @numba.vectorize(["float64(int64)"], target="parallel")
+    def look_up(index):
+        return tfo.gather_nd(table, (index,))[()]
+
+    assert look_up(np.arange(STEPS) % 2).sum() == 6 * STEPS
+    with pytest.raises(IndexError, match="does not index into shape"):
+        look_up(np.arange(STEPS) // (STEPS - 1) * 2)
+
+
+def test_only_loops_that_reach_an_op_are_changed():
     @numba.njit(parallel=True)
-    def loop(count):
-        for _ in numba.prange(count):
-            hidden()
+    def unrelated(values):
+        for step in numba.prange(len(values)):
+            values[step] = step // int(values[step])  # which can raise too
 
-    reported = []
-    monkeypatch.setattr(sys, "excepthook", lambda kind, error, trace: reported.append(kind))
-    try:
-        loop(STEPS)
-    except SystemError as error:  # how Numba reports it, if the calling thread took part
-        reported.append(type(error.__cause__))
-    assert set(reported) == {IndexError}
-    assert len(reported) > 1 or numba.threading_layer() == "tbb"  # which may use one thread
+    unrelated(np.ones(STEPS))
+    through_a_function(*arguments())
+    mailboxes = [
+        "cmpxchg" in loop.inspect_llvm(loop.signatures[0])
+        for loop in (unrelated, through_a_function)
+    ]
+    assert mailboxes == [False, True]

@@ -10,6 +10,8 @@ import pytest
 import numba_tfops as tfo
 from tests.support.processes import ROOT, finish, start
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 import sys
 
@@ -77,7 +79,9 @@ def test_a_second_process_runs_cached_code_without_loading_the_compiler(tmp_path
     assert output_of(tmp_path, PROGRAM) == [error, "0 hits", "True"]
     assert output_of(tmp_path, PROGRAM) == [error, "3 hits", "False"]
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("*/*.nbc"))
-    assert set(re.findall(rb"numba_tfops(?:\.\w+)+", stored)) == {b"numba_tfops._stored"}
+    assert set(re.findall(rb"numba_tfops(?:\.\w+)+", stored)) == {
+        b"numba_tfops._overloads.deferred"
+    }
 
 
 TWINS = """
@@ -115,19 +119,11 @@ from unittest import mock
 
 import numba
 import numpy as np
-from numba.core import rewrites
+from numba.parfors import parfor_lowering
 
-moves = {
-    "module": mock.patch.dict(sys.modules, {"numba.core.rewrites": None}),
-    "function": mock.patch.object(rewrites, "register_rewrite", side_effect=KeyError),
-}
-import numba.extending
-
-with moves[sys.argv[1]]:
+with mock.patch.dict(vars(parfor_lowering)):
+    del parfor_lowering.call_parallel_gufunc
     import numba_tfops as tfo
-
-    loaded = dict(sys.modules)
-sys.modules.update(loaded, **{"numba.core.rewrites": rewrites})
 
 print("numba_tfops._overloads.parallel" in sys.modules)
 print(tfo.scatter_nd([0, 0], [1, 2], 2))
@@ -135,9 +131,8 @@ print(numba.njit(lambda x: tfo.gather_nd(x, (1,)))(np.arange(2)))
 """
 
 
-@pytest.mark.parametrize("moved", ["module", "function"])
-def test_the_package_works_if_numba_moves_its_private_api(tmp_path, moved):
-    assert output_of(tmp_path, MOVED, moved) == ["False", "[3 0]", "1"]
+def test_the_package_works_if_numba_moves_its_private_api(tmp_path):
+    assert output_of(tmp_path, MOVED) == ["False", "[3 0]", "1"]
 
 
 def test_a_loop_of_calls_keeps_no_references_even_to_what_fails():

@@ -1,5 +1,7 @@
 """Every op that returns a new tensor is differentiable, twice."""
 
+import array
+
 import numpy as np
 import pytest
 
@@ -41,7 +43,7 @@ def test_skipped_values_spoil_no_derivative(reduce):
     holes = torch.tensor([0, np.nan, 0, 0, 0])
 
     def function(x):
-        return tfo.segment_reduce(x + holes, IDS, reduce=reduce, skipna=True)
+        return tfo.segment_reduce(x + holes, IDS, reduce=reduce, skipna=True, fill_value=0)
 
     assert gradcheck(function, [data])
     assert gradgradcheck(function, [data])
@@ -129,3 +131,40 @@ def test_data_loader_workers_differentiate():
     options = {"num_workers": 1, "collate_fn": gradient_in_a_worker, "timeout": 120}
     loader = torch.utils.data.DataLoader([0, 1], **options)
     assert list(loader) == [[200_000, 0, 0], [0, 200_000, 0]]
+
+
+@pytest.mark.parametrize(
+    "kind", [np.array, list, lambda x: array.array("q", x), lambda x: (np.array(x),)]
+)
+def test_the_gradient_is_that_of_the_indices_as_they_were(kind):
+    x, indices = torch.ones(3, requires_grad=True), kind([0, 0])
+    result = tfo.gather(x, indices)
+    (indices[0] if type(indices) is tuple else indices)[0] = 2
+    result.sum().backward()
+    assert x.grad.tolist() == [2, 0, 0]
+
+
+def test_the_gradient_is_that_of_numpy_weights_and_options_as_they_were():
+    x, weights, shift = torch.ones(2, requires_grad=True), np.array([2.0, 3.0]), np.array([1])
+    result = tfo.segment_reduce(tfo.roll(x, shift, 0), [0, 0], weights=weights)
+    weights[:] = shift[:] = 0
+    result.sum().backward()
+    assert x.grad.tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, buffer: tfo.concat([x, buffer]),
+        lambda x, buffer: tfo.add_n([buffer, x]),
+        lambda x, buffer: tfo.tensor_scatter_nd_add(buffer, [1, 0], x),
+        lambda x, buffer: tfo.copy(x, scale=1, offset=buffer),
+        lambda x, buffer: tfo.pad(x, 1, constant_values=buffer[0]),
+    ],
+)
+def test_a_constant_that_the_gradient_does_not_need_may_change(function):
+    x, buffer = torch.ones(2, requires_grad=True), torch.zeros(2)
+    result = function(x, buffer)
+    buffer.add_(1)
+    result.sum().backward()
+    assert x.grad.tolist() == [1, 1]

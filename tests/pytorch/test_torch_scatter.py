@@ -7,6 +7,8 @@ import random
 import numpy as np
 import pytest
 
+import numba_tfops as tfo
+from numba_tfops._backends.cpu.runtime import pool
 from tests.pytorch.cases import DEVICES, torch
 
 ts = importlib.import_module("numba_tfops.torch")
@@ -176,3 +178,104 @@ def test_pointers_need_not_cover_everything():
 def test_bad_arguments(function, error, message):
     with pytest.raises(error, match=message):
         function(torch.tensor(SRC), torch.tensor(INDEX))
+
+
+@pytest.mark.parametrize("rows", [(), (2,)], ids=["shared", "for each element"])
+def test_logsumexp_of_infinities_and_nan_is_pytorchs(rows):
+    inf, nan = math.inf, math.nan
+    pairs = torch.tensor([[-inf, -inf], [nan, 2], [inf, 1], [-inf, 1], [inf, -inf], [inf, nan]])
+    src = pairs.flatten().expand(*rows, -1)
+    index, expected = (torch.arange(12) // 2).repeat(*rows, 1), pairs.logsumexp(1)
+    close(ts.scatter_logsumexp(src, index, dim_size=7), [*expected, 0] * np.ones((*rows, 1)))
+    onto = ts.scatter_logsumexp(src, index, out=torch.ones(*rows, 6))
+    close(onto, expected.logaddexp(torch.ones(*rows, 1)))
+
+
+def test_intermediates_outgrow_no_narrow_dtype():
+    def one_cell(function, values, dtype=torch.float16, **options):
+        src = torch.tensor(values, dtype=dtype)
+        result = function(src, torch.zeros(len(values), dtype=int), **options)
+        assert result.dtype == dtype
+        return pytest.approx(result[0].item(), rel=1e-3)
+
+    zero = torch.zeros(1, dtype=torch.float16)
+    assert one_cell(ts.scatter_std, [100, 500]) == 282.8
+    assert one_cell(ts.scatter_mean, [400] * 300, out=zero.clone()) == 400
+    assert one_cell(ts.scatter_sum, [60_000, 10_000], out=zero - 60_000) == 10_000
+    assert one_cell(ts.scatter_logsumexp, [0] * 70_000) == math.log(70_000)
+    assert one_cell(ts.scatter_log_softmax, [0] * 70_000) == -math.log(70_000)
+    assert one_cell(ts.scatter_softmax, [0] * 2**17) == 2**-17
+    assert one_cell(ts.scatter_mean, [200, 200], torch.uint8) == 200
+    assert one_cell(ts.scatter_std, [293.15] * 1000, torch.float32) == 0
+
+
+@pytest.mark.parametrize("rows", [(), (2,)], ids=["shared", "for each element"])
+def test_long_sums_do_not_drift(rows):
+    tenths, index = torch.full((*rows, 10**6), 0.1), torch.zeros(*rows, 10**6, dtype=int)
+    cells = torch.zeros(*rows, 1, requires_grad=True)
+    ts.gather_coo(cells, index).backward(tenths)
+    onto = ts.scatter_sum(tenths, index, out=torch.zeros(*rows, 1))
+    for sums in ts.scatter_sum(tenths, index), onto, cells.grad:
+        close(sums, 100_000)
+
+
+@pytest.mark.parametrize("reduce", [*FOLDS, "logsumexp"])
+def test_a_long_out_gives_what_a_short_one_does(reduce):
+    def changed(length):
+        shape = list(src.shape)
+        shape[dim] = length
+        start = torch.full(shape, 1.5, dtype=src.dtype, requires_grad=True)
+        out = start.clone()
+        if reduce == "logsumexp":
+            assert ts.scatter_logsumexp(src, index, dim, out) is out
+        else:
+            assert ts.scatter(src, index, dim, out, reduce=reduce) is out
+        assert (out.narrow(dim, 4, length - 4) == 1.5).all()
+        d_start, d_src = torch.autograd.grad(out.square().sum(), (start, src))
+        return out.narrow(dim, 0, 4), d_start.narrow(dim, 0, 4), d_src
+
+    for seed in range(12):
+        src, index, dim, _ = draw(seed, "cpu")
+        src.requires_grad_()
+        torch.testing.assert_close(changed(100), changed(4), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("columns", [(), (32,)], ids=["shared", "for each element"])
+@pytest.mark.parametrize("reduce", FOLDS)
+def test_the_work_does_not_grow_with_out(reduce, columns):
+    out, index = torch.ones(100_000, 32), torch.randint(100_000, (100, *columns))
+    tfo.release_memory()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        ts.scatter(torch.rand(100, 32), index, 0, out, reduce=reduce)
+    assert max(event.cpu_memory_usage for event in profile.events()) < 100_000
+    assert not pool._buffers
+
+
+@pytest.mark.parametrize("name", [*SOFT, "scatter_sum", "scatter_mean", "scatter_max"])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_plan_stands_for_an_index(name, dim):
+    src, function = torch.rand(6, 3).movedim(0, dim), getattr(ts, name)
+    found = function(src, tfo.plan_indices(INDEX, 4), dim)
+    torch.testing.assert_close(found, function(src, torch.tensor(INDEX), dim), rtol=0, atol=0)
+
+
+def test_gather_csr_writes_to_out_with_a_row_of_pointers_for_each_row():
+    src, indptr = torch.tensor([[7.0, 8], [5, 6]]), torch.tensor([[0, 1, 3], [1, 1, 2]])
+    assert ts.gather_csr(src, indptr, torch.ones(2, 3)).tolist() == [[7, 8, 8], [1, 6, 1]]
+
+
+@pytest.mark.parametrize(
+    ("indptr", "error", "message"),
+    [
+        ([0, 3, 2, 5], IndexError, r"indptr\[2\] = 2, but pointers must never fall"),
+        ([-1, 2], IndexError, r"indptr\[0\] = -1"),
+        ([0, 7], IndexError, r"indptr\[1\] = 7.*between 0 and 6"),
+        ([0.0, 2.0], TypeError, "indptr must be integers"),
+        ([[0, 2]], ValueError, r"indptr of shape \(1, 2\)"),
+    ],
+)
+def test_bad_pointers(indptr, error, message):
+    src, indptr = torch.tensor(SRC), torch.tensor(indptr)
+    for function in ts.segment_csr, ts.segment_max_csr, lambda x, at: ts.gather_csr(x, at, x + 1):
+        with pytest.raises(error, match=message):
+            function(src, indptr)

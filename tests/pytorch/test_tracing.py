@@ -173,3 +173,75 @@ def test_without_the_import_a_trace_is_an_error_that_names_it(tmp_path):
         assert torch.compile(f, backend="eager")(torch.arange(2)).tolist() == [2, 1]
     """
     processes.counts(tmp_path, program)
+
+
+def test_pointers_are_checked_in_compiled_code_and_under_vmap():
+    src, good, bad = torch.arange(4.0), torch.tensor([0, 1, 4]), torch.tensor([0, 3, 2])
+    batched = torch.vmap(torch_scatter.segment_csr, (None, 0))
+    for function in compiled(torch_scatter.segment_csr), lambda x, at: batched(x, at[None])[0]:
+        assert function(src, good).tolist() == [0, 6]
+        with pytest.raises(IndexError, match="indptr"):
+            function(src, bad)
+
+
+def flipped(x):
+    return tfo.reverse(x, 0)
+
+
+def jvp(function):
+    return lambda x: torch.func.jvp(function, (x,), (torch.ones_like(x),))[1]
+
+
+FORWARD_MODES = {
+    "jvp": jvp(flipped),
+    "jacfwd": torch.func.jacfwd(flipped),
+    "over vmap": jvp(torch.vmap(flipped)),
+    "outer of two": jvp(lambda x: jvp(lambda y: y * flipped(x))(x.detach())),
+    "of a graph": lambda x: jvp(make_fx(flipped)(x))(x),
+    "torch_scatter": jvp(lambda x: torch_scatter.scatter_sum(x, torch.tensor([0, 0]))),
+}
+
+
+@pytest.mark.parametrize("mode", FORWARD_MODES)
+def test_forward_mode_is_an_error_and_never_zeros(mode):
+    with pytest.raises(TypeError, match="forward-mode tangent"):
+        FORWARD_MODES[mode](torch.ones(2, 2))
+
+
+def test_forward_mode_passes_an_op_on_constants():
+    assert jvp(lambda x: x * flipped(torch.arange(2.0)))(torch.ones(2)).tolist() == [1, 0]
+
+
+def test_a_symbolic_trace_holds_the_ops():
+    def function(x, ids):
+        return tfo.segment_reduce(tfo.concat([x, x]), ids, x.shape[0]) + 1
+
+    graph = torch.fx.symbolic_trace(function)
+    assert graph(torch.ones(2), torch.tensor([0, 1, 1, 1])).tolist() == [2, 4]
+
+
+class Wrapper(torch.Tensor):
+    """Holds its elements as PyTorch Geometric's `Index` does."""
+
+    def __new__(cls, inner):
+        wrapper = cls._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype)
+        wrapper.inner = inner
+        return wrapper
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+        plain = torch.utils._pytree.tree_map_only(cls, lambda x: x.inner, args)
+        return function(*plain, **kwargs or {})
+
+
+def test_a_wrapped_index_can_be_planned():
+    plan = tfo.plan_indices(Wrapper(torch.tensor(IDS)), 3)
+    assert tfo.segment_reduce(torch.ones(5), plan).tolist() == [3, 0, 2]
+
+
+def test_an_old_pytorch_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.4.1"))
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.5 or later, got 2\.4\.1"):
+        importlib.reload(torch_scatter)

@@ -88,22 +88,27 @@ def combiner(op, dtype):
     return lambda old, new: (exact(old, new) - lowest) % span + lowest
 
 
-def mean(values):
+def float_sum(values, averages=False):
     """A float32 sum goes on in float64 after its first 1,024 values, and is then divided there."""
     if isinstance(values[0], tuple):
-        return tuple(mean(part) for part in zip(*values, strict=True))
+        return tuple(float_sum(part, averages) for part in zip(*values, strict=True))
     narrow = type(values[0])
     total = narrow(0)
     for count, value in enumerate(values):
         total = (total if count < 1024 else np.float64(total)) + value
-    return narrow(total / type(total)(len(values)))
+    return narrow(total / type(total)(len(values)) if averages else total)
 
 
 def variance(values, ddof):
-    """In float64, from the distances to the first value."""
-    total = squares = np.float64(0)
-    for value in values:
-        distance = np.float64(value) - np.float64(values[0])
+    """In float64, from the distances to the first value, or to the mean of the first 32, 64, ..."""
+    origin, total, squares = np.float64(values[0]), np.float64(0), np.float64(0)
+    for count, value in enumerate(values):
+        if count >= 32 and count.bit_count() == 1:
+            mean = origin + total / count
+            shift, origin = mean - origin, mean
+            rest = total - count * shift
+            total, squares = rest, squares - shift * (total + rest)
+        distance = np.float64(value) - origin
         total, squares = total + distance, squares + distance * distance
     spread = squares - total * (total / len(values))
     return (0 if spread < 0 else spread) / (len(values) - ddof) if len(values) > ddof else np.nan

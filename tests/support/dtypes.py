@@ -11,6 +11,7 @@ def _dtypes(*specs):
 BOOL, BFLOAT16 = _dtypes(bool, ml_dtypes.bfloat16)
 SIGNED = _dtypes("i4", "i8", "i1", "i2")
 INTEGERS = SIGNED + _dtypes("u1", "u2", "u4", "u8")
+MIDDLE_WIDTHS = _dtypes("i2", "u2", "u4")
 INDEX_DTYPES = list(INTEGERS)  # of random calls; a sample keeps the first two
 HALVES = _dtypes("f2", BFLOAT16)
 FLOATS = _dtypes("f4", "f8") + HALVES
@@ -68,5 +69,14 @@ def supports(op, dtype):
 
 
 def pairs(ops, dtypes=NUMERIC):
-    """Every defined (op, dtype name), for `pytest.mark.parametrize`."""
-    return [(op, dtype.name) for op in ops for dtype in dtypes if supports(op, dtype)]
+    """The defined (op, dtype name), for `pytest.mark.parametrize`.
+
+    Integers of a middle width share their code with the narrowest and the widest, and each pair
+    costs its own compilations, so they come with a sum and a maximum only.
+    """
+    return [
+        (op, dtype.name)
+        for op in ops
+        for dtype in dtypes
+        if supports(op, dtype) and (dtype not in MIDDLE_WIDTHS or op in ("add", "max"))
+    ]

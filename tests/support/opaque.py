@@ -11,7 +11,7 @@ from numba_tfops._backends.strided import StridedDevice
 
 
 class OpaqueArray:
-    __cuda_array_interface__ = None
+    __cuda_array_interface__ = {}  # noqa: RUF012
 
     def __init__(self, hidden):
         self.hidden = hidden

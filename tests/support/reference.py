@@ -88,8 +88,8 @@ def _reducer(reduce, dtype, ddof):
             return other if arithmetic.beats(reduce[3:], other[1], best[1]) else best
 
         return lambda arrived: functools.reduce(winner, arrived)[0]
-    if reduce == "mean":
-        return lambda arrived: arithmetic.mean([value for _, value in arrived])
+    if reduce == "mean" or (reduce in ("sum", "add") and dtype.kind not in "biu"):
+        return lambda arrived: arithmetic.float_sum([x for _, x in arrived], reduce == "mean")
     if reduce in ("var", "std"):
         finish = np.sqrt if reduce == "std" else float
         return lambda arrived: finish(arithmetic.variance([value for _, value in arrived], ddof))
@@ -99,6 +99,18 @@ def _reducer(reduce, dtype, ddof):
     combine = arithmetic.combiner(op, dtype)
     start = arithmetic.unpack(np.array(op == "mul").astype(dtype)) if op in ("add", "mul") else []
     return lambda arrived: functools.reduce(combine, start + [value for _, value in arrived])
+
+
+def _empty_cell(reduce, dtype, skipna):
+    if reduce in ("sum", "add", "count"):
+        return None
+    if reduce in ("argmin", "argmax"):
+        return -1
+    if reduce in ("prod", "mul"):
+        return int(skipna)
+    if dtype.kind == "M" or (skipna and dtype.kind == "m"):
+        return "NaT"
+    return np.nan if skipna and (dtype.kind in "fc" or dtype.name == "bfloat16") else None
 
 
 @np.errstate(all="ignore")
@@ -121,7 +133,8 @@ def scatter_nd(
     fold, dtype = _reducer(reduce, updates.dtype, ddof), updates.dtype
     if reduce in ("argmin", "argmax", "count"):
         dtype = np.dtype("i8")
-        fill_value = -(reduce != "count") if fill_value is None else fill_value
+    if fill_value is None:
+        fill_value = _empty_cell(reduce, dtype, skipna)
     result = _filled(shape, dtype, fill_value)
     result = result.astype("f8") if reduce in ("var", "std") else result
     cells = arithmetic.unpack(result)
@@ -145,6 +158,8 @@ def segment_reduce(
     data, ids = _array(data), np.asarray(segment_ids)
     if options.get("reduce", "sum") in ("sum", "add", "prod", "mul") and data.dtype.kind in "biu":
         data = data.astype("u8" if data.dtype.kind == "u" else "i8")
+    if options.get("reduce") in ("prod", "mul") and options.get("fill_value") is None:
+        options["fill_value"] = 1
     if num_segments is None:
         num_segments = max(int(ids.max()) + 1, 0) if ids.size else 0
     axis, dtype, rows = axis % data.ndim, data.dtype, _resolved(ids, num_segments, policy)

@@ -13,7 +13,10 @@ from numba_tfops.__main__ import main
 from numba_tfops._warmup import selection
 from tests.support.processes import NARROW, ROOT, command, counts, entries, finish, start
 
+pytestmark = pytest.mark.slow
 
+
+@pytest.mark.sample
 def test_a_log_gets_a_plain_line_for_each_kernel(first_warmup):
     cache, output = first_warmup
     *steps, summary = output.splitlines()
@@ -80,9 +83,10 @@ def test_warmup_needs_no_main_guard_and_leaves_multiprocessing_alone(warm_cache,
     total = len(entries(warm_cache))
     assert total > cached
     assert output == f"{total} {cached} {total - cached}\n"
-    assert len(record.read_text().splitlines()) == 1  # rehearsed calls are not recorded
+    assert len(record.read_text("utf-8").splitlines()) == 1  # rehearsed calls are not recorded
 
 
+@pytest.mark.sample
 def test_importing_the_package_loads_no_machinery(tmp_path):
     check = """
         import sys
@@ -92,6 +96,7 @@ def test_importing_the_package_loads_no_machinery(tmp_path):
     assert counts(tmp_path, check, NUMBA_TFOPS_RECORD="")["compiles"] == 0
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -111,6 +116,7 @@ def test_a_bad_value_lists_the_good_ones_and_exits_2(arguments, message, capsys)
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("arguments", [[], ["cache"], ["warmup", "--jobs", "x"], ["cache", "x"]])
 def test_bad_usage_exits_2(arguments, capsys):
     with pytest.raises(SystemExit, match="2"):
@@ -159,6 +165,7 @@ def test_info_reports_versions_hardware_and_the_cache(warm_cache):
     assert re.search(r"for other versions +1 kernels", text)
 
 
+@pytest.mark.sample
 def test_clear_removes_only_the_packages_own_files(warm_cache, tmp_path, monkeypatch, capsys):
     own = len(entries(warm_cache)) + 2
     stale = add_stale_folder(warm_cache)

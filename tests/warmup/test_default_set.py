@@ -13,6 +13,8 @@ from numba_tfops._warmup.rehearsal import RehearsalHost, playing_on, thread_coun
 from numba_tfops._warmup.worker import default_needs
 from tests.warmup import random_calls
 
+pytestmark = pytest.mark.slow
+
 
 @cache
 def kernels_of(ops=None, dtypes=None, depths=None, ranks=None, everything=False):
@@ -27,6 +29,7 @@ def rehearsed(call, threads):
     return kernels
 
 
+@pytest.mark.sample
 def test_every_public_op_can_be_chosen():
     others = {"IndexPlan", "cache_info", "gradients", "release_memory", "warmup"}
     assert set(selection.OPS) == set(tfo.__all__) - others
@@ -46,9 +49,9 @@ def test_random_calls_need_no_other_kernel(family):
 
 def test_the_benchmark_needs_no_other_kernel(monkeypatch):
     pytest.importorskip("ml_dtypes")
-    from bench import data
-    from bench.contenders import with_tfo
-    from bench.workloads import WORKLOADS
+    from bench.harness import data
+    from bench.harness.workloads import WORKLOADS
+    from bench.peers import with_tfo
 
     def indices(rng, work):
         return phantom((work.count, work.depth), np.dtype(work.index_dtype))

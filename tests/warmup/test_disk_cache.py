@@ -22,6 +22,8 @@ from tests.support.processes import (
     start_program,
 )
 
+pytestmark = pytest.mark.slow
+
 posix = pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
 SAVE = "tfo._codegen.store.save('chip', 'one', b'code')"
 FOUND = "tfo._codegen.store.contains('chip', 'one')"
@@ -39,17 +41,18 @@ def test_serial_and_parallel_kernels_load_side_by_side(warm_cache, layer):
     assert found["folder"] == str(warm_cache)
 
 
-def test_editing_any_source_file_retires_the_entries(tmp_path):
+def test_only_editing_a_source_of_the_kernels_retires_the_entries(tmp_path):
     package = shutil.copytree(ROOT / "numba_tfops", tmp_path / "numba_tfops")
-    (package / ".#editor_lock.py").symlink_to("nowhere")
+    (package / "_codegen/.#editor_lock.py").symlink_to("nowhere")
     cache = tmp_path / "cache"
     counts(cache, SAVE, cwd=tmp_path)
-    counts(cache, f"assert {FOUND}", cwd=tmp_path)
-    with open(package / "_arithmetic.py", "a") as helpers:
-        helpers.write("EDITED = True\n")
-    counts(cache, f"assert not {FOUND}", cwd=tmp_path)
+    for source, is_kept in ("_ops/gather.py", True), ("_codegen/arithmetic.py", False):
+        with open(package / source, "ab") as file:
+            file.write(b"EDITED = True\n")
+        counts(cache, f"assert {FOUND} == {is_kept}", cwd=tmp_path)
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("library", [numba, llvmlite, np])
 def test_an_upgrade_retires_the_entries(saved, library, monkeypatch):
     monkeypatch.setattr(library, "__version__", library.__version__ + ".1")
@@ -128,11 +131,13 @@ def saved(tmp_path, monkeypatch):
     return entries(tmp_path / "cache")[0]
 
 
+@pytest.mark.sample
 @posix
 def test_the_folder_is_created_private(saved):
     assert stat.S_IMODE(store.root().stat().st_mode) == 0o700
 
 
+@pytest.mark.sample
 def test_an_entry_loads_only_under_its_own_name_and_target(saved):
     shutil.copy(saved, saved.with_stem("two"))
     shutil.copytree(saved.parent, store.folder("other chip"))
@@ -140,6 +145,7 @@ def test_an_entry_loads_only_under_its_own_name_and_target(saved):
     assert store.load("other chip", "one") is None
 
 
+@pytest.mark.sample
 def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
     entry = saved.read_bytes()
     for at in range(len(entry)):
@@ -148,6 +154,7 @@ def test_no_truncation_or_changed_byte_goes_unnoticed(saved):
             assert not store.contains("chip", "one")
 
 
+@pytest.mark.sample
 @posix
 @pytest.mark.parametrize("others", [0o020, 0o002])
 @pytest.mark.parametrize("part", ["entry", "folder"])
@@ -159,6 +166,7 @@ def test_what_other_users_could_have_written_is_not_run(saved, part, others):
     assert not store.contains("chip", "one")
 
 
+@pytest.mark.sample
 @posix
 @pytest.mark.parametrize("depth", range(3))
 def test_what_another_user_owns_is_not_run(saved, monkeypatch, depth):
@@ -189,6 +197,7 @@ def test_kernels_run_without_the_disk_if_numba_hides_its_machine_code(tmp_path):
     assert not entries(tmp_path)
 
 
+@pytest.mark.sample
 @posix
 def test_a_pipe_in_place_of_an_entry_is_a_miss(saved):
     saved.unlink()

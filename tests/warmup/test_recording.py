@@ -23,6 +23,8 @@ from tests.support.processes import (
 )
 from tests.warmup import varied_calls
 
+pytestmark = pytest.mark.slow
+
 
 def kernel_names(lines):
     needs = (rehearse(records.parse(line.encode()), (2,)) for line in lines)
@@ -36,12 +38,14 @@ def varied(tmp_path_factory):
     return json.loads(finish(start(folder, *program, NUMBA_TFOPS_RECORD=folder / "calls")).stdout)
 
 
+@pytest.mark.sample
 @pytest.mark.parametrize("name", varied_calls.CALLS)
 def test_a_record_replays_to_the_kernels_of_its_call(varied, name):
     kernels, lines = varied[name]
     assert lines
     assert kernels or name == "same view"
-    if "gradient" in name or name == "threads":  # stand-in calls and idle cores can only add some
+    # Stand-in calls, idle cores and a route that only other indices take can all add some.
+    if "gradient" in name or name in ("threads", "segments"):
         assert kernel_names(lines) >= set(kernels)
     else:
         assert kernel_names(lines) == set(kernels)
@@ -57,14 +61,14 @@ def test_a_program_compiles_nothing_after_a_warmup_from_its_record(tmp_path, war
     """
     record, cache = tmp_path / "calls.jsonl", tmp_path / "cache"
     first = counts(warm_cache, program, NUMBA_TFOPS_RECORD=record)
-    text = record.read_text()
+    text = record.read_text("utf-8")
     assert [json.loads(line)["op"] for line in text.splitlines()] == ["add_n", "gather"]
     assert "12345" not in text
 
     command(cache, "warmup", "--from", record, "--jobs", 1)
     assert len(entries(cache)) == first["compiles"] + first["disk_loads"]
     assert counts(cache, program, NUMBA_TFOPS_RECORD=record)["compiles"] == 0
-    assert record.read_text() == text
+    assert record.read_text("utf-8") == text
 
 
 def test_processes_append_whole_lines_to_one_file(tmp_path):
@@ -89,6 +93,7 @@ def test_njit_functions_can_call_recorded_ops(tmp_path):
     counts(tmp_path, program, NUMBA_TFOPS_RECORD=tmp_path / "calls.jsonl")
 
 
+@pytest.mark.sample
 def test_a_file_that_cannot_be_written_only_warns(tmp_path):
     with pytest.warns(UserWarning, match="a call was not recorded in .*absent"):
         result = recorder.call_op(
@@ -97,18 +102,20 @@ def test_a_file_that_cannot_be_written_only_warns(tmp_path):
     assert result.tolist() == [1, 2]
 
 
+@pytest.mark.sample
 def test_a_call_that_raises_is_not_recorded(tmp_path):
     with pytest.raises(ValueError, match="does not broadcast"):
         recorder.call_op(str(tmp_path / "calls"), tfo.broadcast_to.__wrapped__, ([1, 2], [3]), {})
     assert not (tmp_path / "calls").exists()
 
 
+@pytest.mark.sample
 def test_endless_distinct_calls_stop_growing_the_file(tmp_path, monkeypatch):
     monkeypatch.setattr(recorder, "MAX_CALLS_PER_OP", 2)
     with pytest.warns(UserWarning, match="copy already has 2 distinct calls"):
         for size in range(5):
             recorder.call_op(str(tmp_path / "calls"), tfo.copy.__wrapped__, (np.ones(size),), {})
-    assert len((tmp_path / "calls").read_text().splitlines()) == 2
+    assert len((tmp_path / "calls").read_text("utf-8").splitlines()) == 2
 
 
 def line(op, device="cpu", **arguments):

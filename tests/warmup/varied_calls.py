@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import numba_tfops as tfo
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.cpu.runtime.jobs import Job
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.caches import forget_plans
 
 
@@ -99,7 +99,7 @@ def main():
         kernels.clear()
         forget_plans()
         call()
-        lines = Path(os.environ["NUMBA_TFOPS_RECORD"]).read_text().splitlines()
+        lines = Path(os.environ["NUMBA_TFOPS_RECORD"]).read_text("utf-8").splitlines()
         report[name], seen = (sorted(kernels), lines[seen:]), len(lines)
     print(json.dumps(report))
 

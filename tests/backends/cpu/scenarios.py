@@ -3,7 +3,7 @@
 python -m tests.backends.cpu.scenarios NAME [ARGUMENT]
 """
 
-import math
+import itertools
 import multiprocessing
 import os
 import sys
@@ -53,6 +53,43 @@ def eight_threads():
     in_threads(lambda number: [work(number + 8 * turn) for turn in range(4)])
 
 
+def beside_the_hosts_parallel_loop():
+    import numba
+
+    @numba.njit(parallel=True, nogil=True)
+    def total(values):
+        return np.sqrt(values).sum()
+
+    assert work() > 1
+    ones, done = np.ones(1 << 20), threading.Event()
+    total(ones)
+
+    def either(number):
+        while number and not done.is_set():
+            assert total(ones) == len(ones)
+        counts = [work(seed) for seed in range(0 if number else 15)]
+        done.set()
+        return counts
+
+    assert min(in_threads(either, 2)[0]) > 1
+
+
+def small_stack():
+    """musl gives a thread 128 KiB."""
+    tfo, planes = package(), np.ones((3, 300, 400), np.uint8)
+    ids, rows = np.arange(5000) % 3000, np.ones((5000, 64), np.float32)
+    calls = (
+        lambda: tfo.copy(planes.T, dtype="f4", scale=1).all(),
+        lambda: tfo.stack(list(planes), -1).all(),
+        lambda: tfo.segment_reduce(rows, np.sort(ids), reduce="mean").all(),
+        lambda: tfo.segment_reduce(rows[:, 0], ids, reduce="mean").all(),
+        lambda: tfo.add_n([rows.astype("f8")] * 20).all(),
+        work,
+    )
+    threading.stack_size(128 << 10)
+    assert in_threads(lambda _: all(call() for call in calls), 1) == [True]
+
+
 def locking():
     tfo, total = package(), np.zeros((4096, 64))
     rows = np.arange(4096)[:, None]
@@ -74,7 +111,8 @@ def forked_pool():
 
 
 def _pytorch_in_parallel(_):
-    return float(sys.modules["torch"].ones(4_000_000).exp()[-1])
+    # Not `exp` or its like, whose first call on several threads is now and then inexact in MKL.
+    return float(sys.modules["torch"].ones(4_000_000).add(2)[-1])
 
 
 def _numba_in_parallel(count):
@@ -102,7 +140,7 @@ def pytorch_in_forks():
     import torch
 
     torch.set_num_threads(2)
-    assert np.allclose(_in_forks(_pytorch_in_parallel, None), math.e)
+    assert _in_forks(_pytorch_in_parallel, None) == [3, 3]
 
 
 def numba_in_forks():
@@ -271,11 +309,12 @@ def interrupts():
 
     tfo = package()
     large, array = np.ones(1 << 19), tfo.TensorArray("f8", 1, clear_after_read=False)
-    threads = work()
+    threads, new_shapes = work(), itertools.count()
     calls = (
         lambda: tfo.copy(large),
         lambda: tfo.scatter_nd_add(large, [0], 0.0, use_locking=True),
         lambda: array.size(),
+        lambda: tfo.copy(large[next(new_shapes) :]),
         lambda: tfo.TensorArray("f8", 1).write(0, large[:9]),
     )
     for call in calls:

@@ -8,13 +8,13 @@ import pytest
 from numpy import s_
 
 import numba_tfops as tfo
-from numba_tfops._backends.builder import NO_FAULT
 from numba_tfops._backends.cpu import tuning
 from numba_tfops._backends.cpu.plans.scatter import plan_balance, plan_scatter
 from numba_tfops._backends.cpu.runtime import machine
 from numba_tfops._backends.cpu.runtime import threads as thread_pool
 from numba_tfops._backends.cpu.runtime.compiler import Kernel
 from numba_tfops._backends.cpu.runtime.jobs import Job
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.caches import forget_plans
 from numba_tfops._core.indexing import STRICT
 from tests.backends.cpu.scenarios import run_job
@@ -168,7 +168,7 @@ def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
 
 @pytest.mark.parametrize(
     ("rows", "width", "expected"),
-    [(100, 1, {"scan"}), (100_000, 1, {"fold"}), (100, 64, {"scan", "fold"}), (9000, 64, {"fold"})],
+    [(100, 1, {"scan"}), (100_000, 1, {"fold"}), (100, 64, {"scan"}), (9000, 64, {"fold"})],
 )
 def test_narrow_dense_reductions_scan_and_sparse_ones_fold(kernels, rows, width, expected):
     indices, updates = np.arange(5000) % rows, np.ones((5000, width), "f4")

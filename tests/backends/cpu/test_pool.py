@@ -1,6 +1,7 @@
 """The result pool reuses memory, and only memory that nothing refers to."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -136,3 +137,48 @@ def test_the_environment_sizes_the_pool(setting, buffers, warns):
     finished = python("-c", program, NUMBA_TFOPS_POOL_MB=setting)
     assert int(finished.stdout) == buffers
     assert ("NUMBA_TFOPS_POOL_MB must be" in finished.stderr) == warns
+
+
+def test_batches_of_ever_new_sizes_keep_the_pool_small_and_in_use(monkeypatch):
+    mapped, new_buffer, most = [], pool._new_buffer, 0
+    monkeypatch.setattr(pool, "_new_buffer", lambda size: mapped.append(size) or new_buffer(size))
+    for value, size in enumerate(np.random.default_rng(0).integers(SIZE, 8 * SIZE, 250)):
+        result = filled(value, size)
+        assert result[0] == result[-1] == value
+        most = max(most, held_bytes())
+    assert most < 3 * 8 * SIZE
+    assert len(mapped) < 50
+
+
+def test_small_results_that_are_kept_do_not_each_pin_a_large_buffer():
+    kept = []
+    for value in range(40):
+        filled(0, 6 * SIZE)
+        kept.append(filled(value))
+    assert sum(len(result.base) for result in kept) < 2 * 40 * SIZE
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's ulimit -v")
+def test_the_pool_leaves_room_under_an_address_limit():
+    program = """if True:
+        import resource, numpy as np, numba_tfops as tfo
+        tfo.broadcast_to(np.uint8(1), 1 << 23)
+        used = int(open("/proc/self/statm", "rb").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 10**9, resource.RLIM_INFINITY))
+        results = [tfo.broadcast_to(np.uint8(1), size * 10**6) for size in (50, 130, 200, 280)]
+        del results
+        print(np.empty(700 * 10**6, np.uint8).size)
+    """
+    assert python("-c", program).stdout == "700000000\n"
+
+
+def test_a_profiler_that_reads_locals_during_the_import_changes_nothing():
+    program = """if True:
+        import sys, numba, numpy as np
+        sys.setprofile(lambda frame, event, argument: frame.f_locals)
+        import numba_tfops as tfo
+        sys.setprofile(None)
+        results = [tfo.broadcast_to(np.uint8(value), 1 << 20) for value in range(3)]
+        print(*[result[0] for result in results])
+    """
+    assert python("-c", program).stdout == "0 1 2\n"

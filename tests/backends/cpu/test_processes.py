@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
@@ -28,7 +30,7 @@ def passes(*scenario, **settings):
     # Python 3.12 warns of any fork from a process with threads, whoever started them.
     quiet = "ignore:This process:DeprecationWarning"
     finished = python("-W", quiet, "-m", "tests.backends.cpu.scenarios", *scenario, **settings)
-    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (finished.returncode, finished.stderr) == (0, ""), finished.stderr
 
 
 @cache
@@ -44,10 +46,12 @@ def layer(request):
     return {"NUMBA_THREADING_LAYER": request.param}
 
 
+@pytest.mark.sample(layer="omp", scenario="eight_threads forked_pool")
 @pytest.mark.parametrize(
     "scenario",
     [
         "eight_threads",
+        "beside_the_hosts_parallel_loop",
         "locking",
         "settings_are_kept",
         "quota",
@@ -60,6 +64,10 @@ def layer(request):
 )
 def test_on_every_threading_layer(layer, scenario):
     passes(scenario, **layer)
+
+
+def test_a_thread_with_a_small_stack():
+    passes("small_stack")
 
 
 def test_eight_threads_compile_at_once(tmp_path):
@@ -83,6 +91,7 @@ def test_numba_num_threads_is_respected(count):
     passes("settings_are_kept", NUMBA_NUM_THREADS=count)
 
 
+@pytest.mark.sample
 @pytest.mark.skipif(os.name != "posix", reason="needs an interval timer")
 def test_ctrl_c_leaks_no_lock():
     passes("interrupts")

@@ -2,14 +2,18 @@
 
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu import tuning
 from numba_tfops._backends.cpu.kernels import entry
 from numba_tfops._backends.cpu.runtime import limits, threads
+from numba_tfops._codegen.jit import with_compiler
 from tests.support.backends import cpu
 
 LARGE = 1e9
@@ -93,3 +97,22 @@ def test_the_quota_is_the_tightest_of_the_control_groups(tmp_path, groups, files
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert limits.cpus(tmp_path, tmp_path / "own") == expected
+
+
+def test_an_interrupt_inside_the_compiler_leaves_it_unlocked():
+    @with_compiler
+    def interrupted():
+        global_compiler_lock.acquire()  # as its `with` does, just before the interrupt
+        ffi.lib._lock.__enter__()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert not global_compiler_lock.is_locked()
+    assert not ffi.lib._lock._lock._is_owned()
+
+
+def test_a_large_call_of_a_new_shape_does_not_need_the_compiler(launches):
+    assert launches(1_000_000)
+    with ThreadPoolExecutor(1) as other, global_compiler_lock:
+        assert other.submit(tfo.add_n, [np.ones(1_000_001, "u1")] * 2).result(timeout=20).all()

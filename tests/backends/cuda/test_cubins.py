@@ -106,7 +106,9 @@ def test_no_kernel_goes_uncompiled():
     written = {
         f"{path.stem}.{name}"
         for path in folder.glob("*.py")
-        for name in re.findall(r"^def (\w+)\([^)]*\) -> Kernel:", path.read_text(), re.MULTILINE)
+        for name in re.findall(
+            r"^def (\w+)\([^)]*\) -> Kernel:", path.read_text("utf-8"), re.MULTILINE
+        )
     }
     assert {spec.factory for spec in specs} == written
     for spec in dict.fromkeys(specs):

@@ -5,6 +5,7 @@ import pytest
 
 import numba_tfops as tfo
 from tests.backends.dask.chunking import computed, da, dask
+from tests.support import processes
 from tests.support.compare import assert_same
 
 OPS = {
@@ -151,3 +152,39 @@ def test_strings_that_dask_hashes_alike_keep_their_own_results(dtype):
     tables, first = (["a-b", "c"], ["a", "b-c"]), da.from_array(np.array([0]))
     results = dask.compute(*(tfo.gather(np.array(table, dtype), first) for table in tables))
     assert [result.tolist() for result in results] == [["a-b"], ["a"]]
+
+
+@pytest.mark.parametrize("view", [np.transpose, np.flip, lambda x: x.view(x.dtype.newbyteorder())])
+def test_arrays_with_the_same_bytes_in_memory_are_told_apart(view):
+    square = np.arange(4).reshape(2, 2)
+    total = tfo.add_n([da.zeros((2, 2), dtype=int), square, view(square)])
+    assert_same(computed(total), square + view(square))
+
+
+def test_one_array_under_two_chunk_sizes_is_two_graphs():
+    table, rows, results = np.arange(1000.0), da.arange(0, 1000, 7), []
+    for size in ("1 kB", "3 kB"):
+        with dask.config.set({"array.chunk-size": size}):
+            results.append(tfo.gather(table, rows))
+    assert_same(computed(results[0] + results[1]), 2 * table[::7])
+
+
+def test_a_lazy_array_inside_xarrays_stays_lazy():
+    xarray, loaded = pytest.importorskip("xarray"), []
+    lazy = da.arange(6, chunks=2).map_blocks(lambda x: loaded.append(x) or x, meta=np.zeros(0, int))
+    labelled = xarray.DataArray(lazy, dims="time")
+    results = [
+        tfo.segment_reduce(labelled, labelled % 2, 2),
+        tfo.tensor_scatter_nd_add(np.zeros(2), (labelled.variable % 2,), labelled),
+    ]
+    assert not loaded
+    assert [computed(result).tolist() for result in results] == [[6, 9]] * 2
+
+
+def test_query_planning_is_refused_by_name(tmp_path):
+    program = """
+        import dask.array as da, pytest
+        with pytest.raises(RuntimeError, match="array.query-planning"):
+            tfo.reverse(da.ones(3), 0)
+    """
+    processes.counts(tmp_path, program, DASK_ARRAY__QUERY_PLANNING=True)
