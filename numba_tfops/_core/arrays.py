@@ -124,7 +124,7 @@ def check_nothing_is_lost(value: Any, name: str) -> None:
 
 
 def _arrays_in(value: Any) -> Iterator[Any]:
-    """All within nested sequences but plain numbers, text and ndarrays, a level at a time."""
+    """The items of nested sequences, at any depth, other than numbers, text and plain ndarrays."""
     level = [value]
     for _ in range(MAX_RANK + 1):
         others = {kind for kind in set(map(type, level)) if not _is_plain(kind)}

@@ -15,7 +15,8 @@ def weight_gradient(routes: Routes, dy: Strided, weights: Strided) -> Strided:
     shape, row = routes.outer + weights.shape[rank:], weights.shape[rank:]
     kept = max((axis + 1 for axis, size in enumerate(row) if size > 1), default=0)
     suits = rank == 1 and dy.dtype.kind == "f" and row[:kept] == routes.row[:kept]
-    suits = suits and prod(routes.row[kept:]) <= DOT_LANES * NARROW_SUM_UPDATES  # or it drifts
+    # A `Dot` never widens its sums, so a longer row would drift.
+    suits = suits and prod(routes.row[kept:]) <= DOT_LANES * NARROW_SUM_UPDATES
     if suits and not scatter.skipna and dy.size and scatter.updates.size and routes.indices.count:
         data = routes.cast(scatter.updates, dy.dtype)
         result = routes.device.run(Dot(dy, routes.indices, data, scatter.sources, kept))

@@ -47,7 +47,7 @@ class Groups:
             self.index = self.index.movedim(self.dim, -1)[(0,) * len(others)]
 
     def reduce(self, values: Tensor, reduce: Any, **options: Any) -> Tensor:
-        """An arg form gives positions along the dimension."""
+        """Each cell's reduction. "argmin" and "argmax" give positions along the dimension."""
         dim, index = self.dim, self.index
         options.update(reduce=reduce, bad_indices_policy=self.policy)
         if not values.is_floating_point():
@@ -66,7 +66,7 @@ class Groups:
         return along.where(result >= 0, -1)
 
     def counts(self) -> Tensor:
-        """Ready to be broadcast over the cells."""
+        """The number of elements in each cell, in a shape that broadcasts over the cells."""
         if not self.is_shared:
             return self.reduce(self.index, "count")
         anything = torch.zeros(self.shape[self.dim], dtype=torch.uint8, device=self.device)
