@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _listed(words: list[str] | None) -> list[Any] | None:
+    """Split an option's words at commas. Numbers stay text, which `warmup` parses and checks."""
     return words and [value for word in words for value in word.replace(",", " ").split()]
 
 

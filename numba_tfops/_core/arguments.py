@@ -3,11 +3,10 @@
 import reprlib
 from math import prod
 from operator import index
-from typing import Any
 
 import numpy as np
 
-from .types import Shape
+from .types import ArrayLike, Shape
 
 MAX_RANK = 64  # NumPy's
 MAX_BYTES = 2**63 - 1
@@ -25,20 +24,20 @@ def show(value: object) -> str:
         return f"a huge {type(value).__name__}"
 
 
-def integer(value: Any, name: str) -> int:
+def integer(value: object, name: str) -> int:
     try:
         return index(value if type(value) is int else _readable(value))
     except (TypeError, AttributeError):  # TensorFlow raises the second for a bool tensor
         raise TypeError(f"{name} must be an integer, got {show(value)}") from None
 
 
-def flag(value: Any, name: str) -> bool:
+def flag(value: object, name: str) -> bool:
     if getattr(value, "ndim", 0) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, got {show(value)}")
     return bool(value)
 
 
-def integers(values: Any, name: str) -> tuple[int, ...]:
+def integers(values: ArrayLike, name: str) -> tuple[int, ...]:
     """A short sequence of integers, with about one entry per axis."""
     try:
         if type(values) not in (list, tuple):
@@ -55,14 +54,14 @@ def integers(values: Any, name: str) -> tuple[int, ...]:
     raise ValueError(f"{name} has more entries than any array has axes: {show(values)}")
 
 
-def integers_of(value: Any, name: str) -> tuple[int, ...]:
+def integers_of(value: object, name: str) -> tuple[int, ...]:
     """An integer, or a short sequence of them."""
     if type(value) not in (list, tuple) and _is_scalar(value):
         return (integer(value, name),)
     return integers(value, name)
 
 
-def shape_of(value: Any, name: str = "shape") -> Shape:
+def shape_of(value: object, name: str = "shape") -> Shape:
     shape = integers_of(value, name)
     for size in shape:
         if size < 0:
@@ -78,14 +77,14 @@ def check_allocatable(shape: Shape, itemsize: int) -> None:
         raise ValueError(f"shape {show(shape)} is too large to allocate")
 
 
-def axis_of(value: Any, rank: int, name: str = "axis") -> int:
+def axis_of(value: object, rank: int, name: str = "axis") -> int:
     axis = integer(value, name)
     if not -rank <= axis < rank:
         raise ValueError(f"{name} {show(axis)} is out of range for an array of rank {rank}")
     return axis % rank
 
 
-def axes_of(value: Any, rank: int) -> list[int]:
+def axes_of(value: object, rank: int) -> list[int]:
     """The axes named by an integer, a list of integers, or one bool per dimension."""
     if type(value) is int:
         return [axis_of(value, rank)]
@@ -111,12 +110,12 @@ def axes_of(value: Any, rank: int) -> list[int]:
     return axes
 
 
-def _readable(value: Any) -> Any:
-    """A `tf.Variable` has neither a length nor an integer value, but its array does."""
+def _readable(value: object) -> ArrayLike:
+    """`value`, as an ndarray if it lacks both `__len__` and `__index__`, like a `tf.Variable`."""
     plain = hasattr(value, "__len__") or hasattr(value, "__index__")
     return value if plain or not hasattr(value, "__array__") else np.asarray(value)
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: object) -> bool:
     value = _readable(value)
     return not hasattr(value, "__len__") or getattr(value, "ndim", None) == 0

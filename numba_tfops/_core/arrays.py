@@ -1,4 +1,4 @@
-"""See what the caller passed as a NumPy array, without copying where it has memory to share."""
+"""Convert the caller's arguments to NumPy arrays, sharing their memory where possible."""
 
 import re
 import sys
@@ -6,25 +6,25 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
 
 from . import tensors
 from .arguments import MAX_RANK, show
 from .caches import cached_plan
+from .types import ArrayLike
 
 _SCALARS = (int, float, complex, str, bytes, date, timedelta, type(None), np.generic)
 _PYTHON_VALUES = (list, tuple, range, *_SCALARS)
 
 
-def is_python_value(value: Any) -> bool:
+def is_python_value(value: object) -> bool:
     """Whether `value` is a list or scalar, with no dtype of its own."""
     return isinstance(value, _PYTHON_VALUES) and not isinstance(value, np.generic)
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """`isinstance` for a class of a library that must not be imported for the question."""
+def is_instance(value: object, module: str, name: str) -> bool:
+    """`isinstance(value, module.name)`, without importing `module`."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -33,31 +33,32 @@ _ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array", "dask.ar
 
 @cached_plan
 def library_name(kind: type) -> str | None:
-    """The module whose class of arrays this is, if it has a back end or can be on a GPU."""
+    """The library that an array class belongs to: PyTorch, CuPy, JAX or Dask, or else None."""
     for module, name in _ARRAY_CLASSES.items():
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return module
     return None
 
 
-def is_on_gpu(value: Any, library: str | None) -> bool:
-    if library == "torch":  # its interface raises if it requires grad
+def is_on_gpu(value: ArrayLike, library: str | None) -> bool:
+    if library == "torch":  # `__cuda_array_interface__` raises for a tensor that requires grad
         return value.is_cuda
-    if library == "jax":  # it lacks the interface for bfloat16, and a tracer has no sharding
+    if library == "jax":
+        # JAX has no `__cuda_array_interface__` for bfloat16, and its tracers have no sharding.
         devices = value.sharding.device_set if hasattr(value, "sharding") else ()
         return any(device.platform == "gpu" for device in devices)
     return library == "cupy" or isinstance(getattr(value, "__cuda_array_interface__", None), dict)
 
 
-def unlabelled(value: Any) -> Any:
-    """The lazy array inside one of xarray's, or else `value` itself."""
+def unlabelled(value: ArrayLike) -> ArrayLike:
+    """The Dask array inside a chunked xarray object. Any other value is returned as it is."""
     is_labelled = is_instance(value, "xarray", "DataArray") or is_instance(
         value, "xarray", "Variable"
     )
     return value.data if is_labelled and value.chunks is not None else value
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
+def as_array(value: ArrayLike, name: str) -> np.ndarray:
     """An input as a plain ndarray."""
     if type(value) is np.ndarray:
         return value
@@ -74,14 +75,14 @@ def as_array(value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} = {show(value)} is not a regular array: {error}") from None
-    except (BufferError, RuntimeError) as error:  # an export failed, perhaps of a listed tensor
+    except (BufferError, RuntimeError) as error:  # perhaps from a tensor inside a list
         raise TypeError(f"{name} = {show(value)} cannot be read as an array: {error}") from None
     if array.dtype == np.float64 and not isinstance(value, np.ndarray | np.generic | list | tuple):
         _check_integers_are_exact(value, array, name)
     return array
 
 
-def as_writable(value: Any, name: str) -> np.ndarray:
+def as_writable(value: object, name: str) -> np.ndarray:
     """`ref` or `out` as a plain ndarray over the caller's own memory."""
     if type(value) is np.ndarray:
         array = value
@@ -99,14 +100,14 @@ def as_writable(value: Any, name: str) -> np.ndarray:
     return array
 
 
-def not_writable(value: Any, name: str) -> TypeError:
+def not_writable(value: object, name: str) -> TypeError:
     return TypeError(
         f"{name} must be an array that can be written in place, "
         f"got {type(value).__name__} {show(value)}"
     )
 
 
-def check_nothing_is_lost(value: Any, name: str) -> None:
+def check_nothing_is_lost(value: object, name: str) -> None:
     """Refuse a mask or a gradient that reading `value` would drop, however deep in lists it is."""
     for array in _arrays_in(value):
         if is_instance(array, "numpy.ma", "MaskedArray"):
@@ -123,7 +124,7 @@ def check_nothing_is_lost(value: Any, name: str) -> None:
             )
 
 
-def _arrays_in(value: Any) -> Iterator[Any]:
+def _arrays_in(value: object) -> Iterator[object]:
     """The items of nested sequences, at any depth, other than numbers, text and plain ndarrays."""
     level = [value]
     for _ in range(MAX_RANK + 1):
@@ -143,7 +144,7 @@ def _is_plain(kind: type) -> bool:
     return kind is np.ndarray or issubclass(kind, _SCALARS)
 
 
-def _is_on_a_tape(value: Any) -> bool:
+def _is_on_a_tape(value: ArrayLike) -> bool:
     if is_instance(value, "tensorflow", "Variable"):
         value = value.value()
     tapes = sys.modules.get("tensorflow.python.eager.record")
@@ -158,15 +159,19 @@ def _is_on_a_tape(value: Any) -> bool:
     )
 
 
-def _from_tensorflow(value: Any) -> Any:
-    if is_instance(value, "tensorflow", "Variable"):  # it copies itself, but its tensor does not
-        value = value.value()
+def _from_tensorflow(value: ArrayLike) -> ArrayLike:
+    if is_instance(value, "tensorflow", "Variable"):
+        value = value.value()  # NumPy would copy the variable, but can share its tensor's memory
     # A 0-d bfloat16 tensor hands NumPy a scalar where that expects an array.
     return value.numpy() if value.shape == () and value.dtype.is_floating else value
 
 
-def _check_integers_are_exact(value: Any, array: np.ndarray, name: str) -> None:
-    """pandas, polars and Arrow give floats for integers that have gaps or stand beside floats."""
+def _check_integers_are_exact(value: object, array: np.ndarray, name: str) -> None:
+    """Refuse 64-bit integers that may have been rounded on their way to NumPy.
+
+    pandas, polars and Arrow convert an integer column to float64 if it has missing values, or if
+    its table also has float columns.
+    """
     if array.ndim == 2 and hasattr(value, "dtypes"):
         columns = list(zip(value.dtypes, array.T, strict=False))
     else:

@@ -1,27 +1,27 @@
-"""Bounded caches of what follows from layouts alone."""
+"""Bounded caches for plans, which depend on shapes, strides and dtypes but never on data."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar, cast
 
 # Entries in each cache: enough for a program's working set, at a kilobyte or a few each.
 CACHE_SIZE = 1024
-ARRAYS_PER_ENTRY = 32  # a call of very many arrays counts as one entry for each so many
+ARRAYS_PER_ENTRY = 32  # a call counts as one more entry for every this many arrays that it has
 
 V = TypeVar("V")
-Planner = TypeVar("Planner", bound=Callable[..., Any])
+Planner = TypeVar("Planner", bound=Callable[..., object])
 _clearers: list[Callable[[], None]] = []
 
 
-class Cache(OrderedDict[Hashable, V], Generic[V]):
-    """The latest entries. Unlike a memoised function's, a look-up is a bare `get`."""
+class Cache(OrderedDict[Hashable, V]):
+    """A dict that drops its oldest entries when it is full. A look-up is a plain, fast `get`."""
 
     def keep(self, key: Hashable, value: V, weight: int = 1) -> V:
-        """An entry takes the room of `weight` ordinary ones."""
+        """Store and return `value`, which counts as `weight` entries."""
         for _ in range(1, min(weight, CACHE_SIZE // 2)):
-            self[object()] = value  # older than the entry itself, and never looked up
+            self[object()] = value  # a filler, which is dropped before the real entry
         self[key] = value
         while len(self) > CACHE_SIZE:
             with suppress(KeyError):  # another thread has emptied it
@@ -30,7 +30,7 @@ class Cache(OrderedDict[Hashable, V], Generic[V]):
 
 
 def lasting_cache() -> Cache[Any]:
-    """A cache for the life of the process."""
+    """A new process-wide cache, which `forget_plans` clears."""
     cache: Cache[Any] = Cache()
     _clearers.append(cache.clear)
     return cache
@@ -38,12 +38,12 @@ def lasting_cache() -> Cache[Any]:
 
 def cached_plan(planner: Planner) -> Planner:
     """Keep a pure function's latest results."""
-    cached: Any = lru_cache(CACHE_SIZE)(planner)
+    cached = lru_cache(CACHE_SIZE)(planner)
     _clearers.append(cached.cache_clear)
-    return cached
+    return cast(Planner, cached)  # `lru_cache` would hide the signature from type checkers
 
 
 def forget_plans() -> None:
-    """Make changed thresholds take effect."""
+    """Clear every cache, so that changed tuning constants take effect."""
     for clear in _clearers:
         clear()

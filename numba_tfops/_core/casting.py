@@ -1,7 +1,6 @@
 """Cast updates, values and fills to a target's dtype, refusing what would lose data."""
 
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from .arguments import show
 from .arrays import as_array, check_nothing_is_lost, is_python_value
 from .dtypes import HALVES, STRING_KINDS, element_of, integer_range, kind_of
 from .floats import plain_floats
+from .types import Array, ArrayLike
 
 # For each kind of target, the kinds that may be cast to it.
 _SOURCES = {
@@ -24,7 +24,7 @@ _PLAIN_SCALARS = {(int, "i"), (int, "u"), (int, "f"), (float, "f")}
 
 
 def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
-    """Raise the TypeError for a cast that no values could justify."""
+    """Raise TypeError if the cast is forbidden whatever the values are, as from float to int."""
     kind = kind_of(target)
     if kind == "V":
         allowed = source.names == target.names and np.can_cast(source, target, "same_kind")
@@ -35,12 +35,12 @@ def check_castable(source: np.dtype, target: np.dtype, name: str) -> None:
 
 
 def is_open(dtype: np.dtype) -> bool:
-    """Whether it leaves its length or unit to the data."""
+    """Whether `dtype` is a string without a length, or a time without a unit."""
     return dtype in _OPEN_DTYPES
 
 
-def settled(dtype: np.dtype, array: Any, name: str) -> np.dtype:
-    """An open dtype, for `array`. Only variable-width strings must be looked at for that."""
+def settled(dtype: np.dtype, array: Array, name: str) -> np.dtype:
+    """`dtype` with the length or unit that `array` needs. Only variable-width strings are read."""
     check_castable(array.dtype, dtype, name)
     sample = array if array.dtype.kind == "T" else np.empty(0, array.dtype)
     return np.asarray(sample).astype(dtype).dtype
@@ -51,7 +51,7 @@ def needs_range_check(source: np.dtype, target: np.dtype) -> bool:
 
 
 def are_numbers(*dtypes: np.dtype) -> bool:
-    """Whether a copy's kernel can cast between them."""
+    """Whether all are bools or numbers, which the copy kernels can cast between."""
     return all(map(element_of, dtypes))
 
 
@@ -77,12 +77,14 @@ def misfit(value: object, dtype: np.dtype, name: str) -> ValueError:
     return ValueError(f"{name} holds {show(value)}, which does not fit in {dtype}")
 
 
-def as_array_of(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
+def as_array_of(value: ArrayLike, dtype: np.dtype, name: str) -> np.ndarray:
     """`value` as a host array of exactly `dtype`."""
     if (type(value), dtype.kind) in _PLAIN_SCALARS and (
         1e-30 < value <= 127 or not value or (-127 <= value < -1e-30 and dtype.kind != "u")
     ):
-        return np.array(value, dtype)  # it fits any of them, and no float mode can flush it
+        return np.array(
+            value, dtype
+        )  # it fits even int8, and is no subnormal that could be flushed
     if is_python_value(value):
         return _from_python(value, dtype, name)
     return cast(as_array(value, name), dtype, name)
@@ -122,8 +124,8 @@ def _check_whole(array: np.ndarray, result: np.ndarray, name: str) -> None:
         raise misfit(str(array[cut][0]), result.dtype, name)
 
 
-def _from_python(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
-    """Lists and scalars have no dtype of their own, so NumPy's guess is not held against them."""
+def _from_python(value: object, dtype: np.dtype, name: str) -> np.ndarray:
+    """Cast a list or scalar. Its values must fit `dtype`, whichever dtype NumPy infers for it."""
     kind = kind_of(dtype)
     if kind == "O" or dtype.names:
         check_nothing_is_lost(value, name)
@@ -151,14 +153,14 @@ def _from_python(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
     return cast(array, dtype, name)
 
 
-def python_integers(value: Any) -> np.ndarray | None:
+def python_integers(value: object) -> np.ndarray | None:
     """`value` as an object array if it holds only integers, which may be too wide for NumPy."""
     exact = np.array(value, object)
     return exact if all(isinstance(item, Integral) for item in exact.flat) else None
 
 
-def _records(value: Any, dtype: np.dtype, name: str) -> np.ndarray:
-    """Records from tuples, with each field under the usual rules."""
+def _records(value: object, dtype: np.dtype, name: str) -> np.ndarray:
+    """A structured array from tuples. Each field is cast and checked like any other value."""
     fields = dtype.names or ()
     try:
         loose = np.array(value, [(field, object) for field in fields])

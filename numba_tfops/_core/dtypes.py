@@ -1,27 +1,33 @@
 """Which dtypes an op takes, and how its kernels see them."""
 
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .arguments import show
 from .caches import cached_plan
+from .types import DTypeLike
 
 
 class Element(NamedTuple):
-    """What kernels compute with."""
+    """A scalar type that kernels can compute with."""
 
     name: str
     kind: str  # in NumPy's letters; "t" for times, which are int64 with NaT as their NaN
-    size: int
-    accumulator: str  # what its sums and products are carried in
-    part: str  # each half of a complex number; else itself
-    signed: str  # whose wrapping sums and products have the same bits
+    size: int  # in bytes
+    # The rest are names of elements. Where one does not apply, it is this element's own name.
+    accumulator: str  # the type that sums and products are accumulated in
+    part: str  # the type of a complex number's real and imaginary parts
+    signed: str  # the signed twin of an unsigned type: its sums and products have the same bits
 
 
-def _element(name: str, kind: str, size: int, **others: str) -> Element:
-    return Element(name, kind, size, name, name, name)._replace(**others)  # type: ignore[arg-type]
+def _element(
+    name: str, kind: str, size: int, *, accumulator: str = "", part: str = "", signed: str = ""
+) -> Element:
+    return Element(
+        name, kind, size, accumulator=accumulator or name, part=part or name, signed=signed or name
+    )
 
 
 TIME = "time"
@@ -76,9 +82,9 @@ def widened(dtype: np.dtype) -> np.dtype:
 
 @cached_plan
 def field_runs(dtype: np.dtype) -> tuple[tuple[int, int], ...]:
-    """The (offset, size) of each run of an element's own bytes.
+    """The (offset, size) of each run of bytes in an element that is not padding.
 
-    A record's padding is not its own: in a view of some fields, the others lie there.
+    Padding must not be written: in a view of some of a record's fields, it holds the other fields.
     """
     if dtype.subdtype and dtype.base.names:
         starts = range(0, dtype.itemsize, dtype.base.itemsize or 1)
@@ -103,7 +109,7 @@ def integer_range(dtype: np.dtype) -> tuple[int, int]:
     return limits.min, limits.max
 
 
-def dtype_of(value: Any, name: str = "dtype") -> np.dtype:
+def dtype_of(value: DTypeLike, name: str = "dtype") -> np.dtype:
     """A NumPy dtype from one of NumPy's, TensorFlow's or PyTorch's ways to name it."""
     try:
         if value is None:
@@ -127,8 +133,9 @@ def _named(name: str) -> np.dtype:
 
 
 def variant_of(dtype: np.dtype) -> int:
-    """Tells apart dtypes that are `==`: by metadata, alignment, or as `long` and `long long`.
+    """A number that tells apart dtypes that compare equal.
 
-    A key that holds this must hold the dtype too, which keeps its identity valid.
+    They may differ in metadata or alignment, or as `long` and `long long` do. The number may be
+    the dtype's `id`, so a cache key that holds it must also hold the dtype, to keep that alive.
     """
     return dtype.num if dtype.metadata is None and dtype.names is None else id(dtype)

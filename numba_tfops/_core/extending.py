@@ -1,4 +1,4 @@
-"""Axes that go on past their ends: what `pad`, `roll` and `tile` read."""
+"""Which source positions `pad`, `roll` and `tile` read, along an axis extended past its ends."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,7 +9,10 @@ from .slices import clamped
 
 
 class Window(NamedTuple):
-    """`length` places from `start` on, along an axis of `size` that a mode of `np.pad` extends."""
+    """`length` positions from `start` on, in an axis of `size` that is extended as by `np.pad`.
+
+    For example, `Window(size=3, start=-2, length=6, mode="wrap")` reads 1, 2, 0, 1, 2, 0.
+    """
 
     size: int
     start: int
@@ -21,7 +24,7 @@ class Window(NamedTuple):
         return not self.start and self.length == self.size
 
     def pieces(self) -> Iterator[tuple[slice, slice]]:
-        """Ranges of the window, each with the range of the axis that is broadcast over it."""
+        """Pairs `(where, taken)`, such that `window[where] = axis[taken]` fills the window."""
         done = 0
         while done < self.length:
             run, count = self._run(self.start + done)
@@ -30,7 +33,7 @@ class Window(NamedTuple):
             done += count
 
     def positions(self) -> np.ndarray:
-        """The place along the axis of each place in the window."""
+        """For each position in the window, the position in the axis that it reads."""
         narrow = np.int32 if self.size < 2**31 else np.int64
         if self.length > self.period and not self._repeats_ends:
             period = self._replace(length=self.period).positions()
@@ -50,11 +53,14 @@ class Window(NamedTuple):
 
     @property
     def period(self) -> int:
-        """After how many places it repeats, unless it only repeats its ends."""
+        """The period of the extended axis. It has no meaning if only the ends are repeated."""
         return self.size if self.mode == "wrap" else self._mirror + (self.mode == "symmetric")
 
     def _run(self, place: int) -> tuple[range, int]:
-        """What is read from `place` on, and how often if that is one end again and again."""
+        """The run of positions that is read from `place` on, and a repeat count.
+
+        The count is 0 unless the run is a single end element that is repeated.
+        """
         if 0 <= place < self.size:
             return range(place, self.size), 0
         if self._repeats_ends:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ STRICT, IGNORE = Policy("error", False), Policy("ignore", False)
 PolicyName = Literal["error", "ignore", "wrap", "ERROR", "IGNORE", "WRAP", "default", "DEFAULT", ""]
 
 _MODES = {"error": "error", "ignore": "ignore", "wrap": "wrap", "default": "error", "": "error"}
-_POLICIES = {
+_POLICIES: dict[tuple[object, object], Policy] = {
     (spelling, wrap_negative): Policy(mode, wrap_negative)
     for name, mode in _MODES.items()
     for spelling in (name, name.upper())
@@ -41,7 +41,7 @@ _POLICIES = {
 }
 
 
-def policy_of(bad_indices_policy: Any, wrap_negative: Any) -> Policy:
+def policy_of(bad_indices_policy: object, wrap_negative: object) -> Policy:
     try:
         return _POLICIES[bad_indices_policy, wrap_negative]
     except (KeyError, TypeError):
@@ -117,7 +117,8 @@ def check_scatter(
 ) -> None:
     """Check the shapes of a scatter. `name` is the argument that gives the target.
 
-    The last axis of `indices` holds the components. With `positions`, the caller's lack that axis.
+    The last axis of `indices` holds each index tuple. `positions` means that the user's indices
+    did not have that axis, so error messages leave it out.
     """
     check_depth(indices, target, name)
     if not indices[-1] and prod(indices[:-1]) > MAX_EMPTY_TUPLES:
@@ -159,14 +160,14 @@ def gather_nd_layout(params: Shape, indices: Shape, batch_dims: int) -> GatherLa
     _check_batch(params, indices, batch_dims)
     depth = indices[-1]
     shape = indices[:-1] + params[batch_dims + depth :]
-    return GatherLayout(batch_dims, batch_dims, depth, shape)
+    return GatherLayout(batch_dims=batch_dims, axis=batch_dims, depth=depth, shape=shape)
 
 
-def read_batch_dims(batch_dims: Any) -> int:
+def read_batch_dims(batch_dims: object) -> int:
     return 0 if batch_dims is None else integer(batch_dims, "batch_dims")
 
 
-def gather_layout(params: Shape, indices: Shape, axis: Any, batch_dims: Any) -> GatherLayout:
+def gather_layout(params: Shape, indices: Shape, axis: object, batch_dims: object) -> GatherLayout:
     axis = None if axis is None else integer(axis, "axis")
     return _gather_layout(params, indices, axis, read_batch_dims(batch_dims))
 
@@ -186,7 +187,7 @@ def _gather_layout(params: Shape, indices: Shape, axis: int | None, batch: int) 
         raise ValueError(f"axis = {axis} must not be among the batch_dims = {batch} batch axes")
     _check_batch(params, indices, batch_dims)
     shape = params[:first] + indices[batch_dims:] + params[first + 1 :]
-    return GatherLayout(batch_dims, first, 1, shape)
+    return GatherLayout(batch_dims=batch_dims, axis=first, depth=1, shape=shape)
 
 
 def _check_batch(params: Shape, indices: Shape, batch_dims: int) -> None:

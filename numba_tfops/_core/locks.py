@@ -1,4 +1,4 @@
-"""Locks that a forked child finds open."""
+"""Locks that start out unlocked in a forked child."""
 
 import os
 import threading

@@ -1,11 +1,11 @@
 """Turn TensorFlow's slice arguments into a Python subscript."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .arguments import MAX_RANK, axes_of, integer, integers, show
 from .caches import CACHE_SIZE, cached_plan
-from .types import Shape, Subscript
+from .types import ArrayLike, Scalar, Shape, Subscript, SubscriptItem
 
 _PLAIN = (list, tuple)
 
@@ -23,7 +23,9 @@ class Slice(NamedTuple):
     shape: Shape
 
 
-def plan_slice(shape: Shape, begin: Any, end: Any, strides: Any, masks: tuple[Any, ...]) -> Slice:
+def plan_slice(
+    shape: Shape, begin: ArrayLike, end: ArrayLike, strides: ArrayLike, masks: tuple[Scalar, ...]
+) -> Slice:
     """The slice that these arguments take from an array of `shape`."""
     steps = () if strides is None else strides
     if type(begin) in _PLAIN and type(end) in _PLAIN and type(steps) in _PLAIN:
@@ -42,8 +44,11 @@ def plan_slice(shape: Shape, begin: Any, end: Any, strides: Any, masks: tuple[An
 
 
 @lru_cache(CACHE_SIZE, typed=True)
-def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Any) -> Slice | None:
-    """The plan if all are Python integers. A cache hit then stands for checking each of them."""
+def _plan_numbers(shape: Shape, with_strides: bool, *numbers: Scalar) -> Slice | None:
+    """The slice if every number is a Python int, and otherwise None.
+
+    The cache's keys include the types, so a hit needs no checks.
+    """
     if any(type(number) is not int for number in numbers):
         return None
     masks, entries = numbers[: len(Masks._fields)], numbers[len(Masks._fields) :]
@@ -65,7 +70,7 @@ def _plan(
             f"begin {show(list(begin))} slices {consumed} dimensions, "
             f"but shape {shape} has only {len(shape)}"
         )
-    subscript: list[Any] = []
+    subscript: list[SubscriptItem] = []
     sizes: list[int] = []
     axis = 0
     for entry, item in enumerate(items):
@@ -92,7 +97,7 @@ def _plan(
     return Slice(tuple(subscript), tuple(sizes))
 
 
-def slice_items(begin: Shape, end: Shape, strides: Shape, masks: Masks) -> list[Any]:
+def slice_items(begin: Shape, end: Shape, strides: Shape, masks: Masks) -> list[SubscriptItem]:
     """One subscript item per entry, with exactly one ellipsis among them."""
     if not len(begin) == len(end) == len(strides):
         raise ValueError(
@@ -105,7 +110,7 @@ def slice_items(begin: Shape, end: Shape, strides: Shape, masks: Masks) -> list[
     return items if ... in items else [*items, ...]
 
 
-def _item(entry: int, begin: Shape, end: Shape, strides: Shape, masks: Masks) -> Any:
+def _item(entry: int, begin: Shape, end: Shape, strides: Shape, masks: Masks) -> SubscriptItem:
     no_begin, no_end, ellipsis, new_axis, shrink = (mask & 1 << entry for mask in masks)
     stride = strides[entry]
     if ellipsis:
@@ -132,7 +137,7 @@ def clamped(taken: range) -> slice:
     return slice(taken[0], stop if stop >= 0 else None, step)
 
 
-def reversal(axis: Any, rank: int) -> Subscript:
+def reversal(axis: object, rank: int) -> Subscript:
     """The subscript that reverses the axes that the argument `axis` names."""
     axes = axes_of(axis, rank)
     return *[slice(None, None, -1 if at in axes else None) for at in range(rank)], ...

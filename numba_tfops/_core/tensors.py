@@ -1,14 +1,19 @@
 """PyTorch's tensors, on any device. This module never imports PyTorch."""
 
 import sys
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .caches import cached_plan
 from .dtypes import NUMBERS, dtype_of
-from .types import Shape, Strides
+from .types import ArrayLike, Shape, Strides
 from .views import extent
+
+if TYPE_CHECKING:
+    from torch import Size, Tensor
+    from torch import dtype as TorchDType
 
 IMPORT_HINT = "To compile, trace or transform the ops, first import numba_tfops.torch"
 
@@ -24,7 +29,7 @@ def _unreadable(name: str, reason: str) -> TypeError:
     return TypeError(f"{name} is a tensor that cannot be read as an array: {reason}")
 
 
-def is_tracing(torch: Any) -> bool:
+def is_tracing(torch: ModuleType) -> bool:
     """Whether PyTorch is recording its own ops, and would take a result for a constant."""
     if torch._C._len_torch_dispatch_stack() or torch._C._is_torch_function_mode_enabled():
         proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
@@ -33,12 +38,12 @@ def is_tracing(torch: Any) -> bool:
     return torch._C._is_tracing()
 
 
-def may_have_tangents(torch: Any) -> bool:
+def may_have_tangents(torch: ModuleType) -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
 
 
-def has_own_dispatch(kind: Any) -> bool:
-    """Whether the tensors of a class stand for others, or do their own arithmetic."""
+def has_own_dispatch(kind: "type[Tensor]") -> bool:
+    """Whether a tensor subclass overrides `__torch_dispatch__`, as wrappers and fake tensors do."""
     return kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__
 
 
@@ -49,7 +54,7 @@ def requires_grad(name: str) -> TypeError:
     )
 
 
-def check_unobserved(tensor: Any, name: str) -> None:
+def check_unobserved(tensor: "Tensor", name: str) -> None:
     """Refuse a tensor whose autograd graph or trace a call would cut."""
     torch = sys.modules["torch"]
     if is_tracing(torch):
@@ -62,7 +67,7 @@ def check_unobserved(tensor: Any, name: str) -> None:
     check_no_tangent(tensor, name)
 
 
-def check_no_tangent(tensor: Any, name: str) -> None:
+def check_no_tangent(tensor: "Tensor", name: str) -> None:
     torch = sys.modules["torch"]
     if (
         may_have_tangents(torch)
@@ -74,7 +79,7 @@ def check_no_tangent(tensor: Any, name: str) -> None:
         )
 
 
-def check_writable(tensor: Any, name: str) -> None:
+def check_writable(tensor: "Tensor", name: str) -> None:
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"{name} is a lazily conjugated or negated tensor, which is not writable")
     if tensor.is_inference() and not sys.modules["torch"].is_inference_mode_enabled():
@@ -82,8 +87,10 @@ def check_writable(tensor: Any, name: str) -> None:
 
 
 @cached_plan
-def _layout(sizes: Any, steps: Strides, kind: Any) -> tuple[Shape, Strides, np.dtype, int] | None:
-    """A tensor's shape, strides and dtype as NumPy has them, and how far its elements reach."""
+def _layout(
+    sizes: "Size", steps: Strides, kind: "TorchDType"
+) -> tuple[Shape, Strides, np.dtype, int] | None:
+    """A tensor's shape, strides and dtype as NumPy has them, and the bytes that it spans."""
     if str(kind).removeprefix("torch.") not in NUMBERS:
         return None
     shape, dtype = tuple(map(int, sizes)), dtype_of(kind)
@@ -91,7 +98,7 @@ def _layout(sizes: Any, steps: Strides, kind: Any) -> tuple[Shape, Strides, np.d
     return shape, strides, dtype, extent(shape, strides, dtype.itemsize)[1]
 
 
-def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
+def memory_of(tensor: "Tensor", name: str) -> tuple[int, Shape, Strides, np.dtype]:
     """The address, shape, strides and dtype of a tensor whose elements really are in memory."""
     if tensor.layout is not sys.modules["torch"].strided or tensor.is_nested:
         raise _unreadable(name, "it must be a dense tensor, got a sparse or nested one")
@@ -101,7 +108,7 @@ def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
     try:
         storage = tensor.untyped_storage()
         start, size = storage.data_ptr(), storage.nbytes()
-    except RuntimeError:  # it only wraps another
+    except RuntimeError:  # a wrapper around another tensor has no storage
         start = size = 0
     skipped = tensor.storage_offset() * dtype.itemsize
     if span and not (start and skipped + span <= size):
@@ -115,9 +122,12 @@ def memory_of(tensor: Any, name: str) -> tuple[int, Shape, Strides, np.dtype]:
 
 
 class Export:
-    """The base of an array over a tensor. `tensor.numpy()` would bar the tensor from resizing."""
+    """Shows a tensor's memory to NumPy, and keeps the tensor alive as the array's `base`.
 
-    def __init__(self, tensor: Any, address: int, shape: Shape, strides: Strides, size: int):
+    `tensor.numpy()` is not used, because the tensor could never be resized afterwards.
+    """
+
+    def __init__(self, tensor: ArrayLike, address: int, shape: Shape, strides: Strides, size: int):
         self.tensor = tensor
         self.__array_interface__ = {
             "version": 3,
@@ -128,7 +138,7 @@ class Export:
         }
 
 
-def as_numpy(tensor: Any, name: str) -> np.ndarray:
+def as_numpy(tensor: "Tensor", name: str) -> np.ndarray:
     """A CPU tensor as an array over the same memory, unless it is lazily conjugated or negated."""
     check_unobserved(tensor, name)
     if not tensor.is_cpu:
@@ -139,7 +149,7 @@ def as_numpy(tensor: Any, name: str) -> np.ndarray:
 
 
 def array_at(
-    address: int, shape: Shape, strides: Strides, dtype: np.dtype, tensor: Any = None
+    address: int, shape: Shape, strides: Strides, dtype: np.dtype, tensor: "Tensor | None" = None
 ) -> np.ndarray:
     """An array over memory that `tensor`, or else the caller, keeps alive."""
     if 0 in shape:

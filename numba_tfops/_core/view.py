@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from itertools import count
 from math import prod
-from typing import Any
+from typing import NoReturn
 
 import numpy as np
 
 from .arguments import check_allocatable, show
 from .caches import cached_plan
-from .types import ALL, Shape, Strides
+from .types import ALL, ArrayLike, Shape, Strides, Subscript, SubscriptItem
 from .views import broadcast_strides, dense_strides, extent, is_dense
 
 _BYTE = np.dtype(np.uint8)
@@ -22,9 +22,10 @@ def _facts(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int, boo
 
 
 class View:
-    """Memory on a GPU, or a stand-in for any array.
+    """An address, shape, strides and dtype: an array on a GPU, or any array during planning.
 
-    `owner` is a library's array that keeps the memory alive; with `whole`, this is all of it.
+    `owner` is the library's array that keeps the memory alive. `whole` says that the view is
+    exactly that array, so `owner` can be returned to the user in its place.
     """
 
     __slots__ = ("address", "dtype", "owner", "shape", "strides", "whole")
@@ -35,7 +36,7 @@ class View:
         shape: Shape,
         strides: Strides,
         dtype: np.dtype,
-        owner: Any = None,
+        owner: ArrayLike = None,
         whole: bool = False,
     ) -> None:
         self.address, self.shape, self.strides = address, shape, strides
@@ -48,7 +49,7 @@ class View:
     def __repr__(self) -> str:
         return f"<array of shape {self.shape}>"
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> NoReturn:
         raise TypeError("an object that holds GPU memory cannot be pickled or deep-copied")
 
     @property
@@ -106,36 +107,36 @@ class View:
         return self.restrided(shape, broadcast_strides(self.shape, self.strides, len(shape)))
 
     def unbroadcast(self) -> "View":
-        """Each value once: of size 1 along the axes where it repeats."""
+        """This view, with each broadcast axis (of stride 0) cut to size 1."""
         return self[(*(slice(None) if step else slice(1) for step in self.strides), ...)]
 
     def split(self, counts: Shape) -> "View":
-        """With two axes for each: `counts` equal parts of it, and the places in one."""
+        """Split each axis in two, of sizes `count` and `size // count`."""
         axes = zip(self.shape, self.strides, counts, strict=True)
         halves = [(n, size // n, size // n * step, step) for size, step, n in axes]
         shape, strides = (tuple(x for half in halves for x in half[at : at + 2]) for at in (0, 2))
         return self.restrided(shape, strides)
 
     def field(self, offset: int, size: int) -> "View":
-        """Some bytes of each element."""
+        """A view of the `size` bytes at `offset` in each element."""
         if size == self.itemsize:
             return self
         dtype = np.dtype((np.void, size))
         return View(self.address + offset, self.shape, self.strides, dtype, self.owner)
 
     def as_bytes(self) -> "View":
-        """With two more axes: the parts of a number, and their bytes in native order."""
+        """A view of bytes in native order, with two more axes: real or imaginary part, and byte."""
         parts = 2 if self.dtype.kind == "c" else 1
         width = self.itemsize // parts
         shape, strides = (*self.shape, parts, width), (*self.strides, width, 1)
         view = View(self.address, shape, strides, _BYTE, self.owner)
         return view if self.dtype.isnative else view[..., ::-1]
 
-    def __getitem__(self, subscript: Any) -> "View":
+    def __getitem__(self, subscript: SubscriptItem | Subscript) -> "View":
         """NumPy's basic indexing, for subscripts that are known to be in range."""
         if subscript is ALL:
             return self
-        items = subscript if type(subscript) is tuple else (subscript,)
+        items: Subscript = subscript if type(subscript) is tuple else (subscript,)
         shape: list[int] = []
         strides: list[int] = []
         axis = offset = 0
@@ -163,7 +164,7 @@ class View:
         )
 
 
-MAX_SPAN = 1 << 44  # of a phantom: 16 TiB
+MAX_SPAN = 1 << 44  # the most bytes that a `phantom` may span: 16 TiB
 _STRETCHES = count(2 * MAX_SPAN, 4 * MAX_SPAN)
 
 
@@ -175,7 +176,7 @@ def new_memory() -> int:
 def phantom(
     shape: Shape, dtype: np.dtype, strides: Strides | None = None, address: int | None = None
 ) -> View:
-    """A view of no memory at all. By default, it is C-contiguous and overlaps no other."""
+    """A view at a made-up address. By default, it is C-contiguous and overlaps no other."""
     check_allocatable(shape, dtype.itemsize)
     strides = dense_strides(shape, dtype.itemsize) if strides is None else strides
     if len(strides) != len(shape):

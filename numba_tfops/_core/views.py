@@ -1,7 +1,7 @@
 """Facts about strided views, and the simplest loop nest that walks them."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from .caches import cached_plan
 from .types import Shape, Strides
@@ -15,7 +15,18 @@ class Axis(NamedTuple):
     source: int
 
 
-Loop = TypeVar("Loop", bound=Any)  # a NamedTuple like `Axis`, with any number of steps
+class AxisLike(Protocol):
+    """A NamedTuple like `Axis`: a trip count, followed by any number of steps."""
+
+    @property
+    def size(self) -> int: ...
+
+    def __getitem__(self, fields: slice, /) -> tuple[int, ...]: ...
+
+    def _replace(self, *, size: int) -> Self: ...
+
+
+Loop = TypeVar("Loop", bound=AxisLike)
 
 
 class Loops(NamedTuple):
@@ -52,7 +63,11 @@ def extent(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
 
 @cached_plan
 def may_self_overlap(shape: Shape, strides: Strides, itemsize: int) -> bool:
-    """False if each axis steps clear over all the finer ones, as in any slice or transpose."""
+    """Whether two elements might share bytes.
+
+    They cannot if each stride is at least the span of all the axes with smaller strides, as in
+    any slice or transpose of a contiguous array.
+    """
     if 0 in shape:
         return False
     span = itemsize
@@ -110,10 +125,11 @@ def copy_loops(shape: Shape, target: Strides, source: Strides, itemsize: int) ->
         if axis.target < 0:
             target_start += (axis.size - 1) * axis.target
             source_start += (axis.size - 1) * axis.source
-            axis = Axis(axis.size, -axis.target, -axis.source)
+            axis = Axis(size=axis.size, target=-axis.target, source=-axis.source)
         axes.append(axis)
     axes.sort(key=lambda axis: -axis.target)
-    return Loops(*folded(axes, itemsize), target_start, source_start)
+    outer, width = folded(axes, itemsize)
+    return Loops(axes=outer, width=width, target_start=target_start, source_start=source_start)
 
 
 def unravel(position: int, shape: Shape) -> list[int]:

@@ -1,7 +1,5 @@
 """Read the arguments of TensorArray and its methods."""
 
-from typing import Any
-
 import numpy as np
 
 from numba_tfops._backends.dispatch import select_in_memory
@@ -13,7 +11,7 @@ from numba_tfops._ops.indices import read_integers
 
 MAX_SIZE = 2**63 - 1  # the most that `len` can return
 
-PartialShape = tuple[int | None, ...]
+PartialShape = tuple[int | None, ...]  # None for a size that is not known
 
 
 def device_of(name: str, *values: ArrayLike) -> StridedDevice[Strided]:
@@ -30,20 +28,20 @@ def read_dtype(value: DTypeLike) -> np.dtype:
     return dtype
 
 
-def read_integer(value: Any, name: str) -> int:
+def read_integer(value: object, name: str) -> int:
     if isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be an integer, got {value}")
     return integer(value, name)
 
 
-def read_size(value: Any) -> int:
+def read_size(value: object) -> int:
     size = read_integer(value, "size")
     if not 0 <= size <= MAX_SIZE:
         raise ValueError(f"size must be from 0 to 2**63 - 1, got {show(size)}")
     return size
 
 
-def read_element_shape(value: Any) -> PartialShape | None:
+def read_element_shape(value: ArrayLike) -> PartialShape | None:
     if hasattr(value, "as_list"):  # a tf.TensorShape
         value = None if value.rank is None else value.as_list()
     if value is None:
@@ -61,6 +59,11 @@ def read_vector(values: ArrayLike, name: str) -> list[int]:
     if array.ndim != 1:
         raise ValueError(f"{name} must have rank 1, got shape {array.shape}")
     return device.to_host(array).tolist()
+
+
+def full_shape(pattern: PartialShape | None) -> Shape | None:
+    """`pattern` if its rank and all its sizes are known, and otherwise None."""
+    return None if pattern is None or None in pattern else pattern  # type: ignore[return-value]
 
 
 def fits(shape: Shape, pattern: PartialShape | None) -> bool:

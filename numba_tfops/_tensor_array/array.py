@@ -1,7 +1,7 @@
 """TensorFlow's TensorArray."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy import ndarray
@@ -21,8 +21,8 @@ from .arguments import (
 )
 from .state import State
 
-# Threads that write different slots still share a buffer. A lock for each array could not be
-# pickled, nor renewed after a fork.
+# A lock is needed because even different slots share a buffer. All arrays use this one, since a
+# lock in each array could not be pickled, nor renewed after a fork.
 _GUARD = ForkSafeLock()
 
 
@@ -51,7 +51,7 @@ class TensorArray:
         clear_after_read: bool = True,
         *,
         infer_shape: bool = True,
-        element_shape: Any = None,
+        element_shape: ArrayLike = None,
         name: str | None = None,
     ) -> None:
         self._clear_after_read = flag(clear_after_read, "clear_after_read")
@@ -96,7 +96,7 @@ class TensorArray:
                 and value.shape == state.host_shape
                 and value.dtype == state.dtype
                 and 0 <= index < state.limit
-            ):  # nearly every write of a loop, so it repeats the little of `record` that it needs
+            ):  # the fast path for nearly every write of a loop, with `State.record` inlined
                 state.store.put(HOST, index, value)
                 if index >= state.size:
                     state.size = index + 1
@@ -120,8 +120,10 @@ class TensorArray:
             if index in state.store.slots:
                 result = state.store.take(device, index, self._clear_after_read)
             else:
-                check_allocatable(state.element, state.dtype.itemsize)
-                result = device.empty(state.element, state.dtype, zeros=True)
+                shape = state.element
+                assert shape is not None  # or `check_readable` would have raised
+                check_allocatable(shape, state.dtype.itemsize)
+                result = device.empty(shape, state.dtype, zeros=True)
             if self._clear_after_read:
                 state.cleared.add(index)
         return device.deliver(result)
@@ -189,7 +191,9 @@ class TensorArray:
         """Release the elements. Afterwards, every other method raises."""
         with _GUARD.lock:
             self._closed = True
-            self._state = State(self.dtype, 0, False, False, self.element_shape)
+            self._state = State(
+                self.dtype, size=0, dynamic=False, infer=False, pattern=self.element_shape
+            )
 
     def _open(self) -> State:
         if self._closed:

@@ -1,8 +1,7 @@
-"""What a TensorArray knows, and the checks that its methods make against that."""
+"""A TensorArray's size, element shape and slots, and the checks on reading and writing them."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import count
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import check_allocatable, show
 from numba_tfops._core.types import ArrayLike, Shape, Strided
 
-from .arguments import MAX_SIZE, PartialShape, device_of, fits
+from .arguments import MAX_SIZE, PartialShape, device_of, fits, full_shape
 from .stores import Loose, Store, new_store
 
 
@@ -24,19 +23,19 @@ class State:
         self.dtype = dtype
         self.size = size
         self.limit = MAX_SIZE if dynamic else size  # the first index that cannot be written
-        self.infer = infer
-        self.pattern = pattern
+        self.infer = infer  # whether the first write fixes the shape of all elements
+        self.pattern = pattern  # what is known of the elements' shape
         self.store: Store = Loose(dtype)  # replaced at the first write, which settles the shape
         self.cleared: set[int] = set()
         # A tiny array of the kind first written. Unlike a device, it can be copied and pickled.
         self.sample: ArrayLike | None = None
-        # Once a write needs no checks beyond its dtype and this shape.
+        # The shape that an ndarray needs for the fast path of `write`. None turns that path off.
         self.host_shape: Shape | None = None
 
     @property
-    def element(self) -> Any:
+    def element(self) -> Shape | None:
         """The shape of every element, if that is known, else None."""
-        return None if self.pattern is None or None in self.pattern else self.pattern
+        return full_shape(self.pattern)
 
     def device(self) -> StridedDevice[Strided]:
         return device_of("the array", self.sample)
@@ -52,7 +51,7 @@ class State:
         return device, device.read_to_copy(value, self.dtype, "value")
 
     def store_for(self, shapes: Iterable[Shape]) -> tuple[Store, PartialShape | None]:
-        """Check elements of `shapes`. Returns their store, and the element shape they leave."""
+        """Check the shapes of new elements. Returns the store for them, and the new `pattern`."""
         pattern = self.pattern
         for shape in shapes:
             if not fits(shape, pattern):
@@ -63,8 +62,7 @@ class State:
             pattern = shape if self.infer else pattern
         if self.sample is not None:
             return self.store, pattern
-        element: Any = None if pattern is None or None in pattern else pattern
-        return new_store(self.dtype, element, self.size), pattern
+        return new_store(self.dtype, full_shape(pattern), self.size), pattern
 
     def record(
         self,

@@ -1,7 +1,7 @@
 """Two ways to hold the elements of a TensorArray. Both cost nothing for a slot never written."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
@@ -26,15 +26,16 @@ RESERVED_BYTES = 1 << 24
 class Store(ABC):
     """Copies of the values written, by index. Values arrive on `device`, yet to be cast.
 
-    A method that raises has changed nothing. To the bulk reads, a missing index is zeros.
+    A method that raises has changed nothing. `stack` and `concat` read a missing index as zeros.
     """
 
     def __init__(self, dtype: np.dtype) -> None:
         self.dtype = dtype
-        self.slots: dict[int, Any] = {}
+        self.slots: Mapping[int, object] = {}  # has a key for each index that holds an element
 
     @abstractmethod
-    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None: ...
+    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
+        """Put `value` at `index`."""
 
     @abstractmethod
     def put_rows(
@@ -69,13 +70,14 @@ class Store(ABC):
     def concat(self, device: StridedDevice[Strided], size: int, element: Shape | None) -> Strided:
         """The first `size` elements, end to end. `element` is their shape, if they all have one."""
 
-    def _copied(self, device: StridedDevice[Any], value: Strided) -> Strided:
+    def _copied(self, device: StridedDevice[Strided], value: Strided) -> Strided:
         return device.run(Copy(value.shape, self.dtype, (Region(value),)))
 
 
 def new_store(dtype: np.dtype, element: Shape | None, size: int) -> Store:
     """The store that suits elements of one shape, or of any shape if `element` is None."""
-    # A packed row that is free would keep its objects alive, and the buffer takes one more axis.
+    # In a packed buffer, a freed row would keep its Python objects alive. The buffer also needs
+    # one axis more than an element has.
     if element is None or dtype.hasobject or len(element) == MAX_RANK:
         return Loose(dtype)
     if prod(element) * dtype.itemsize > PACKED_ELEMENT_BYTES:
@@ -86,18 +88,21 @@ def new_store(dtype: np.dtype, element: Shape | None, size: int) -> Store:
 class Packed(Store):
     """Small elements of one shape, as rows of one buffer, so that a bulk method is one kernel.
 
-    A row moves between `slots` and `free` with no call in between, where Ctrl-C could strike.
+    Python handles Ctrl-C at function calls, so there is no call between the two statements that
+    move a row between `slots` and `free`. An interrupt therefore never loses or duplicates a row.
     """
+
+    slots: dict[int, int]  # the row of `buffer` for each index
 
     def __init__(self, dtype: np.dtype, element: Shape, size: int) -> None:
         super().__init__(dtype)
         self.element = element
-        self.buffer: Any = None
+        self.buffer: Any = None  # an ndarray or a GPU's `View`, from the first write on
         self.capacity = 0
         self.free: list[int] = []  # with the rows in `slots`, these make up the buffer's first rows
         self.reserved = size if size * prod(element) * dtype.itemsize <= RESERVED_BYTES else 0
 
-    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
+    def put(self, device: StridedDevice[Strided], index: int, value: Strided) -> None:
         slots = self.slots
         if value.dtype != self.dtype:
             value = self._copied(device, value)
@@ -106,7 +111,7 @@ class Packed(Store):
             row, reuses = (self.free[-1], True) if self.free else (len(slots), False)
             if row == self.capacity:
                 self._grow(device, row + 1)
-        if device is HOST:  # one call less, which is much of a small write
+        if device is HOST:  # `device.copy` would take much of the time of a small write
             self.buffer[row] = value
         else:
             device.copy(value, out=self.buffer[row, ...])
@@ -187,7 +192,9 @@ class Packed(Store):
 class Loose(Store):
     """An array for each element, which a clearing read hands over without a copy."""
 
-    def put(self, device: StridedDevice[Any], index: int, value: Strided) -> None:
+    slots: dict[int, Strided]
+
+    def put(self, device: StridedDevice[Strided], index: int, value: Strided) -> None:
         self.slots[index] = self._copied(device, value)
 
     def put_rows(
@@ -230,9 +237,17 @@ class Loose(Store):
         return device.run(read_concat(device, arrays, 0))
 
     def _or_zeros(
-        self, device: StridedDevice[Strided], found: dict[int, Any], count: int, element: Any
+        self,
+        device: StridedDevice[Strided],
+        found: dict[int, Strided],
+        count: int,
+        element: Shape | None,
     ) -> list[Strided]:
-        zeros: Any = device.empty(element, self.dtype, zeros=True) if len(found) < count else None
+        """`found[0]` to `found[count - 1]`, with zeros of shape `element` for those missing."""
+        if len(found) >= count:
+            return [found[at] for at in range(count)]
+        assert element is not None  # or `State` would have refused to read an empty slot
+        zeros = device.empty(element, self.dtype, zeros=True)
         return [found.get(at, zeros) for at in range(count)]
 
 

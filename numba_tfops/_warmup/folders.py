@@ -4,12 +4,26 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from numba_tfops._backends.cpu.runtime import machine
 from numba_tfops._codegen import store
 
 _OURS = re.compile(f"{store.FOLDER_PREFIX}[0-9a-f]{{{store.DIGITS}}}-[0-9a-f]{{{store.DIGITS}}}")
+
+
+class Usage(TypedDict):
+    kernels: int
+    bytes: int
+
+
+class CacheState(TypedDict):
+    folder: str
+    writable: bool
+    cpu: Usage  # kernels for this CPU
+    other_hardware: Usage  # for GPUs and other CPUs
+    stale: Usage  # from other installations
+    error: str | None  # why the folder could not be read
 
 
 def _folders() -> list[Path]:
@@ -34,23 +48,29 @@ def _files(folder: Path) -> dict[Path, int]:
     return sizes
 
 
-def state() -> dict[str, Any]:
-    """Kernels for this CPU, for other hardware such as a GPU, and of other installations."""
+def state() -> CacheState:
     root, current = store.root(), store.folder(machine.target())
-    groups = {name: {"kernels": 0, "bytes": 0} for name in ("cpu", "other_hardware", "stale")}
+    cpu, other_hardware, stale = (Usage(kernels=0, bytes=0) for _ in range(3))
     error = None
     try:
         for folder in _folders():
             same_build = folder.name[: -store.DIGITS] == current.name[: -store.DIGITS]
-            kind = "cpu" if folder == current else "other_hardware" if same_build else "stale"
+            usage = cpu if folder == current else other_hardware if same_build else stale
             files = _files(folder)
-            groups[kind]["kernels"] += sum(path.suffix == store.ENTRY_SUFFIX for path in files)
-            groups[kind]["bytes"] += sum(files.values())
+            usage["kernels"] += sum(path.suffix == store.ENTRY_SUFFIX for path in files)
+            usage["bytes"] += sum(files.values())
     except OSError as failure:
         error = str(failure)
     nearest = next(path for path in (current, *current.parents) if os.path.exists(path))
     writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
-    return {"folder": str(root), "writable": writable, **groups, "error": error}
+    return CacheState(
+        folder=str(root),
+        writable=writable,
+        cpu=cpu,
+        other_hardware=other_hardware,
+        stale=stale,
+        error=error,
+    )
 
 
 def clear() -> tuple[int, int]:

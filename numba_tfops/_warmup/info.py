@@ -2,7 +2,7 @@
 
 import platform
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 import llvmlite
 import llvmlite.binding as llvm
@@ -13,8 +13,32 @@ from numba_tfops._backends.cpu.runtime import machine, threads
 
 from . import folders
 
+if TYPE_CHECKING:
+    from numba_tfops._backends.cuda import CudaFacts
 
-def facts(version: str) -> dict[str, Any]:
+
+class CpuFacts(TypedDict):
+    name: str
+    triple: str
+    features: list[str]
+
+
+class ThreadingFacts(TypedDict):
+    layer: str | None
+    threads: int
+
+
+class Facts(TypedDict):
+    """What `numba-tfops info --json` prints."""
+
+    versions: dict[str, str]
+    cpu: CpuFacts
+    threading: ThreadingFacts
+    cuda: "CudaFacts"
+    cache: folders.CacheState
+
+
+def facts(version: str) -> Facts:
     return {
         "versions": {
             "numba_tfops": version,
@@ -45,7 +69,7 @@ def _threading_layer() -> str | None:
         return None
 
 
-def _cuda() -> dict[str, Any]:
+def _cuda() -> "CudaFacts":
     with warnings.catch_warnings(action="ignore"):
         from numba_tfops._backends.cuda import describe
 
@@ -56,8 +80,8 @@ def show_size(size: int) -> str:
     return f"{size / 2**20:.1f} MiB"
 
 
-def as_text(facts: dict[str, Any]) -> str:
-    cpu, pool, cuda, cache = (facts[name] for name in ("cpu", "threading", "cuda", "cache"))
+def as_text(facts: Facts) -> str:
+    cpu, pool, cuda, cache = facts["cpu"], facts["threading"], facts["cuda"], facts["cache"]
     gpus = [f"{gpu['name']} (sm_{''.join(map(str, gpu['capability']))})" for gpu in cuda["gpus"]]
     rows = {
         **facts["versions"],
@@ -67,11 +91,13 @@ def as_text(facts: dict[str, Any]) -> str:
         "numba-cuda": cuda["extra"] or "not installed",
         "Cache": f"{cache['folder']} ({'writable' if cache['writable'] else 'not writable'})",
     }
-    labels = {"cpu": "this CPU", "other_hardware": "other hardware", "stale": "other versions"}
-    for kind, label in labels.items():
-        rows[f"  for {label}"] = (
-            f"{cache[kind]['kernels']} kernels, {show_size(cache[kind]['bytes'])}"
-        )
+    groups = {
+        "this CPU": cache["cpu"],
+        "other hardware": cache["other_hardware"],
+        "other versions": cache["stale"],
+    }
+    for label, usage in groups.items():
+        rows[f"  for {label}"] = f"{usage['kernels']} kernels, {show_size(usage['bytes'])}"
     if cache["error"]:
         rows["  unreadable"] = cache["error"]
     width = max(map(len, rows))

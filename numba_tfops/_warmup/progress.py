@@ -9,10 +9,10 @@ class Progress:
     """Shows nothing."""
 
     def note(self, message: str) -> None:
-        """Say something that is no failure."""
+        """Show a message that is not an error."""
 
     def step(self, done: int, total: int, name: str) -> None:
-        """The kernel `name` is the `done`th of `total`."""
+        """Show that the kernel `name` is compiled, which makes `done` out of `total`."""
 
     def close(self) -> None:
         """Leave the output ready for other text."""

@@ -17,7 +17,7 @@ _ERRORS = {"ValueError": ValueError, "RuntimeError": RuntimeError}
 def run(
     chosen: Filters | Recording, jobs: int, dry_run: bool, progress: Progress
 ) -> tuple[int, int]:
-    """The numbers of kernels that are needed, and that were missing.
+    """Run a warm-up. Returns how many kernels are needed, and how many of those were missing.
 
     The worker is a plain subprocess, since `multiprocessing` would import the caller's `__main__`
     again. In a session of its own, it does not get the caller's Ctrl-C.
@@ -47,6 +47,6 @@ def run(
                     case ["result", needed, missing]:
                         return needed, missing
         except BaseException:
-            process.kill()  # an entry is stored whole or not at all
+            process.kill()  # safe, since cache entries are written atomically
             raise
     raise RuntimeError(f"the warm-up's process ended early, with status {process.returncode}")

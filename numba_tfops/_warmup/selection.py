@@ -3,28 +3,33 @@
 import importlib.util
 import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, SupportsIndex, TypeVar
 
 import numba
 
 from numba_tfops._backends.cpu.runtime.threads import cpu_quota
 from numba_tfops._core.arguments import show
 from numba_tfops._core.dtypes import ELEMENTS, NUMBERS, dtype_of
+from numba_tfops._core.types import DTypeLike
 from numba_tfops._ops import table
 
 from . import records
 
+Choice = TypeVar("Choice")
+
 OPS = (*sorted(table.OPS), "TensorArray")
 DTYPES = tuple(NUMBERS)
-# Each ends past the last size with a kernel of its own, so it reaches the general one.
+INDEX_DTYPES = tuple(name for name in DTYPES if ELEMENTS[name].kind in "iu")
+# Both ranges go past the last value that has a specialised kernel, to include the general kernel.
 DEPTHS, RANKS = tuple(range(9)), tuple(range(11))
 
 DEFAULT_DTYPES = ("float32", "float64", "int32", "int64")
 DEFAULT_INDEX_DTYPES = ("int32", "int64")
 DEFAULT_DEPTHS = DEFAULT_RANKS = (1, 2, 3, 4, 5)
-# Moving depends on item size alone. Rows of bytes stand for the sizes between these.
+# Kernels that only move data depend on the item size alone, so one dtype of each size is enough.
+# Rows of uint8 cover the sizes in between.
 _SIZED = ("uint8", "int16", "float32", "float64", "complex128")
 _MOVED = {"cpu": (*_SIZED, "V48"), "cuda": _SIZED}
 
@@ -33,8 +38,8 @@ class Filters(NamedTuple):
     """A part of the built-in set of calls."""
 
     ops: tuple[str, ...]
-    dtypes: tuple[str, ...]  # that are combined
-    moved: tuple[str, ...]  # the dtypes that are only moved
+    dtypes: tuple[str, ...]  # for ops that do arithmetic
+    moved: tuple[str, ...]  # the dtypes for ops that only move data
     index_dtypes: tuple[str, ...]
     depths: tuple[int, ...]
     ranks: tuple[int, ...]
@@ -43,16 +48,22 @@ class Filters(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """The calls in a file that are of these ops, and on these devices."""
+    """A file of recorded calls, and the ops and device to pick from it."""
 
     name: str
     text: bytes
     ops: tuple[str, ...]
-    device: str | None  # None for each that this machine has
+    device: str | None  # None for every device that this machine has
 
 
 def select(
-    ops: Any, dtypes: Any, depths: Any, ranks: Any, device: Any, everything: bool, from_file: Any
+    ops: object,
+    dtypes: object,
+    depths: object,
+    ranks: object,
+    device: str | None,
+    everything: bool,
+    from_file: object,
 ) -> Filters | Recording:
     if device is not None:
         (device,) = _chosen("device", [device], records.DEVICES, str)
@@ -66,23 +77,20 @@ def select(
     named = _chosen("dtypes", dtypes, DTYPES, _dtype_name)
     if "bfloat16" in named and not _has_bfloat16():
         raise ValueError("dtypes holds bfloat16, which needs ml_dtypes: pip install ml_dtypes")
-    usual: Sequence[Any] = DEFAULT_DTYPES, DEFAULT_INDEX_DTYPES, DEFAULT_DEPTHS, DEFAULT_RANKS
-    if everything:
-        known = tuple(name for name in DTYPES if name != "bfloat16" or _has_bfloat16())
-        usual = known, tuple(name for name in DTYPES if ELEMENTS[name].kind in "iu"), DEPTHS, RANKS
+    usual_depths, usual_ranks = (DEPTHS, RANKS) if everything else (DEFAULT_DEPTHS, DEFAULT_RANKS)
     return Filters(
-        _chosen("ops", ops, OPS, str) or OPS,
-        named or usual[0],
-        named or _MOVED[device],
-        usual[1],
-        _chosen("depths", depths, DEPTHS, _whole) or usual[2],
-        _chosen("ranks", ranks, RANKS, _whole) or usual[3],
-        device,
-        bool(everything),
+        ops=_chosen("ops", ops, OPS, str) or OPS,
+        dtypes=named or (_installed_dtypes() if everything else DEFAULT_DTYPES),
+        moved=named or _MOVED[device],
+        index_dtypes=INDEX_DTYPES if everything else DEFAULT_INDEX_DTYPES,
+        depths=_chosen("depths", depths, DEPTHS, _whole) or usual_depths,
+        ranks=_chosen("ranks", ranks, RANKS, _whole) or usual_ranks,
+        device=device,
+        any_machine=bool(everything),
     )
 
 
-def job_count(jobs: Any) -> int:
+def job_count(jobs: int | None) -> int:
     if jobs is None:
         return min(numba.config.NUMBA_DEFAULT_NUM_THREADS, cpu_quota())
     if not hasattr(jobs, "__index__") or jobs < 1:
@@ -91,8 +99,8 @@ def job_count(jobs: Any) -> int:
 
 
 def _chosen(
-    name: str, given: Any, choices: tuple[Any, ...], convert: Callable[[Any], Any]
-) -> tuple[Any, ...]:
+    name: str, given: object, choices: tuple[Choice, ...], convert: Callable[..., object]
+) -> tuple[Choice, ...]:
     """One value or several, each of which must be among `choices`. None gives nothing."""
     if given is None:
         return ()
@@ -107,11 +115,11 @@ def _chosen(
     return tuple(dict.fromkeys(chosen))
 
 
-def _dtype_name(value: Any) -> str:
+def _dtype_name(value: DTypeLike) -> str:
     return value if isinstance(value, str) and value in NUMBERS else dtype_of(value).name
 
 
-def _whole(value: Any) -> int:
+def _whole(value: str | SupportsIndex) -> int:
     return int(value) if isinstance(value, str) else operator.index(value)
 
 
@@ -119,7 +127,11 @@ def _has_bfloat16() -> bool:
     return importlib.util.find_spec("ml_dtypes") is not None
 
 
-def _read(path: Any) -> bytes:
+def _installed_dtypes() -> tuple[str, ...]:
+    return tuple(name for name in DTYPES if name != "bfloat16" or _has_bfloat16())
+
+
+def _read(path: object) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"from_file must be a path, got {show(path)}")
     return Path(path).read_bytes()

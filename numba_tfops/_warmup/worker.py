@@ -1,6 +1,6 @@
 """A warm-up's own process: it finds the missing kernels, and compiles them in a pool.
 
-It rehearses as well as compiles, so that no record, however wrong, can harm the caller's process.
+The calls are rehearsed here too, so that a corrupt recording cannot harm the caller's process.
 """
 
 import json
@@ -11,7 +11,8 @@ import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
-from typing import Any, NamedTuple
+from multiprocessing.process import BaseProcess
+from typing import NamedTuple
 
 from numba_tfops._codegen import store
 
@@ -23,7 +24,7 @@ from .selection import Filters, Recording
 MARKER = "numba_tfops warm-up: "  # starts each report; any other output is the interpreter's
 # Starting a process and its compiler takes about as long as compiling this many kernels.
 KERNELS_PER_PROCESS = 4
-_MAX_BAD_LINES = 10  # that one error lists
+_MAX_BAD_LINES = 10  # the most bad lines of a recording that one error lists
 
 
 class Plan(NamedTuple):
@@ -46,9 +47,8 @@ def plan(chosen: Filters | Recording) -> Plan:
             needs = {need for need in needs if need[0] != "cuda"}
     else:
         needs = default_needs(chosen)
-    return Plan(
-        len(needs), sorted((need for need in needs if not _is_cached(need)), key=repr), notes
-    )
+    missing = sorted((need for need in needs if not _is_cached(need)), key=repr)
+    return Plan(needed=len(needs), missing=missing, notes=notes)
 
 
 def default_needs(filters: Filters) -> set[Need]:
@@ -65,7 +65,7 @@ def _recorded_needs(recording: Recording) -> set[Need]:
             call = records.parse(line)
             if call.op in recording.ops and recording.device in (None, call.device):
                 needs |= rehearse(call, counts)
-        except Exception as error:  # whatever an op makes of arguments that it never had
+        except Exception as error:  # an edited or corrupt line can make an op raise anything
             problems.append(f"{recording.name}, line {number}: {error}")
     if len(problems) > _MAX_BAD_LINES:
         problems[_MAX_BAD_LINES:] = [f"and {len(problems) - _MAX_BAD_LINES} more bad lines"]
@@ -92,7 +92,7 @@ def _is_cached(need: Need) -> bool:
 
 def compile_kernel(need: Need) -> None:
     device, kernel = need
-    if _is_cached(need):  # by another warm-up, meanwhile
+    if _is_cached(need):  # another warm-up has compiled it meanwhile
         return
     if device == "cpu":
         kernel.compile()
@@ -113,9 +113,9 @@ def name_of(need: Need) -> str:
 
 
 def _end_with_parent() -> None:
-    """In each of the pool's processes, which would otherwise wait for ever after a kill."""
+    """Make a pool process exit when its parent is killed, rather than wait for work for ever."""
 
-    def watch(parent: Any) -> None:
+    def watch(parent: BaseProcess) -> None:
         parent.join()
         os._exit(1)
 
@@ -128,7 +128,7 @@ def _compiled(needs: list[Need], jobs: int) -> Iterator[None]:
     if processes < 2:
         yield from map(compile_kernel, needs)
         return
-    # Neighbours share helpers, which a process compiles once.
+    # Adjacent kernels go to the same process, which then compiles their shared helpers only once.
     neighbours = min(-(-len(needs) // (8 * processes)), 16)
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(processes, spawn, initializer=_end_with_parent) as pool:

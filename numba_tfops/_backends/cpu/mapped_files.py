@@ -1,8 +1,9 @@
-"""Two maps of one file hold the same bytes at different addresses, so they overlap unseen."""
+"""Detect overlap between two memory maps of one file, which comparing addresses would miss."""
 
 import mmap
 import os
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,14 @@ class _Mapped(NamedTuple):
 
 
 def _mapped(array: np.ndarray) -> _Mapped | None:
-    owner: Any = array
+    owner: object = array
     named = None
     while isinstance(owner, np.ndarray | memoryview):
         named = owner if isinstance(owner, np.memmap) and owner.filename else named
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    is_map = isinstance(owner, mmap.mmap) and not isinstance(owner, Memory)
-    return _Mapped(owner, named) if is_map else None
+    if isinstance(owner, mmap.mmap) and not isinstance(owner, Memory):
+        return _Mapped(owner, named)
+    return None
 
 
 def _range_in_file(array: np.ndarray, whole: np.memmap) -> range:
@@ -35,13 +37,13 @@ def _range_in_file(array: np.ndarray, whole: np.memmap) -> range:
 def _file_size(mapped: _Mapped) -> int | None:
     try:
         return mapped.memory.size()
-    except (OSError, ValueError):  # it keeps no file open, and may have none
+    except (OSError, ValueError):  # the map is anonymous, or does not keep its file open
         return None
 
 
 def _may_share_bytes(first: np.ndarray, one: _Mapped, second: np.ndarray) -> bool:
     other = _mapped(second)
-    if other is None or other.memory is one.memory:  # within one map, addresses tell
+    if other is None or other.memory is one.memory:  # in one map, addresses show any overlap
         return False
     if len({_file_size(one), _file_size(other)} - {None}) > 1:
         return False
@@ -56,8 +58,11 @@ def _may_share_bytes(first: np.ndarray, one: _Mapped, second: np.ndarray) -> boo
         return True
 
 
-def apart_from(out: np.ndarray, inputs: Any) -> list[np.ndarray] | None:
-    """`inputs`, with a copy of each that writing `out` may change through a file; None if none."""
+def apart_from(out: np.ndarray, inputs: Sequence[np.ndarray]) -> list[np.ndarray] | None:
+    """`inputs`, with a copy in place of each that may share bytes of a file with `out`.
+
+    Returns None if no input needs a copy.
+    """
     if out.base is None or (mapped := _mapped(out)) is None:
         return None
     shared = [_may_share_bytes(out, mapped, array) for array in inputs]

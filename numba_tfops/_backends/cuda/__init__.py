@@ -5,7 +5,7 @@ import importlib.util
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TypedDict
 
 from .device import MAKE_DEVICE, CudaDevice
 from .plans.walks import Spec
@@ -14,7 +14,19 @@ from .runtime.compiler import Capability
 from .runtime.libraries import INTERFACE, library_of
 
 _NEWEST_PYTHON = 3, 14  # that numba-cuda has wheels for
-_REHEARSED_CAPABILITY = (9, 0)  # where there is no GPU to ask
+_REHEARSED_CAPABILITY = (9, 0)  # assumed when there is no GPU
+
+
+class GpuFacts(TypedDict):
+    name: str
+    capability: Capability
+
+
+class CudaFacts(TypedDict):
+    extra: str | None  # the version of numba-cuda
+    driver: str | None  # the CUDA version of NVIDIA's driver
+    gpus: list[GpuFacts]
+    error: str | None  # why the rest is incomplete, or why the first GPU cannot be used
 
 
 @cache
@@ -28,7 +40,7 @@ def _require_extra() -> None:
     raise ImportError(f"GPU arrays need numba-cuda: {remedy}")
 
 
-def select_gpu(arrays: Sequence[Any]) -> CudaDevice:
+def select_gpu(arrays: Sequence[object]) -> CudaDevice:
     """The device for a call's GPU arguments. The first decides the library and the stream."""
     _require_extra()
     loaded = driver.load()
@@ -48,16 +60,16 @@ def select_gpu(arrays: Sequence[Any]) -> CudaDevice:
     return MAKE_DEVICE.get()(library, loaded.gpu(ordinal), stream, first, others - {stream})
 
 
-def describe() -> dict[str, Any]:
-    """The extra's version, the driver's, and the GPUs. What is missing is None, with `error`."""
-    facts: dict[str, Any] = {"extra": None, "driver": None, "gpus": [], "error": None}
+def describe() -> CudaFacts:
+    """Report on the CUDA installation. This never raises: a failure goes in `error`."""
+    facts: CudaFacts = {"extra": None, "driver": None, "gpus": [], "error": None}
     try:
         _require_extra()
         facts["extra"] = importlib.metadata.version("numba-cuda")
         loaded = driver.load()
         facts["driver"] = driver.show_version(loaded.version)
         for ordinal in range(loaded.count()):
-            gpu = {"name": loaded.name(ordinal), "capability": loaded.capability(ordinal)}
+            gpu = GpuFacts(name=loaded.name(ordinal), capability=loaded.capability(ordinal))
             facts["gpus"].append(gpu)
         if facts["gpus"]:
             loaded.check_supported(0)
@@ -67,7 +79,7 @@ def describe() -> dict[str, Any]:
 
 
 def rehearsed_capability() -> Capability:
-    """That of the first GPU, if there is one."""
+    """The compute capability that a warm-up plans for: the first GPU's, if there is one."""
     return next((gpu["capability"] for gpu in describe()["gpus"]), _REHEARSED_CAPABILITY)
 
 

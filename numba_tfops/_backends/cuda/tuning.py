@@ -12,41 +12,43 @@ VECTOR = 16
 BYTES_IN_FLIGHT = 32
 MAX_UNROLL = 4
 
-# Below this many bytes a call costs its launch, so a tuned kernel would only add a compilation.
+# Below this many bytes the launch dominates, so a specialised kernel would only add compile time.
 SMALL_BYTES = 1 << 16
 # Scratch arrays below this size share one allocation, since each costs as much as a launch.
 JOINED_BYTES = 1 << 26
-# A thread rearranges at most this many bytes in registers, picked from a span of at most so many.
+# A thread rearranges at most MAX_TILE bytes in registers, read from within MAX_SPAN source bytes.
 MAX_TILE, MAX_SPAN = 64, 256
 # A transpose moves squares of WARP elements a side, which must be at least half full.
 MIN_TRANSPOSE = WARP // 2
 
-# A gather of this many bytes in all, and this many for each index, is not waited for. Its indices
-# are checked by a kernel of their own, which at that ratio costs little.
+# The host does not wait for a gather of at least LONG_GATHER bytes, and WIDE_ROW bytes per index.
+# It waits only for a separate kernel that checks the indices, which is cheap for such wide rows.
 LONG_GATHER, WIDE_ROW = 1 << 24, 128
 
-# The most inputs of `add_n` with a kernel of their own. More are listed in a table, which one
-# launch extends by TABLE_PIECE addresses, and are loaded in groups.
+# `add_n` has a kernel for each number of inputs up to MAX_FUSED. With more, their addresses go in a
+# table on the GPU, written TABLE_PIECE per launch, and the kernel loads SUM_GROUP inputs at a time.
 MAX_FUSED, TABLE_PIECE, SUM_GROUP = 9, 64, 8
 # Elements per thread in arithmetic. More would lower the occupancy for bytes and halves.
 MAX_SUM_LANES, MAX_SCATTER_LANES = 8, 4
 
-# Loads that a thread of the sort or of a fold keeps in flight, and so a block's share at a time.
+# In a sort or a fold, a thread keeps BATCH loads in flight, so a block takes STAGE items at a time.
 BATCH = 8
 STAGE = BLOCK * BATCH
 # The most blocks of the kernels that loop over work: about 4 and 16 for each multiprocessor of a
-# large GPU. A block of the sort reads the others' counts, so it wants few.
+# large GPU. The sort has fewer, since each of its blocks reads the others' digit counts.
 SORTING_BLOCKS, FOLDING_BLOCKS = 512, 2048
 # Blocks of the sort on a multiprocessor at once: the most at which ptxas spills nothing for sm_90.
 SORT_RESIDENT = 4
-# Blocks whose digit counts are also summed, so that no block of the sort reads all the others'.
+# The sort also totals its digit counts per group of this many blocks, so that a block can read the
+# groups' totals instead of every other block's counts.
 SORT_GROUP = 16
-# A destination with more updates than this is folded by whole blocks, not by a thread a column.
-# Only their sums widen, so it may not exceed NARROW_SUM_UPDATES.
+# A destination with more updates than this is folded by whole blocks, not by one thread per column.
+# Only those blocks switch float32 sums to float64, so this must not exceed NARROW_SUM_UPDATES.
 LONG_RUN = 256
 # Such a block takes up to this many columns: a 32-byte sector of float32.
 LONG_COLUMNS = 8
-# `update` keeps a table with an entry per row, unless the rows outnumber both of these.
+# `update` finds each row's last write in a table with an entry per target row. It sorts instead if
+# there are more than CLAIM_ROWS rows, and more than CLAIM_ROWS_PER_UPDATE rows for each update.
 CLAIM_ROWS, CLAIM_ROWS_PER_UPDATE = 1 << 22, 8
 
 

@@ -29,7 +29,8 @@ def blocks(chunks: Chunks) -> Iterator[Block]:
     """Every chunk, in C order."""
     axes = [zip(range(len(sizes)), edges(sizes), sizes, strict=False) for sizes in chunks]
     for spans in product(*axes):
-        yield Block(*(tuple(span[field] for span in spans) for field in range(3)))
+        at, origin, shape = (tuple(span[field] for span in spans) for field in range(3))
+        yield Block(at=at, origin=origin, shape=shape)
 
 
 def whole(shape: Shape) -> Chunks:
@@ -42,7 +43,10 @@ def largest(chunks: Chunks) -> int:
 
 
 def common(shape: Shape, *others: Chunks) -> Chunks:
-    """Chunks of `shape` that are cut wherever any of `others`, which broadcast to it, is cut."""
+    """Chunks of `shape` with a boundary wherever any of `others` has one.
+
+    `others` are the chunks of arrays that broadcast to `shape`.
+    """
     cuts = [{0, size} for size in shape]
     for chunks in others:
         for axis, sizes in enumerate(chunks, len(shape) - len(chunks)):

@@ -9,7 +9,6 @@ from functools import partial
 from itertools import groupby
 from math import prod
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from dask.array import Array
@@ -21,14 +20,15 @@ from numba_tfops._core.types import Shape
 from .chunks import Block, Chunks, blocks, capped, common, edges, largest
 from .copying import materialise
 from .graph import Graph, Key, chunk_limit
-from .routing import Group, Router, apply_rows, as_rows, filled, first_fault, take_rows
+from .routing import Fault, Group, Router, apply_rows, as_rows, filled, first_fault, take_rows
 
 
 def gather(request: Gather[Array], indices: Array) -> Array:
-    """`indices` are the request's, as tuples."""
+    """`indices` holds the request's indices, with each index tuple along the last axis."""
     params, fill, (lead, axis, depth, _) = request.params, request.fill, request.layout
     router = Router.of(params.chunks[axis : axis + depth], request.indices)
-    # Axes that the same indices serve become part of the row, and then go back to their place.
+    # The axes between the batch axes and the indexed ones are moved into the row for the gather,
+    # and moved back afterwards.
     params = _rotated(params, lead, axis, axis + depth)
     result = _gather_nd(params, indices, lead, router, fill)
     return _rotated(result, lead, indices.ndim - 1, indices.ndim - 1 + axis - lead)
@@ -77,8 +77,8 @@ def _gather_nd(
             graph.output(batch.at + column.at, assemble, check, *answers)
         return graph.task("fault", batch.at, itemgetter(0), routed)
 
-    # The batches that share a range of axis 0 are a run in C order. Checking run by run finds the
-    # first bad index without keeping the whole result waiting for the last batch.
+    # Batches that share a range of axis 0 are consecutive in C order. Checking one such run after
+    # another finds the first bad index, and no chunk of the result has to wait for a later run.
     earlier: list[Key] = []
     for at, run in groupby(blocks(batches), lambda batch: batch.at[:1]):
         faults = [add_batch(batch, graph.key("check", at)) for batch in run]
@@ -95,12 +95,12 @@ def _home(batch: Block, lead_chunks: Chunks) -> tuple[Block, Shape]:
         origin.append(starts[at[-1]])
         shape.append(sizes[at[-1]])
         within.append(start - origin[-1])
-    return Block(tuple(at), tuple(origin), tuple(shape)), tuple(within)
+    return Block(at=tuple(at), origin=tuple(origin), shape=tuple(shape)), tuple(within)
 
 
 def _route(
     router: Router, batch: Block, home: Block, within: Shape, indices: np.ndarray
-) -> tuple[Any, ...]:
+) -> tuple[Fault | None, *tuple[Group, ...]]:
     window = tuple(slice(i, i + size) for i, size in zip(within, batch.shape, strict=False))
     bases = np.arange(prod(home.shape)).reshape(home.shape)[window]
     fault, groups = router.route(indices, batch, bases.repeat(prod(batch.shape[len(within) :])))

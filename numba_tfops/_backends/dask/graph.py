@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from uuid import uuid4
 
 import dask.array as da
@@ -19,7 +19,8 @@ from numba_tfops._core.types import Shape
 
 from .chunks import Chunks
 
-Key: TypeAlias = tuple[Any, ...]
+Key: TypeAlias = tuple[str, *tuple[int, ...]]  # a name, then a chunk's coordinates
+Task: TypeAlias = tuple[Callable[..., object], *tuple[object, ...]]  # a function, then its inputs
 
 
 def chunk_limit(item_bytes: int) -> int:
@@ -35,11 +36,12 @@ def rechunked(array: Array, chunks: Chunks) -> Array:
     return array.rechunk(chunks)
 
 
-def token_of(*identity: Any) -> str:
+def token_of(*identity: object) -> str:
     """A hash that differs whenever the values do.
 
-    Dask's own takes an array's bytes in the order of memory, so it confuses a square with its
-    transpose. It also joins an array's strings with a dash, so it confuses some of those.
+    Dask's `tokenize` alone is not enough. It hashes an array's bytes in memory order, so a square
+    matrix collides with its transpose. It also joins the strings of an object array with a dash,
+    so `["a-b", "c"]` collides with `["a", "b-c"]`.
     """
     arrays = [item for item in identity if isinstance(item, np.ndarray)]
     if any(array.dtype.hasobject for array in arrays):
@@ -48,16 +50,16 @@ def token_of(*identity: Any) -> str:
 
 
 class Graph:
-    """The tasks of one op. Their names follow from `identity`: all that the result depends on."""
+    """The tasks of one op, named by a hash of `identity`: all that the result depends on."""
 
-    def __init__(self, op: str, *identity: Any) -> None:
+    def __init__(self, op: str, *identity: object) -> None:
         self._op = op
         self._token = token_of(op, *identity)
-        self._tasks: dict[Key, Any] = {}
+        self._tasks: dict[Key, Task] = {}
         self._inputs: list[Array] = []
 
-    def reader(self, array: Array, chunks: Chunks, name: str) -> Callable[[Shape], Any]:
-        """A function from a place in `chunks` to the task argument for that chunk of `array`.
+    def reader(self, array: Array, chunks: Chunks, name: str) -> Callable[[Shape], Task]:
+        """A function from coordinates in `chunks` to a task that reads that chunk of `array`.
 
         `array` broadcasts to the shape of `chunks`, and keeps its size-1 axes.
         """
@@ -67,7 +69,7 @@ class Graph:
         array = rechunked(array, own)
         self._inputs.append(array)
 
-        def read(at: Shape) -> Any:
+        def read(at: Shape) -> Task:
             at = tuple(i % len(sizes) for i, sizes in zip(at[missing:], own, strict=True))
             shape = tuple(sizes[i] for i, sizes in zip(at, own, strict=True))
             return partial(_as_declared, shape, array.dtype, name), (array.name, *at)
@@ -77,13 +79,13 @@ class Graph:
     def key(self, stage: str, at: Shape) -> Key:
         return f"{self._op}_{stage}-{self._token}", *at
 
-    def task(self, stage: str, at: Shape, function: Callable[..., Any], *inputs: Any) -> Key:
+    def task(self, stage: str, at: Shape, function: Callable[..., object], *inputs: object) -> Key:
         """Add a task. Bind constants to `function`, since Dask may take them for keys."""
         key = self.key(stage, at)
         self._tasks[key] = (function, *inputs)
         return key
 
-    def output(self, at: Shape, function: Callable[..., Any], *inputs: Any) -> None:
+    def output(self, at: Shape, function: Callable[..., object], *inputs: object) -> None:
         """Add the task that makes a chunk of the result."""
         self._tasks[(self._name, *at)] = (function, *inputs)
 
@@ -96,8 +98,8 @@ class Graph:
         return f"{self._op}-{self._token}"
 
 
-def _as_declared(shape: Shape, dtype: np.dtype, name: str, chunk: Any) -> np.ndarray:
-    """Dask does not hold chunks to their declared shape and dtype, but the kernels trust both."""
+def _as_declared(shape: Shape, dtype: np.dtype, name: str, chunk: object) -> np.ndarray:
+    """Check a chunk's shape and cast it to `dtype`. Kernels trust both; Dask enforces neither."""
     if dtype.kind == "O" and not shape and not isinstance(chunk, np.ndarray):
         array = np.empty((), dtype)
         array[()] = chunk

@@ -1,4 +1,4 @@
-"""Mosaics, as Dask's own concatenations of their regions."""
+"""Run a `Mosaic` request by joining its regions with `dask.array.concatenate`."""
 
 from collections.abc import Callable
 from itertools import groupby
@@ -39,7 +39,7 @@ def _joined(pieces: list[Piece], axis: int) -> Array:
 
 
 def _repeated(request: Mosaic[Array], run: Callable[[Gather[Array]], Array]) -> Array:
-    """By gathers, so that the chunks do not multiply with the repeats."""
+    """Repeat a region by one gather per axis. Concatenation would add chunks for every repeat."""
     ((source, taken, _),) = request.regions
     result = materialise(source[taken], source[taken].shape)
     for axis, (size, length) in enumerate(zip(result.shape, request.shape, strict=True)):

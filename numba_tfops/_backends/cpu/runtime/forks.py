@@ -12,18 +12,19 @@ _OMP_PAUSE_HARD = 2
 
 
 def release_pool_at_forks() -> None:
-    """Have GNU OpenMP end the forking thread's team. The other layers see to this themselves.
+    """Stop GNU OpenMP's threads before each fork. Numba's other threading layers need no help.
 
-    A child inherits the team but not its threads, so its first parallel loop, which may be
-    PyTorch's, would wait for them for ever. The parent starts a new team when it next needs one.
+    A child inherits OpenMP's record of the threads but not the threads, so its first parallel
+    loop, which may be PyTorch's, would hang. The parent restarts them when it next needs them.
     """
     if numba.threading_layer() != "omp" or sys.platform != "linux":
         return
     pool = sys.modules["numba.np.ufunc.omppool"]
-    # The pool runs on a runtime that was loaded globally, as PyTorch's is, or else on its own.
+    # Numba uses an OpenMP library that is already loaded globally, such as PyTorch's, or its own.
     runtimes = ctypes.CDLL(None), ctypes.CDLL(pool.__file__)
     pause = next(filter(None, (getattr(x, "omp_pause_resource_all", None) for x in runtimes)), None)
-    # Numba kills a child of the process that last called this, lest it hang in that way.
+    # To prevent that hang, Numba kills a forked child that runs a parallel loop. Calling
+    # `launch_threads` in the child makes Numba treat it as the pool's owner instead.
     adopt = ctypes.CFUNCTYPE(None, ctypes.c_int)(pool.launch_threads)
     if pause:
         os.register_at_fork(

@@ -15,7 +15,11 @@ _GROUPS, _OWN = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 def _settings(
     controller: str, choices: list[list[str]], root: Path, own: Path
 ) -> Iterator[list[int]]:
-    """The numbers in each choice of files, for the process's groups and all those above them."""
+    """Read a limit from this process's control groups and all their ancestors.
+
+    `choices` lists the files that hold it in each version of cgroups. One list of numbers is
+    yielded for each group and choice that can be read.
+    """
     folders = {root, root / controller}
     with suppress(OSError):
         for line in own.read_text("utf-8").splitlines():

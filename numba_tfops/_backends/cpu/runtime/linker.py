@@ -8,14 +8,17 @@ import ctypes
 import json
 import sys
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import llvmlite.binding as llvm
 
-_engines: list[Any] = []  # each owns the memory of one loaded kernel
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+
+_engines: list[llvm.ExecutionEngine] = []  # each owns the memory of one loaded kernel
 
 
-def export(dispatcher: Any) -> tuple[int, bytes] | None:
+def export(dispatcher: "Dispatcher") -> tuple[int, bytes] | None:
     """The address of a compiled function's C entry, and a payload for `link`."""
     try:
         (result,) = dispatcher.overloads.values()
@@ -58,7 +61,7 @@ def define(name: str, address: int) -> None:
     llvm.add_symbol(name, address)
 
 
-def c_library() -> Any:
+def c_library() -> ctypes.CDLL:
     return ctypes.cdll.ucrtbase if sys.platform == "win32" else ctypes.CDLL(None)
 
 

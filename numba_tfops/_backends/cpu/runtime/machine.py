@@ -42,9 +42,9 @@ def byte_shuffle() -> str | None:
 
 
 def register_bytes() -> int:
-    """What all the vector registers hold together."""
+    """The total size of the vector registers."""
     if "avx512f" in features():
-        return 32 * 32  # LLVM prefers halves of them on some processors
+        return 32 * 32  # on some processors, LLVM uses only 32 of each register's 64 bytes
     return 32 * 16 if is_arm() or "avx" in features() else 16 * 16
 
 

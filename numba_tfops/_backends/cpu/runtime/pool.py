@@ -18,18 +18,18 @@ from numba_tfops._core.types import Shape
 
 from . import limits
 
-# Unless the user sets its size, the pool may take this share of the process's memory. What it holds
-# beyond LASTING_BYTES goes back to the system once it has been idle for about IDLE_SECONDS.
+# Unless the user sets its size, the pool may take 1/MEMORY_SHARE of the process's memory. What it
+# holds beyond LASTING_BYTES goes back to the system once it has been idle for about IDLE_SECONDS.
 MEMORY_SHARE, LASTING_BYTES, IDLE_SECONDS = 4, 512 << 20, 10
-# Beyond that, it holds at most this much more than results have used at one time. Once it does, an
-# idle buffer serves a result down to 1/LOOSE_FIT of its size, rather than be replaced.
+# The pool also holds at most HEADROOM times the most that results have used at once. At that limit,
+# it reuses an idle buffer of up to LOOSE_FIT times a result's size, rather than replace the buffer.
 HEADROOM, LOOSE_FIT = 1.25, 8
-MAX_BUFFERS = 64  # every one may be looked at for a result
+MAX_BUFFERS = 64  # kept small, since `take` searches them one by one
 HUGE_PAGE = 2 << 20
 
 
 class Memory(mmap.mmap):
-    """The pool's own maps, which unlike any other are known not to be of a file."""
+    """An anonymous map made by the pool. Any other `mmap` might be backed by a file."""
 
 
 @dataclass(slots=True, eq=False)
@@ -68,13 +68,17 @@ def _map(size: int) -> Memory:
 
 
 def _claimed(buffer: _Buffer) -> tuple[list[Memory], int]:
-    """A claim on its memory, and the references to that. Of two threads that claim it at once, one
-    sees both. The claim is a list, since a debugger or a profiler adds references to a local."""
+    """Take a reference to the buffer's memory, and return it with the reference count.
+
+    The count is `_IDLE` if nothing else uses the memory. If two threads claim it at once, at least
+    one sees the other's reference, so no lock is needed. The reference is held in a list, because
+    a debugger or a profiler adds references to local variables.
+    """
     claim = [buffer.memory]
     return claim, sys.getrefcount(claim[0])
 
 
-_PROBE = _Buffer(_map(1), 0, 1)
+_PROBE = _Buffer(_map(1), start=0, size=1)
 _IDLE = _claimed(_PROBE)[1]
 
 
@@ -100,7 +104,7 @@ def _if_idle(buffer: _Buffer, shape: Shape, dtype: np.dtype) -> np.ndarray | Non
 def _take_without_a_fit(shape: Shape, dtype: np.dtype, size: int) -> np.ndarray:
     """Map a new buffer if there is room. Else use a larger one, or give up idle ones for it."""
     idle = [buffer for buffer in _buffers if _claimed(buffer)[1] == _IDLE]
-    held, wanted = _bytes(_buffers), min(size + size // 16, CAPACITY)  # so that growth fits too
+    held, wanted = _bytes(_buffers), min(size + size // 16, CAPACITY)  # with room to grow
     _Demand.peak = max(_Demand.peak, held - _bytes(idle) + wanted)
     excess = held + wanted - HEADROOM * _Demand.peak
     for buffer in sorted(idle, key=lambda buffer: buffer.size) if excess > 0 else ():
@@ -129,9 +133,10 @@ def _bytes(buffers: list[_Buffer]) -> int:
 
 
 def _shrink(capacity: float, before: float) -> None:
-    """Forget the buffers that were used longest ago, if that was `before`, down to `capacity`.
+    """Drop the least recently used buffers until the pool holds at most `capacity` bytes.
 
-    A forgotten buffer lives on while a result uses it, and is then unmapped.
+    Buffers used since the time `before` are spared, up to MAX_BUFFERS of them. A dropped buffer
+    lives on while a result uses it, and is then unmapped.
     """
     with _guard.lock:
         kept = sorted(_buffers, key=lambda buffer: buffer.used)[-MAX_BUFFERS:]
@@ -166,12 +171,12 @@ def untouched_zeros(shape: Shape, dtype: np.dtype) -> np.ndarray:
 
 def _new_buffer(size: int) -> _Buffer:
     if size < 2 * HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return _Buffer(_map(size), 0, size)
+        return _Buffer(_map(size), start=0, size=size)
     memory = _map(size + HUGE_PAGE)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % HUGE_PAGE
     with suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE, start, size)
-    return _Buffer(memory, start, size)
+    return _Buffer(memory, start=start, size=size)
 
 
 def release_memory() -> None:

@@ -18,7 +18,7 @@ from ..kernels import crew, entry
 from ..kernels.entry import MAX_THREADS
 from . import forks, limits
 
-pool = np.array(entry.Pool(), np.int64)  # which the entry reads and writes too
+pool = np.array(entry.Pool(), np.int64)  # shared with the compiled code in `entry`
 _words = pool.data
 _LIMIT, _TAKEN, _LOSS, _PAUSED_UNTIL = map(
     entry.Pool._fields.index, ("limit", "taken", "loss", "paused_until")
@@ -50,14 +50,14 @@ def worth(cost: float) -> int:
 
 
 def available(cost: float) -> int:
-    """The threads that a launch would get now, for work that is planned by their number."""
+    """How many threads a launch of this `cost` would get now. Some plans depend on that number."""
     most = min(worth(cost), _words[_LIMIT] or start())
     paused = entry.is_paused(int(cost), _words[_LOSS], _words[_PAUSED_UNTIL] - time_ns())
     return 1 if most < 2 or paused or _words[_TAKEN] else min(most, _State.chosen())
 
 
 def start() -> int:
-    """Start the pool if it may be used, and give the most threads that may be."""
+    """Start the pool if this process may use one, and return the thread limit."""
     if not _words[_LIMIT]:
         _start_once()
     return _words[_LIMIT]
@@ -65,7 +65,7 @@ def start() -> int:
 
 @with_compiler
 def _start_once() -> None:
-    if _words[_LIMIT]:  # by another thread, meanwhile
+    if _words[_LIMIT]:  # another thread has started it meanwhile
         return
     limit = min(numba.config.NUMBA_NUM_THREADS, cpu_quota())
     if limit == 1 or forks.may_have_inherited_pool(_State.forked):

@@ -1,17 +1,21 @@
-"""From a spec to a cubin, by way of the disk. Nothing here needs a GPU."""
+"""Compile a kernel's `Spec` to a cubin, and cache that on disk. Nothing here needs a GPU."""
 
 import hashlib
 import importlib
 import importlib.metadata
 import re
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from numba_tfops._codegen import store
 from numba_tfops._codegen.jit import with_compiler
 from numba_tfops._core.locks import ForkSafeLock
 
 from ..plans.walks import Spec
+
+if TYPE_CHECKING:
+    from numba.core.typing import Signature
+    from numba.cuda.dispatcher import CUDADispatcher
 
 Capability = tuple[int, int]
 COMPILING = ForkSafeLock()
@@ -22,7 +26,7 @@ def entry_name(spec: Spec) -> str:
     return f"tfo_{spec.factory.partition('.')[2]}"
 
 
-def build(spec: Spec) -> tuple[Any, Any]:
+def build(spec: Spec) -> tuple["CUDADispatcher", "Signature"]:
     """The spec's `@cuda.jit` function, and its signature."""
     from ..kernels.intrinsics import signature_of
 
@@ -34,7 +38,7 @@ def build(spec: Spec) -> tuple[Any, Any]:
 
 @with_compiler
 def compile_ptx(spec: Spec, capability: Capability) -> str:
-    """What the kernel's dispatcher would compile, but for any GPU, present or not."""
+    """The PTX that `@cuda.jit` would produce, for a GPU that need not be present."""
     kernel, signature = build(spec)
     from numba import cuda
 
@@ -47,7 +51,7 @@ def compile_ptx(spec: Spec, capability: Capability) -> str:
 
 
 def _accepted(ptx: str, toolkit: tuple[int, int]) -> str:
-    """`ptx`, claiming no later a version than the linker knows, which for CUDA 13.x is 9.x.
+    """`ptx`, with its `.version` lowered to one that the linker accepts: 9.x for CUDA 13.x.
 
     pip may pair a new NVVM with the old linker that PyTorch pins. NVVM always claims its newest
     version, though these kernels use nothing new.

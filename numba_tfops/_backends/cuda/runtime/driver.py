@@ -2,10 +2,14 @@
 
 import ctypes
 from functools import cache
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from .compiler import Capability
 from .gpu import Gpu, checked
+
+if TYPE_CHECKING:
+    from cuda.bindings.driver import CUdevice
 
 MIN_CAPABILITY = 7, 5  # the least that CUDA 13 compiles for
 
@@ -17,7 +21,7 @@ def show_version(version: int) -> str:
 class Driver:
     """`api` is the module `cuda.bindings.driver`."""
 
-    def __init__(self, api: Any) -> None:
+    def __init__(self, api: ModuleType) -> None:
         self.api = api
         self._gpus: dict[int, Gpu] = {}
         checked(api, "cuInit", 0)
@@ -38,7 +42,7 @@ class Driver:
     def count(self) -> int:
         return checked(self.api, "cuDeviceGetCount")
 
-    def _device(self, ordinal: int) -> Any:
+    def _device(self, ordinal: int) -> "CUdevice":
         return checked(self.api, "cuDeviceGet", ordinal)
 
     def name(self, ordinal: int) -> str:
@@ -71,7 +75,7 @@ class Driver:
         return capability
 
     def gpu(self, ordinal: int) -> Gpu:
-        """The same object until the GPU is reset, as by `numba.cuda.close()`."""
+        """The `Gpu` for an ordinal. A reset, as by `numba.cuda.close()`, makes it a new object."""
         if gpu := self._gpus.get(ordinal):
             if gpu.is_alive():
                 return gpu

@@ -10,7 +10,8 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from ..plans.walks import Spec
 from ..tuning import BLOCK
 from . import compiler
 from .compiler import Capability
+
+if TYPE_CHECKING:
+    from cuda.bindings.driver import CUcontext, CUevent, CUfunction
 
 LEGACY_STREAM = 1  # the unambiguous name of stream 0
 _PER_THREAD_STREAM = 2  # one number, but another stream in each thread
@@ -38,7 +42,7 @@ _WAITS = (
 )
 
 
-def checked(api: Any, name: str, *arguments: Any) -> Any:
+def checked(api: ModuleType, name: str, *arguments: object) -> Any:
     """Call a function of `cuda.bindings.driver`, and give its first result, if it has any."""
     status, *results = getattr(api, name)(*arguments)
     if status:
@@ -47,7 +51,10 @@ def checked(api: Any, name: str, *arguments: Any) -> Any:
 
 
 class _Thread(threading.local):
-    """Slots, and the table of pointers to them. The driver copies both during a launch."""
+    """Each thread's buffer for kernel arguments, and the table of pointers into it.
+
+    The driver copies the arguments during a launch, so the next launch can reuse both.
+    """
 
     def __init__(self) -> None:
         slots = (ctypes.c_uint64 * _MAX_SLOTS)()
@@ -66,21 +73,24 @@ def _packer(count: int) -> Callable[..., None]:
 
 
 class Gpu:
-    """One life of a GPU's primary context, which CuPy, PyTorch, JAX and Numba all use.
+    """A GPU's primary context, which CuPy, PyTorch, JAX and Numba all use, until it is reset.
 
-    A reset frees every kernel, event and buffer, so whatever keeps one is keyed by this object.
+    A reset frees every kernel, event and buffer, so caches of those are keyed by this object.
     """
 
-    def __init__(self, api: Any, ordinal: int, capability: Capability, context: Any) -> None:
+    def __init__(
+        self, api: ModuleType, ordinal: int, capability: Capability, context: "CUcontext"
+    ) -> None:
         self._api, self.ordinal, self.capability, self._context = api, ordinal, capability, context
         self._life = int(checked(api, "cuCtxGetId", context))
-        self._kernels: dict[Spec, Any] = {}
-        # The bindings would wrap an int at each call, and can be set to read 0 as another stream.
+        self._kernels: dict[Spec, CUfunction] = {}
+        # Handles are cached, or the bindings would build one from the int at every call. Stream 0
+        # is passed as LEGACY_STREAM, since the bindings can be set to read 0 as the per-thread one.
         self._stream = lru_cache(_STREAMS_KEPT)(
             lambda stream: api.CUstream(stream or LEGACY_STREAM)
         )
-        self._cells: list[tuple[ctypes.c_int64, Any]] = []  # for `find_fault`, each with an event
-        self._turn: Any = None  # an event, at the end of the last locked call
+        self._cells: list[tuple[ctypes.c_int64, CUevent]] = []  # idle, for `find_fault` to reuse
+        self._turn: CUevent | None = None  # recorded at the end of the last call with `use_locking`
 
     def is_alive(self) -> bool:
         status, life = self._api.cuCtxGetId(self._context)
@@ -90,7 +100,7 @@ class Gpu:
         status, life = self._api.cuCtxGetId(None)
         return not status and int(life) == self._life
 
-    def _call(self, name: str, *arguments: Any) -> Any:
+    def _call(self, name: str, *arguments: object) -> Any:
         """Call the driver in this GPU's context, and leave the thread's own as it was."""
         api = self._api
         if self._is_current():
@@ -103,7 +113,7 @@ class Gpu:
         finally:
             checked(api, "cuCtxPopCurrent")
 
-    def _load(self, spec: Spec) -> Any:
+    def _load(self, spec: Spec) -> "CUfunction":
         with compiler.COMPILING.lock:
             if spec not in self._kernels:
                 module = self._call("cuModuleLoadData", compiler.cubin(spec, self.capability))
@@ -112,7 +122,10 @@ class Gpu:
             return self._kernels[spec]
 
     def launch(self, stream: int, spec: Spec, blocks: int, slots: Sequence[int]) -> None:
-        """More blocks than a grid's row holds go in several, which may add a few idle ones."""
+        """Launch a kernel with `slots` as its 64-bit arguments.
+
+        Beyond GRID_WIDTH blocks the grid gets several rows, which may add a few idle blocks.
+        """
         function = self._kernels.get(spec)
         if function is None:
             function = self._load(spec)
@@ -125,12 +138,12 @@ class Gpu:
         buffer, table = _THREAD.arguments
         _packer(len(slots))(buffer, 0, *slots)
         arguments = function, blocks, rows, 1, BLOCK, 1, 1, 0, self._stream(stream), table, 0
-        # `_call` is for a thread with another context, and to report a launch that is refused.
+        # Launch directly if possible. `_call` switches contexts, or raises the launch's error.
         if not self._is_current() or self._api.cuLaunchKernel(*arguments)[0]:
             self._call("cuLaunchKernel", *arguments)
 
     def identity_of(self, stream: int) -> Hashable:
-        """Equal for two calls only if their work is in order."""
+        """A key for the actual stream: the per-thread handle names another one in each thread."""
         return _THREAD.token if stream == _PER_THREAD_STREAM else stream
 
     def is_capturing(self, stream: int) -> bool:
@@ -162,10 +175,11 @@ class Gpu:
     def find_fault(
         self, stream: int, run: Callable[[int], None], then: Callable[[], None] | None = None
     ) -> int:
-        """What the kernels that `run` launches leave at the address it is given: NO_FAULT at first.
+        """Call `run(address)`, wait for its kernels, and return the fault that they wrote there.
 
-        What `then` launches is not waited for, and keeps the GPU busy until the next call.
-        The cell is host memory that kernels can reach, so nothing is copied either way.
+        The address is of an int64 that starts as NO_FAULT. It is in host memory that kernels can
+        reach, so nothing is copied either way. Kernels that `then` launches are not waited for,
+        and keep the GPU busy until the next call.
         """
         self._refuse_capture(stream, _WAITS)
         try:
@@ -183,7 +197,7 @@ class Gpu:
         self._cells.append((cell, event))  # not after an exception: a kernel may yet write it
         return fault
 
-    def _new_event(self) -> Any:
+    def _new_event(self) -> "CUevent":
         return self._call("cuEventCreate", int(self._api.CUevent_flags.CU_EVENT_DISABLE_TIMING))
 
     def order(self, earlier: int, later: int) -> None:
@@ -199,7 +213,10 @@ class Gpu:
 
     @contextmanager
     def turn(self, stream: int) -> Iterator[None]:
-        """Order the block's work after that of the last turn. The caller holds a lock."""
+        """Make the `with` block's GPU work wait for the previous block's, on whichever stream.
+
+        This is `use_locking` on a GPU. The caller must hold a lock.
+        """
         self._refuse_capture(stream, "has use_locking=True, and so waits for other streams")
         if self._turn is None:
             self._turn = self._new_event()
