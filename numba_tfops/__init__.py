@@ -1,18 +1,22 @@
 """TensorFlow's data-movement kernels, generated with Numba."""
 
 import importlib as _importlib
-import os as _os
 import typing as _typing
 
 from . import _overloads  # noqa: F401  (registers the ops for users' @njit code)
-from ._backends.cpu.runtime.pool import release_memory
-from ._backends.repeats import Hooks as _Hooks
-from ._ops.add_n import add_n
-from ._ops.extending import pad, roll, tile
-from ._ops.gather import gather, gather_nd
-from ._ops.indices import IndexPlan, plan_indices
-from ._ops.joining import concat, stack
-from ._ops.scatter import (
+from ._api import (
+    add_n,
+    broadcast_to,
+    concat,
+    copy,
+    copyto,
+    gather,
+    gather_nd,
+    pad,
+    plan_indices,
+    reverse,
+    roll,
+    scatter_nd,
     scatter_nd_add,
     scatter_nd_div,
     scatter_nd_max,
@@ -20,6 +24,11 @@ from ._ops.scatter import (
     scatter_nd_mul,
     scatter_nd_sub,
     scatter_nd_update,
+    segment_reduce,
+    stack,
+    strided_slice,
+    strided_slice_assign,
+    strided_slice_grad,
     tensor_scatter_nd_add,
     tensor_scatter_nd_div,
     tensor_scatter_nd_max,
@@ -27,16 +36,11 @@ from ._ops.scatter import (
     tensor_scatter_nd_mul,
     tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
-)
-from ._ops.scatter_nd import scatter_nd
-from ._ops.segments import segment_reduce
-from ._ops.shaping import broadcast_to, copy, copyto, reverse
-from ._ops.slicing import (
-    strided_slice,
-    strided_slice_assign,
-    strided_slice_grad,
     tensor_strided_slice_update,
+    tile,
 )
+from ._backends.cpu.runtime.pool import release_memory
+from ._ops.indices import IndexPlan
 
 if _typing.TYPE_CHECKING:
     from . import gradients
@@ -45,20 +49,6 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-
-def _for_torch(*call: _typing.Any) -> _typing.Any:
-    from ._torch.calling import call_op
-
-    _Hooks.for_torch = call_op
-    return call_op(*call)
-
-
-_Hooks.for_torch = _for_torch
-
-if _record_file := _os.environ.get("NUMBA_TFOPS_RECORD"):
-    from ._warmup import recorder as _recorder
-
-    _recorder.install(_record_file)
 
 __all__ = [
     "IndexPlan",

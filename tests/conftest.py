@@ -43,13 +43,20 @@ collect_ignore = [folder for name, folder in FOLDERS.items() if not importlib.ut
 OPTIONAL_MODULES = {
     "_backends/cuda": "numba_cuda",
     "_backends/dask": "dask",
+    "numba_tfops/_autograd": "torch",
     "numba_tfops/_torch": "torch",
     "numba_tfops/torch": "torch",
 }
 
 
-class SkipUnimportableDoctests:
+class Doctests:
     """A plugin, because hooks in this file do not see paths outside this folder."""
+
+    def pytest_runtest_setup(self, item):
+        """An op's examples are on its reader, but call the public function of that name."""
+        if isinstance(item, pytest.DoctestItem) and "_ops" in item.path.parts:
+            package = importlib.import_module("numba_tfops")
+            item.dtest.globs.update(vars(package.gradients) | vars(package))
 
     def pytest_ignore_collect(self, collection_path):
         needed = OPTIONAL_MODULES.get(f"{collection_path.parent.name}/{collection_path.stem}")
@@ -80,7 +87,7 @@ def pytest_configure(config):
     selected_backends(config)
     if config.getoption("subset") == "sample":
         del dtypes.INDEX_DTYPES[2:]
-    config.pluginmanager.register(SkipUnimportableDoctests())
+    config.pluginmanager.register(Doctests())
     # Not in pyproject.toml, where it would import Numba before the environment is set.
     config.addinivalue_line("filterwarnings", "error::numba.core.errors.NumbaWarning")
     for marker in MARKERS + subsets.MARKERS:

@@ -1,23 +1,24 @@
 """The package's floors: imports go down only, and never in a circle."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
 import numba_tfops
-from numba_tfops._codegen.store import KERNEL_SOURCES
+from numba_tfops._codegen.store import KERNEL_SOURCES, PLAN_SUFFIX
 
 PACKAGE = Path(numba_tfops.__file__).parent
 FLOORS = [
     {"_core"},
-    {"_codegen"},
+    {"_codegen", "_reductions"},
     {"_backends"},
+    {"_gradients"},
     {"_ops"},
-    {"_gradients", "_tensor_array", "_overloads"},
-    {"_warmup"},
-    {"gradients"},
-    {"_torch"},
+    {"_tensor_array", "_autograd"},
+    {"_warmup", "_api"},
+    {"_overloads", "gradients", "_torch"},
     {""},
     {"__main__", "torch"},
 ]
@@ -82,8 +83,13 @@ def test_the_disk_cache_watches_just_what_kernels_are_made_from():
     def path_of(module):
         return MODULES[module].relative_to(PACKAGE).as_posix()
 
-    reached = {name for name in MODULES if ".kernels" in name or name.endswith("runtime.compiler")}
+    def has_kernels(module):
+        return bool(re.search(r"^@\w*kernel\b", MODULES[module].read_text("utf-8"), re.MULTILINE))
+
+    reached = {name for name in MODULES if has_kernels(name) or ".cuda.kernels" in name}
+    reached |= {"numba_tfops._backends.cuda.runtime.compiler", "numba_tfops._reductions"}
     while unseen := set().union(*map(IMPORTS.get, reached)) - reached:
         reached |= unseen
     watched = {name for name in MODULES if path_of(name).startswith(KERNEL_SOURCES)}
+    watched -= {name for name in watched if path_of(name).endswith(PLAN_SUFFIX)}
     assert {name for name in reached ^ watched if MODULES[name].name != "__init__.py"} == set()

@@ -5,7 +5,7 @@ import functools
 import ml_dtypes
 import numpy as np
 
-from numba_tfops._core.combiners import NARROW_SUM_UPDATES
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 # Peers may add in any order and any precision. Every other op has one right answer.
 SUMS = ("scatter_nd", "scatter_nd_add", "segment_mean", "add_n")

@@ -14,11 +14,13 @@ import numpy as np
 from numba_tfops._core.arguments import check_allocatable
 from numba_tfops._core.casting import needs_range_check
 from numba_tfops._core.dtypes import INT64, field_runs, native, widened
-from numba_tfops._core.indexing import Policy
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
+from numba_tfops._reductions.elementwise import Formula
+from numba_tfops._reductions.record import element_or_time
 
-from .requests import Copy, Dot, Gather, Indices, Join, Mosaic, Request, Scatter, Sum
+from .indices import Indices
+from .requests import Copy, Dot, Gather, Join, Label, Map, Mosaic, Request, Scatter, Sum
 
 _SPACING = 1 << 65  # beyond any real address or offset
 
@@ -38,8 +40,7 @@ class Builder(ABC):
     """Builds one call from a few primitives. The caller gives the first `given` buffers.
 
     A primitive may assume that what it writes overlaps nothing that it reads. It takes any layout,
-    and empty arrays, unless it says otherwise. Its indices are in the form "tuples", and positions
-    count them in C order.
+    and empty arrays, unless it says otherwise. Positions count index tuples in C order.
     """
 
     def __init__(self, given: int) -> None:
@@ -54,11 +55,13 @@ class Builder(ABC):
         """Broadcast the bytes of `source`'s elements over the non-empty `target`."""
 
     @abstractmethod
-    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
-        """Cast between native numbers, times `factors[0]` plus `factors[1]` if there are any.
+    def evaluate(
+        self, formula: Formula, target: View, operands: Sequence[View], checks: bool
+    ) -> None:
+        """Apply a formula to native elements. All have the non-empty `target`'s shape.
 
-        All have the non-empty `target`'s shape. With `checks`, stop anywhere at an integer that
-        does not fit. A target whose strides are all 0 is there only for that.
+        With `checks`, stop anywhere at an integer that does not fit. A target whose strides are
+        all 0 is there only for that.
         """
 
     @abstractmethod
@@ -70,8 +73,12 @@ class Builder(ABC):
         """Add into the dense, native, non-empty `result`, which may be the same view as any."""
 
     @abstractmethod
-    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
-        """Stop at the first of some tuples that `policy` refuses."""
+    def find_bad_index(self, indices: Indices[View], dims: Shape) -> None:
+        """Stop at the first of some tuples that their policy refuses."""
+
+    @abstractmethod
+    def label(self, result: View, indices: Indices[View]) -> None:
+        """Do a `Label` into the dense `result`, or stop at the first bad offset."""
 
     @abstractmethod
     def find_zero_divisor(self, request: Scatter[View]) -> None:
@@ -120,7 +127,7 @@ class Builder(ABC):
     def cast(
         self, target: View, source: View, factors: Sequence[View] = (), checks: bool = False
     ) -> None:
-        """`convert`, for any byte order and with broadcasting."""
+        """Cast, times `factors[0]` plus `factors[1]` if there are any. It takes any byte order."""
         once = source.unbroadcast()
         repeats = once.size < target.size and not factors and any(target.strides)
         if not target.size:
@@ -130,9 +137,13 @@ class Builder(ABC):
             self.cast(result, once, factors, checks)
             self.copy(target, result)
             return
-        inputs = [x if x.dtype.isnative else self.packed(x) for x in (once, *factors)]
-        source, *factors = (x.broadcast(target.shape) for x in inputs)
-        self.convert(target, source, factors, checks)
+        self._map("scale" if factors else "cast", target, (once, *factors), checks)
+
+    def _map(self, operation: str, target: View, operands: Sequence[View], checks: bool) -> None:
+        operands = [x if x.dtype.isnative else self.packed(x) for x in operands]
+        result, *elements = (element_or_time(x.dtype) or "" for x in (target, *operands))
+        formula = Formula(operation, result, tuple(elements))
+        self.evaluate(formula, target, [x.broadcast(target.shape) for x in operands], checks)
 
     def copy(self, target: View, source: View) -> None:
         """Broadcast `source` over `target`, whose dtype may differ in its byte order."""
@@ -162,21 +173,13 @@ class Builder(ABC):
     def check(self, indices: Indices[View], dims: Shape) -> None:
         """`find_bad_index`, unless there can be none."""
         if indices.count and indices.memo is None and indices.policy.can_refuse(dims):
-            self.find_bad_index(indices.arrays[0], dims, indices.policy)
+            self.find_bad_index(indices, dims)
 
-    def tuples(self, indices: Indices[View]) -> Indices[View]:
-        """The same indices in the form "tuples"."""
-        if indices.form == "tuples":
-            return indices
-        if indices.depth == 1 and indices.arrays[0].shape == indices.outer:
-            stacked = indices.arrays[0][..., None]
-        else:
-            dtype = native(indices.arrays[0].dtype) if indices.depth else INT64
-            flat = self.empty((indices.count * indices.depth,), dtype)  # whatever their rank
-            stacked = View.dense(flat.address, indices.shape, dtype)
-            for axis, component in enumerate(indices.arrays):
-                self.copy(stacked[..., axis], component)
-        return replace(indices, arrays=(stacked,), form="tuples")
+    def labels(self, offsets: Indices[View]) -> Indices[View]:
+        """The same indices in the form "positions"."""
+        result = self.empty(offsets.outer, INT64)
+        self.label(result, offsets)
+        return Indices.of(result, offsets.policy, offsets.into, "positions")
 
     # The requests.
 
@@ -191,21 +194,22 @@ class Builder(ABC):
                 return self._mosaic(request.as_mosaic(), out)
             case Sum():
                 return self._sum(request, out)
+            case Map():
+                result = self.empty(request.shape, request.dtype)
+                if result.size:
+                    self._map(request.operation, result, request.arrays, checks=False)
+                return self._moved(result, out, request.dtype)
+            case Label():
+                return self._moved(self.labels(request.indices).arrays[0], out, request.dtype)
             case Gather():
-                return self._gather(replace(request, indices=self.tuples(request.indices)), out)
-            case Scatter():
-                sources = request.sources and self.tuples(request.sources)
-                request = replace(request, indices=self.tuples(request.indices), sources=sources)
-                if request.base is None:
-                    return self._reduce(request, out)
-                return self._scatter(request, request.base, out)
+                return self._gather(request, out)
+            case Scatter(base=None):
+                return self._reduce(request, out)
+            case Scatter(base=View() as base):
+                return self._scatter(request, base, out)
             case Dot():
-                result, sources = self.empty(request.shape, request.dtype), request.sources
-                tuples = {
-                    "indices": self.tuples(request.indices),
-                    "sources": sources and self.tuples(sources),
-                }
-                self.dot_rows(result, replace(request, **tuples))  # type: ignore[arg-type]
+                result = self.empty(request.shape, request.dtype)
+                self.dot_rows(result, request)
                 return self._moved(result, out, request.dtype)
         raise TypeError(f"this device cannot {type(request).__name__.lower()}")
 
@@ -217,7 +221,7 @@ class Builder(ABC):
         elif out is None:
             out = self.empty(request.shape, request.dtype)
         else:
-            # The first region is read before anything else is written, unless zeros are.
+            # Unless zeros are written first, the first region is read before any write.
             first = 0 if request.zeros else 1
             sources[first:] = [self._apart(source, out) for source in sources[first:]]
             for once in (x.unbroadcast() for x in sources if needs_range_check(x.dtype, dtype)):
@@ -276,12 +280,12 @@ class Builder(ABC):
     def _scatter(self, request: Scatter[View], base: View, out: View | None) -> View:
         in_place = out is not None and base.is_same(out)
         if out is not None:
-            (indices,) = request.indices.arrays
-            if indices.overlaps(out):  # not `_apart`: indices must keep their shape
-                request.indices = replace(request.indices, arrays=(self.copied(indices),))
+            # Not `_apart`, since indices must keep their shape.
+            arrays = [self.copied(x) if x.overlaps(out) else x for x in request.indices.arrays]
+            request.indices = replace(request.indices, arrays=tuple(arrays))
             request.updates = self._apart(request.updates, out)
         busy = bool(base.nbytes and request.indices.count)
-        divides = request.combiner.name == "div" and base.dtype.kind in "iu"
+        divides = request.divides_integers
         checked = not busy or divides or (out is not None and not in_place)
         if checked:
             self.check(request.indices, request.dims)
@@ -295,9 +299,9 @@ class Builder(ABC):
         return result
 
     def _reduce(self, request: Scatter[View], out: View | None) -> View:
-        direct = self.usable(out, *request.arrays)
-        busy = request.indices.count and 0 not in request.shape and request.dtype.itemsize
-        busy = busy and request.updates.size
+        direct, busy = self.usable(out, *request.arrays), request.has_work
+        if request.indices.form == "offsets" and not busy:
+            self.labels(request.indices)
         if direct or not busy:
             self.check(request.indices, request.dims)
             if request.sources:

@@ -2,20 +2,23 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
+from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.types import ArrayLike, Scalar, T
 
-from .requests import Request, Scatter
+from .indices import Indices, Memo
+from .requests import Label, Request, Scatter
 
 
 class FixedIndices:
     """What the back ends know of an index plan."""
 
     _indices: np.ndarray
-    _memo: dict[Any, Any]  # see `Indices.memo`
+    _memo: Memo  # see `Indices.memo`
+    _signature: str  # all about it but the values of its indices; interned, for a call's key
 
 
 class Device(ABC, Generic[T]):
@@ -51,9 +54,33 @@ class Device(ABC, Generic[T]):
         The request's arrays may overlap `out`. If this raises, it has written nothing.
         """
 
+    def run_each(self, requests: list[Scatter[T]]) -> list[T]:
+        """The results of a reduction that has several. A device may share work between them."""
+        return [self.run(request) for request in requests]
+
+    def spelled_out(self, indices: Indices[T]) -> Indices[T]:
+        """The same indices with every component stored, for code that reads no other kind."""
+        if indices.form == "offsets":
+            return Indices.of(self.run(Label(indices)), indices.policy, indices.into, "positions")
+        if not indices.implied:
+            return indices
+        outer, dtype = indices.outer, native(indices.arrays[0].dtype)
+        dtype = dtype if max(outer) <= np.iinfo(dtype).max else INT64
+        stored, arrays = iter(indices.arrays), []
+        for implied in indices.implied:
+            if implied is None:
+                arrays.append(self.read_as(next(stored), dtype, indices.name))
+            else:
+                places = np.arange(outer[implied.axis], dtype=dtype)
+                trailing = (1,) * (len(outer) - implied.axis - 1)
+                arrays.append(self.read(places.reshape(len(places), *trailing), "a constant"))
+        return Indices.per_axis(arrays, outer, indices.policy, indices.into)
+
     def concat_unchecked(self, values: list[ArrayLike], axis: object) -> T | None:
-        """For so many small arrays that reading them would outlast joining them. None otherwise,
-        or if anything is amiss."""
+        """Join many small arrays without reading each, which would take longer than the join.
+
+        None if they are not of that kind, or if anything is wrong with them.
+        """
         return None
 
     def join_strings(self, request: Scatter[T], fill_value: Scalar) -> T:
@@ -72,11 +99,11 @@ class Device(ABC, Generic[T]):
         """Entered under the lock of `use_locking`, for a device whose work outlives its call."""
         return nullcontext()
 
-    def deliver(self, result: T, written: ArrayLike | None = None) -> Any:
+    def deliver(self, result: T, written: ArrayLike | None = None) -> ArrayLike:
         """What an op returns: `written`, its `ref` or `out`, or else `result` for the caller."""
         return result if written is None else written
 
-    def result(self, request: Request[T], out: ArrayLike | None) -> Any:
+    def result(self, request: Request[T], out: ArrayLike | None) -> ArrayLike:
         """Run a request for the caller, with their argument `out`."""
         target = None if out is None else self.writable(out, "out")
         if target is not None and target.shape != request.shape:

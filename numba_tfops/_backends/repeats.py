@@ -1,221 +1,428 @@
-"""Run a call that repeats an earlier one's layouts and options after a single look-up.
+"""Run a call that repeats an earlier one's layouts and options, after a single look-up.
 
-No rule is stated here. A call that is new takes the op's general route, on a host that notes how
-the arguments became the buffers of a prepared call, and a repeat does the same with its own.
-Whatever is unusual or goes wrong is left to the general route, to do or to explain.
+One key and one cache serve ndarrays, CPU tensors and GPU arrays. A new call is first *traced*: its
+op reads views that stand for the arguments, so each view in the request tells which argument it
+came from. The cache keeps that, with the prepared call.
+
+No rule of any op is stated here. Whatever is unusual or goes wrong is left to the op's general
+route, to do or to explain.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cache, partial, wraps
-from inspect import unwrap
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from mmap import mmap
 from operator import itemgetter
-from typing import Any, ClassVar, NoReturn
+from typing import NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
-from numba_tfops._core.arrays import as_array
+from numba_tfops._backends.cpu.runtime.describe import Facts, describe
+from numba_tfops._codegen.conventions import Described
+from numba_tfops._core.arrays import library_name
 from numba_tfops._core.caches import lasting_cache
-from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.locks import USE_LOCKING
-from numba_tfops._core.tensors import IMPORT_HINT
+from numba_tfops._core.tensors import is_tracing, may_have_tangents
 from numba_tfops._core.types import ArrayLike
+from numba_tfops._core.view import View
 
-from .cpu.device import Host
-from .cpu.kernels.describe import Facts, describe
+from . import recording
+from .cpu.device import HOST
 from .cpu.runtime.jobs import as_builtin
 from .cpu.runtime.pool import Memory
-from .dispatch import PLAIN, Gpus
-from .requests import Request
-from .strided import Fault
-from .torch import is_observed, through_arrays
+from .device import Device, FixedIndices
+from .dispatch import select
+from .requests import Request, indices_of
+from .strided import Fault, PreparedCall, StridedDevice
+from .torch import MAKER
 
-Function = Callable[..., Any]
-Found = list[Any]  # what `describe` gives: the key, the number of index tuples, and the leaves
-_LEAVES = 2  # where they start
-
-_repeats = lasting_cache()
-_OBJECTS = (None, np.ndarray, tuple, list, int, bool, float, np.float64, np.int64, np.generic)
-_KNOWN = [id(known) for known in (*_OBJECTS, str, type, np.dtype, Memory, mmap, memoryview)]
-
-
-class Hooks:
-    # A recorder's. It makes each call, as `observer(op, args, kwargs)`, and none is then repeated.
-    observer: ClassVar[Function | None] = None
-    # Makes the calls that PyTorch must see, in the same way.
-    for_torch: ClassVar[Function]
+Args: TypeAlias = tuple[ArrayLike, ...]
+Kwargs: TypeAlias = dict[str, ArrayLike]
+Route: TypeAlias = Callable[[Args, Kwargs], ArrayLike]
+# What `describe` gives: the key, the number of index tuples, and the leaves, which are the arrays,
+# plans and scalars among the arguments. The results of conversions are added to it.
+Found: TypeAlias = list[ArrayLike]
+_KEY, _COUNT, _LEAVES = range(3)
 
 
-def _describe(*arguments: Any) -> Found | None:
-    """Replaces itself, since the import must load no kernel."""
-    globals()["_describe"] = as_builtin(describe())
-    return _describe(*arguments)
+class Roles(NamedTuple):
+    """What a key must know of a function's parameters."""
+
+    positional: tuple[str, ...]
+    arrays: frozenset[str]
+    counted: str | None  # the indices, whose length a prepared call may leave open
+    written: str  # the array that it writes to, if that is given
+
+    def named(self, args: Args, kwargs: Kwargs) -> Kwargs:
+        return dict(zip(self.positional, args, strict=False), **kwargs)
+
+    def mapped(
+        self, change: Callable[[str, ArrayLike], ArrayLike], args: Args, kwargs: Kwargs
+    ) -> tuple[Args, Kwargs]:
+        """The arguments, with `change(name, value)` for each that is an array, in their order."""
+        arrays, changed = self.arrays, list(args)
+        for at, name in enumerate(self.positional[: len(args)]):
+            if name in arrays:
+                changed[at] = change(name, args[at])
+        if not arrays.isdisjoint(kwargs):
+            kwargs = {name: change(name, x) if name in arrays else x for name, x in kwargs.items()}
+        return tuple(changed), kwargs
 
 
-@cache
-def positional_names(function: Function) -> tuple[str, ...]:
-    code = unwrap(function).__code__
-    return code.co_varnames[: code.co_argcount]
+class Conversion(NamedTuple):
+    """How a scalar, a plan or an array of another dtype becomes a buffer."""
 
+    place: int  # in `Found`
+    dtype: np.dtype
+    is_cast: bool  # or else the value is read in a dtype of its own, which must be `dtype`
 
-def repeatable(op: Function, arrays: frozenset[str]) -> Function:
-    """`op`, but quick to repeat. `arrays` names its parameters that take arrays."""
-    names = positional_names(op)
-    positions = [at for at, x in enumerate(names) if x in arrays]
-    mask = sum(1 << at for at in positions)
-    indices = next((at for at, x in enumerate(names) if x in ("indices", "segment_ids")), -1)
-    keywords = [id(sys.intern(name)) for name in arrays]  # the op's code keeps them alive
-    facts = np.array([*Facts(mask, indices, len(keywords), *_KNOWN), *keywords], np.int64)
-    find = _repeats.get
-
-    @wraps(op)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        found = _describe(facts, args, kwargs)
-        if found is not None and (repeat := find(found[0]) or find((found[0], found[1]))):
-            try:
-                return repeat(found)
-            except (Fault, ValueError):  # nothing has been written
-                pass
-            return op(*args, **kwargs)
-        on_gpu = found is None and not Hooks.observer and Gpus.repeat
-        if on_gpu and (result := on_gpu(op, args, kwargs, names, arrays)) is not None:
-            return result
-        if found is None and sys.modules.get("torch"):
-            if (result := through_arrays(call, args, kwargs, positions, arrays)) is not None:
-                return result
-            args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
-            if is_observed((*args, *kwargs.values())):
-                return Hooks.for_torch(op, args, kwargs)
-        if Hooks.observer:
-            return Hooks.observer(op, args, kwargs)
-        if found is None:
-            return op(*args, **kwargs)
-        return _learn(op, args, kwargs, found, dict(zip(names, args), **kwargs), arrays)  # noqa: B905
-
-    # `torch.compile` then leaves the call out of its graph, and says why.
-    vars(call).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=IMPORT_HINT)
-    return call
-
-
-class _Noting(Host):
-    """Notes the conversions and the prepared call of an op that makes only one.
-
-    It lets go of them at a second, so that an op of many steps can free its intermediates.
-    """
-
-    def __init__(self) -> None:
-        self.conversions: list[tuple[Any, Function, np.ndarray]] = []
-        self.only: tuple[Any, int, list[np.ndarray], np.ndarray] | None = None
-        self.is_locked = self.saw_values = self.has_run = False
-
-    def _noted(self, convert: Function, value: ArrayLike) -> np.ndarray:
-        array = convert(value)
-        if array is not value and not self.has_run:
-            self.conversions.append((value, convert, array))
+    def apply(self, device: StridedDevice[ArrayLike], value: ArrayLike) -> ArrayLike:
+        if self.is_cast:
+            return device.read_as(value, self.dtype, "")
+        array = (
+            device.read_planned(value)
+            if isinstance(value, FixedIndices)
+            else device.read(value, "")
+        )
+        if array.dtype != self.dtype:  # as for an integer beyond int64
+            raise ValueError
         return array
 
-    def read(self, value: ArrayLike, name: str) -> np.ndarray:
-        return self._noted(lambda value: as_array(value, name), value)
 
-    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> np.ndarray:
-        return self._noted(lambda value: as_array_of(value, dtype, name), value)
+@dataclass(slots=True)
+class Repeat:
+    """A cache entry. It holds no array and no plan."""
 
-    def extreme(self, op: str, array: np.ndarray) -> int:
-        self.saw_values = True
-        return super().extreme(op, array)
+    call: PreparedCall | None = None  # None if only the general route can do it
+    pick: Callable[[Found], Sequence[ArrayLike]] = list  # the call's buffers
+    count: int | None = None  # its number of index tuples; None for that of each repeat
+    conversions: tuple[Conversion, ...] = ()
+    plan: int | None = None  # the place of the plan whose memo it uses
+    locks: bool = False
+    is_plain: bool = False  # whether it has none of the last three
+    # In place of a call: the place of ids whose greatest is also part of the key.
+    measured: int | None = None
+    keeps: tuple[object, ...] = ()  # what the key names by identity, which must not be reused
+
+
+_repeats = lasting_cache()
+
+
+def _describe(facts: np.ndarray, args: Args, kwargs: Kwargs) -> Found | None:
+    """Replaces itself, since the import must load no kernel."""
+    globals()["_describe"] = as_builtin(describe())
+    return _describe(facts, args, kwargs)
+
+
+def _facts_of(roles: Roles) -> np.ndarray:
+    names, keywords = roles.positional, [id(sys.intern(name)) for name in roles.arrays]
+    facts = Facts(
+        arrays=sum(1 << at for at, name in enumerate(names) if name in roles.arrays),
+        indices=names.index(roles.counted) if roles.counted in names else -1,
+        keywords=len(keywords),
+        none=id(None),
+        ndarray=id(np.ndarray),
+        described=id(Described),
+        tuple_type=id(tuple),
+        list_type=id(list),
+        int_type=id(int),
+        bool_type=id(bool),
+        float_type=id(float),
+        float64=id(np.float64),
+        int64=id(np.int64),
+        scalar=id(np.generic),
+        str_type=id(str),
+        type_type=id(type),
+        dtype=id(np.dtype),
+        pooled=id(Memory),
+        mmap=id(mmap),
+        memoryview=id(memoryview),
+    )
+    return np.array([*facts, *keywords], np.int64)
+
+
+class Repeater:
+    """The repeats of one function. `perform(device, args, kwargs)` does its work on any device."""
+
+    def __init__(
+        self, roles: Roles, perform: Callable[[Device[ArrayLike], Args, Kwargs], ArrayLike]
+    ) -> None:
+        self._roles, self._perform, self._facts = roles, perform, _facts_of(roles)
+
+    def entry(self, general: Route) -> Callable[..., ArrayLike]:
+        """A function that makes a call from the cache if it can, and else by `general`."""
+        facts, find, by_cache = self._facts, _repeats.get, self._by_cache
+
+        def call(*args: ArrayLike, **kwargs: ArrayLike) -> ArrayLike:
+            found = _describe(facts, args, kwargs)
+            repeat = (find(found[0]) or find((found[0], found[1]))) if found else None
+            try:
+                if found and repeat and repeat.is_plain:  # what `by_cache` would do, but sooner
+                    count = repeat.count
+                    return repeat.call.run(
+                        found[1] if count is None else count, [*repeat.pick(found)]
+                    )
+                if (result := by_cache(found, repeat, args, kwargs)) is not None:
+                    return result
+            except Fault:  # nothing has been written
+                pass
+            return general(args, kwargs)
+
+        return call
+
+    def _by_cache(
+        self, found: Found | None, repeat: Repeat | None, args: Args, kwargs: Kwargs
+    ) -> ArrayLike | None:
+        device: StridedDevice[ArrayLike] = HOST
+        described = args, kwargs
+        try:
+            if found is None:
+                device, described = _with_stand_ins(self._roles, args, kwargs)
+                if (found := _describe(self._facts, *described)) is None:
+                    return None
+                repeat = _find(found)
+            greatest = None
+            if repeat and repeat.measured is not None:
+                greatest = device.extreme("max", found[repeat.measured])
+                found[_KEY] = found[_KEY], greatest
+                repeat = _find(found)
+            if repeat is None:
+                repeat = self._learn(_Tracer(device, found, greatest), *described)
+            else:
+                for conversion in repeat.conversions:
+                    found.append(conversion.apply(device, found[conversion.place]))
+        except (TypeError, ValueError, IndexError):
+            return None
+        if repeat.call is None:
+            return None
+        memo = None if repeat.plan is None else found[repeat.plan]._memo
+        count = found[_COUNT] if repeat.count is None else repeat.count
+        if repeat.locks:
+            with USE_LOCKING.lock, device.turn():
+                result = device.execute(repeat.call, count, memo, [*repeat.pick(found)])
+        else:
+            result = device.execute(repeat.call, count, memo, [*repeat.pick(found)])
+        if device is HOST:
+            return result
+        is_first = self._roles.written == self._roles.positional[0] and args
+        return device.deliver(result, args[0] if is_first else kwargs.get(self._roles.written))
+
+    def _learn(self, tracer: "_Tracer", args: Args, kwargs: Kwargs) -> Repeat:
+        """Trace a call, and keep what that shows. Its conversions have then been made."""
+        if recording.FILE:  # every call must be seen
+            return Repeat()
+        found, named = tracer.found, self._roles.named(args, kwargs)
+        dtypes = [getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
+        keeps = (self._facts, *named, *dtypes, *_named_by_identity(list(named.values())))
+        try:
+            standing = self._roles.mapped(tracer.stand_for, args, kwargs)
+            # The key does not hold the contents of an array among the options.
+            if tracer.leaves_seen != len(dtypes) or any(x is not sys.intern(x) for x in kwargs):
+                raise _Unusual
+            repeat = tracer.as_repeat(self._perform(tracer, *standing))
+        except _Unusual:
+            repeat = Repeat()
+        if tracer.measured is not None and tracer.was_unmeasured:
+            _repeats.keep(found[_KEY], Repeat(measured=tracer.measured, keeps=keeps))
+            found[_KEY] = found[_KEY], tracer.greatest
+        repeat.keeps = keeps
+        is_exact = repeat.count is not None and found[_COUNT]
+        return _repeats.keep((found[_KEY], found[_COUNT]) if is_exact else found[_KEY], repeat)
+
+
+def _find(found: Found) -> Repeat | None:
+    return _repeats.get(found[_KEY]) or _repeats.get((found[_KEY], found[_COUNT]))
+
+
+def _named_by_identity(value: object) -> list[object]:
+    if isinstance(value, Described):
+        return [value.token]
+    if isinstance(value, list | tuple):
+        return [kept for item in value for kept in _named_by_identity(item)] + [type(value)]
+    return [value] if isinstance(value, str | type | np.dtype) else []
+
+
+_NUMBERS = frozenset({type(None), int, float, bool})
+
+
+def _with_stand_ins(
+    roles: Roles, args: Args, kwargs: Kwargs
+) -> tuple[StridedDevice[ArrayLike], tuple[Args, Kwargs]]:
+    """The device for arrays of one library, and arguments that `describe` can read in their place.
+
+    Anything else is a TypeError.
+    """
+    device: StridedDevice[ArrayLike] | None = None
+
+    def stand_in(name: str, value: ArrayLike) -> ArrayLike:
+        nonlocal device
+        kind = type(value)
+        if kind in _NUMBERS:
+            return value
+        if (kind is tuple or kind is list) and value and hasattr(value[0], "shape"):
+            return kind([stand_in(name, item) for item in value])
+        if isinstance(value, FixedIndices):
+            return Described(token=value._signature, address=0, low=0, high=0, leaf=value)
+        device = device or _device_for(value)
+        return device.stand_in(value, is_written=name == roles.written)
+
+    args, kwargs = roles.mapped(stand_in, args, kwargs)
+    if type(kwargs.get("dtype")).__module__ == "torch":
+        kwargs = kwargs | {"dtype": dtype_of(kwargs["dtype"])}
+    return device or HOST, (args, kwargs)
+
+
+def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
+    kind: type = type(array)
+    if kind is np.ndarray:
+        return HOST
+    library = library_name(kind)
+    if library == "torch":
+        if may_have_tangents(sys.modules["torch"]) or is_tracing(sys.modules["torch"]):
+            raise TypeError
+        if not array.is_cuda:
+            return MAKER
+    if library in ("torch", "cupy") and isinstance(device := select(array), StridedDevice):
+        return device
+    raise TypeError
+
+
+class _Unusual(Exception):
+    """The call is more than one prepared call on its own arguments."""
+
+
+class _Tracer(StridedDevice[View]):
+    """Notes what an op would do on `device`. A view's `owner` is its array's place in `found`."""
+
+    def __init__(
+        self, device: StridedDevice[ArrayLike], found: Found, greatest: int | None
+    ) -> None:
+        self.found, self._device = found, device
+        self.leaves_seen = 0
+        self.greatest, self.was_unmeasured = greatest, greatest is None
+        self.measured: int | None = None
+        self._views: dict[int, View] = {}  # of whole arrays, by their places
+        self._scalars: dict[str, int] = {}  # their places, by the names of their arguments
+        self._conversions: list[Conversion] = []
+        self._locks = False
+        self._run: tuple[Request[View], View | None, View] | None = None
+
+    def stand_for(self, name: str, value: ArrayLike) -> ArrayLike:
+        """A view in the place of each array. Call it for the leaves in their order."""
+        if isinstance(value, list | tuple) and not isinstance(value, Described):
+            items = [self.stand_for(name, item) for item in value]
+            return items if isinstance(value, list) else tuple(items)
+        if not isinstance(value, np.ndarray | Described | int | float | np.generic):
+            return value
+        place, self.leaves_seen = _LEAVES + self.leaves_seen, self.leaves_seen + 1
+        if isinstance(self.found[place], np.ndarray | View):
+            return self._view_of(place)
+        self._scalars[name] = place
+        return self.found[place]
+
+    def _view_of(self, place: int) -> View:
+        array = self.found[place]
+        address = array.address if isinstance(array, View) else array.ctypes.data
+        self._views[place] = View(address, array.shape, array.strides, array.dtype, owner=place)
+        return self._views[place]
+
+    def _place_of(self, value: ArrayLike, name: str) -> int:
+        """That of a whole argument, as opposed to what an op has made of one."""
+        place = value.owner if isinstance(value, View) else self._scalars.get(name)
+        if place is None or value is not self._views.get(place, self.found[place]):
+            raise _Unusual
+        return place
+
+    def _converted(self, place: int, array: ArrayLike, is_cast: bool) -> View:
+        self._conversions.append(Conversion(place, array.dtype, is_cast))
+        self.found.append(array)
+        return self._view_of(len(self.found) - 1)
+
+    def read(self, value: ArrayLike, name: str) -> View:
+        if isinstance(value, View):
+            return value
+        place = self._place_of(value, name)
+        return self._converted(place, self._device.read(value, name), is_cast=False)
+
+    def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> View:
+        if isinstance(value, View) and value.dtype == dtype:
+            return value
+        place = self._place_of(value, name)
+        return self._converted(place, self._device.read_as(self.found[place], dtype, name), True)
+
+    def read_planned(self, plan: FixedIndices) -> View:
+        place = next(at for at in self._scalars.values() if self.found[at] is plan)
+        return self._converted(place, self._device.read_planned(plan), is_cast=False)
+
+    def writable(self, value: ArrayLike, name: str) -> View:
+        self._device.writable(self.found[self._place_of(value, name)], name)
+        return value
+
+    def extreme(self, op: str, array: View) -> int:
+        place = self._place_of(array, "")
+        if op != "max" or self.measured is not None or place >= _LEAVES + self.leaves_seen:
+            raise _Unusual
+        self.measured = place
+        if self.greatest is None:
+            self.greatest = self._device.extreme(op, self.found[place])
+        return self.greatest
 
     def turn(self) -> AbstractContextManager[object]:
-        self.is_locked = True
-        return super().turn()
+        self._locks = True
+        return nullcontext()
 
-    def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
-        if self.has_run:
-            self.only, self.conversions = None, []
-            return super().execute(prepared, request, buffers)
-        given, indices = list(buffers), getattr(request, "indices", None)
-        result = super().execute(prepared, request, buffers)
-        self.only, self.has_run = (prepared, indices.count if indices else 0, given, result), True
-        return result
+    def run(self, request: Request[View], out: View | None = None) -> View:
+        if self._run:
+            raise _Unusual
+        self._run = request, out, out or View.dense(0, request.shape, request.dtype)
+        return self._run[-1]
 
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise _Unusual
 
-def _learn(
-    op: Function, args: Any, kwargs: Any, found: Found, named: dict[str, Any], arrays: Any
-) -> Any:
-    """Take the general route, and keep what a repeat needs."""
-    host = _Noting()
-    token = PLAIN.set(host)
-    try:
-        result = op(*args, **kwargs)
-    finally:
-        PLAIN.reset(token)
-    # The key holds these by their identity, and does not hold the contents of an array among them.
-    options = [x for name in named.keys() - arrays for x in _items(named[name])]
-    kept = *named, *options, *[getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
-    key: Any = found[0]
-    repeat: Function | None = None
-    only = None if host.saw_values else host.only
-    understood = np.ndarray not in map(type, options) and all(x is sys.intern(x) for x in kwargs)
-    if only and only[-1] is result and understood:
-        key, repeat = _bound(found, host.conversions, *only[:-1])
-    if repeat is None:
-        repeat, kept = partial(_decline), ()
-    elif host.is_locked:
-        repeat = partial(_locked, repeat)
-    vars(repeat)["keeps"] = kept
-    _repeats.keep(key, repeat)
-    return result
+    to_host = distance = prepare = execute = share = join_strings = run_each = _refuse
 
+    def as_repeat(self, returned: object) -> Repeat:
+        if not self._run or returned is not self._run[-1]:
+            raise _Unusual
+        request, out, _ = self._run
+        indices, buffers = indices_of(request), [*filter(None, [out]), *request.arrays]
+        for view in buffers:
+            whole = self._views.get(view.owner)
+            # Kernels take only an address, so an array can stand for a view that starts with it.
+            if whole is None or view.address != whole.address or not (indices or view is whole):
+                raise _Unusual
+        call = self._device.as_one_call(request, out)
+        if call is None or not buffers:
+            raise _Unusual
+        places, count = [view.owner for view in buffers], indices.count if indices else 0
+        plans = (at for at in self._scalars.values() if isinstance(self.found[at], FixedIndices))
+        plan = next((at for at in plans if indices and self.found[at]._memo is indices.memo), None)
+        return Repeat(
+            call=call,
+            # Of one item, `itemgetter` would give no sequence.
+            pick=itemgetter(*places if places[1:] else [slice(places[0], places[0] + 1)]),
+            count=None if self._serves_any_count(call, places, count) else count,
+            conversions=tuple(self._conversions),
+            plan=plan,
+            locks=self._locks,
+            is_plain=not (self._conversions or self._locks),
+        )
 
-def _items(value: Any) -> Sequence[Any]:
-    is_sequence = isinstance(value, list | tuple)
-    return [x for item in value for x in _items(item)] if is_sequence else [value]
+    def _serves_any_count(self, call: PreparedCall, places: list[int], count: int) -> bool:
+        """Whether every array that is as long as the indices has an item for each index.
 
-
-def _locked(repeat: Function, found: Found) -> np.ndarray:
-    with USE_LOCKING.lock:
-        return repeat(found)
-
-
-def _decline(found: Found) -> NoReturn:
-    raise Fault
-
-
-def _bound(
-    found: Found, conversions: Any, prepared: Any, count: int, buffers: list[np.ndarray]
-) -> tuple[Any, Function | None]:
-    """A key, and the function that runs `prepared` on what is found for that key, if one can."""
-    # A leaf that is given twice is so in every call with this key.
-    places = {id(leaf): at for at, leaf in enumerate(found) if at >= _LEAVES}
-    origins, converters = list(range(len(found))), []
-    for value, convert, array in conversions:
-        if id(value) in places:
-            converters.append((places[id(value)], convert, array.dtype))
-            origins.append(origins[places[id(value)]])
-            places[id(array)] = len(origins) - 1
-    if count:  # kernels that index read only an address, so an array can stand for a view of it
-        starts = {x.ctypes.data: places[id(x)] for x in found if type(x) is np.ndarray and x.size}
-        places = {id(x): starts[x.ctypes.data] for x in buffers if x.ctypes.data in starts} | places
-    if not buffers or any(id(buffer) not in places for buffer in buffers):
-        return found[0], None
-    order = [places[id(buffer)] for buffer in buffers]
-    # Of one item, `itemgetter` would give no sequence.
-    pick: Function = itemgetter(*order if len(order) > 1 else [slice(order[0], order[0] + 1)])
-    run = prepared.run
-
-    # The key leaves the count open. So may the call, if only the arrays of that length are indexed
-    # by it.
-    long = {at for at in range(_LEAVES, len(found)) if np.shape(found[at])[:1] == (found[1],)}
-    counted = {at for at, x in enumerate(order) if origins[x] in long}
-    all_read = {id(found[at]) for at in long} <= {id(found[origins[x]]) for x in order}
-    any_count = found[1] == count and all_read and prepared.per_tuple == counted
-
-    def repeat(found: Found) -> np.ndarray:
-        for source, convert, dtype in converters:
-            found.append(convert(found[source]))
-            if found[-1].dtype != dtype:  # as for an integer beyond int64
-                _decline(found)
-        return run(found[1] if any_count else count, [*pick(found)])
-
-    return found[0] if any_count or not found[1] else (found[0], found[1]), repeat
+        Only then does the call serve another number of indices. The key says which arrays have that
+        length, but leaves the length itself open.
+        """
+        origins = list(range(_LEAVES + self.leaves_seen))
+        for conversion in self._conversions:
+            origins.append(origins[conversion.place])
+        long = {origins[at] for at, view in self._views.items() if view.shape[:1] == (count,)}
+        per_index = {number for number, place in enumerate(places) if origins[place] in long}
+        # An array that is given twice is so in every call with this key.
+        read = {id(self.found[origins[place]]) for place in places}
+        are_all_read = all(id(self.found[at]) in read for at in long)
+        return count == self.found[_COUNT] and are_all_read and call.per_tuple == per_index

@@ -6,19 +6,17 @@ everything else that the work depends on, and `on` makes the same request of oth
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from math import prod
-from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from numba_tfops._core.combiners import Combiner, element_or_time
-from numba_tfops._core.dtypes import INT64, widened
-from numba_tfops._core.indexing import STRICT, GatherLayout, Policy
-from numba_tfops._core.recipes import Recipe
-from numba_tfops._core.types import ALL, Array, Shape, Subscript, T
+from numba_tfops._core.dtypes import INT64, native, widened
+from numba_tfops._core.indexing import GatherLayout
+from numba_tfops._core.types import ALL, Shape, Subscript, T
+from numba_tfops._reductions.elementwise import MASKS
+from numba_tfops._reductions.record import UNWEIGHTED, Recipe, Reduction, element_or_time
 
-U = TypeVar("U", bound=Array)
-Form = Literal["tuples", "positions", "axes"]
+from .indices import Indices, U
 
 
 class Region(NamedTuple, Generic[T]):
@@ -132,75 +130,18 @@ class Join(Generic[T]):
 
 
 @dataclass(slots=True)
-class Indices(Generic[T]):
-    """An index tuple of `depth` components for each position in the shape `outer`.
-
-    "tuples" are one array whose last axis holds the components, and "positions" one array of
-    single components. "axes" are an array for each component, of one dtype, which broadcast.
-    """
-
-    arrays: tuple[T, ...]
-    form: Form
-    outer: Shape
-    depth: int
-    policy: Policy
-    into: Shape  # the shape that an error says they do not index
-    # From an index plan, for a scatter: they are known to pass `policy` and never change, so a
-    # device may keep here, under a key of its own, whatever it derives from them.
-    memo: dict[Any, Any] | None = None
-    name: str = "indices"  # the argument's
-
-    @staticmethod
-    def of(array: U, policy: Policy, into: Shape, form: Form = "tuples") -> "Indices[U]":
-        if form == "positions":
-            return Indices((array,), form, array.shape, 1, policy, into)
-        return Indices((array,), form, array.shape[:-1], array.shape[-1], policy, into)
-
-    @staticmethod
-    def whole(outer: Shape, into: Shape) -> "Indices[Any]":
-        """Tuples with no components, so that each names all of the target."""
-        return Indices((), "axes", outer, 0, STRICT, into)
-
-    @property
-    def shape(self) -> Shape:
-        """That of the tuples as one array."""
-        return *self.outer, self.depth
-
-    @property
-    def count(self) -> int:
-        return prod(self.outer)
-
-    def components(self) -> tuple[T, ...]:
-        """An array for each component. They broadcast to `outer`."""
-        if self.form == "tuples":
-            return tuple(self.arrays[0][..., axis] for axis in range(self.depth))
-        return self.arrays
-
-    def cut(self, part: slice) -> "Indices[T]":
-        """Some of the positions, along their first axis."""
-        arrays = tuple(cut(array, len(self.outer), part) for array in self.arrays)
-        outer = len(range(self.outer[0])[part]), *self.outer[1:]
-        return replace(self, arrays=arrays, outer=outer, memo=None)
-
-    def options(self) -> Hashable:
-        return self.form, self.outer, self.policy, self.memo is None
-
-    def on(self, arrays: Iterator[U]) -> "Indices[U]":
-        taken = tuple([next(arrays) for _ in self.arrays])
-        memo = self.memo
-        if memo is not None and taken[0] is not self.arrays[0]:
-            memo = {}  # a prepared call must keep no plan alive
-        return Indices(
-            taken, self.form, self.outer, self.depth, self.policy, self.into, memo, self.name
-        )
-
-
-@dataclass(slots=True)
 class Gather(Generic[T]):
     params: T
     indices: Indices[T]
     layout: GatherLayout
     fill: np.ndarray | None = None  # 0-d, on the host, of the result's dtype; None for its zero
+
+    @staticmethod
+    def rows(params: U, indices: Indices[U], fill: np.ndarray | None = None) -> "Gather[U]":
+        """The gather whose indices index the leading axes."""
+        shape = indices.outer + params.shape[indices.depth :]
+        layout = GatherLayout(batch_dims=0, axis=0, depth=indices.depth, shape=shape)
+        return Gather(params, indices, layout, fill)
 
     @property
     def shape(self) -> Shape:
@@ -234,7 +175,7 @@ class Scatter(Generic[T]):
     are only for reductions, of numbers and times.
     """
 
-    combiner: Combiner
+    reduction: Reduction
     shape: Shape
     indices: Indices[T]
     updates: T  # a scalar, or of full rank with 1s where they repeat; of `base`'s dtype
@@ -248,6 +189,7 @@ class Scatter(Generic[T]):
     ddof: int = 0
     widened: np.dtype | None = None  # what the updates are cast to, if `casts_as_it_reads`
     short_cells: bool = False  # set once it is known that no cell exceeds NARROW_SUM_UPDATES
+    result_number: int = 0  # among those of a reduction that has several
 
     @property
     def reduced(self) -> np.dtype:
@@ -256,7 +198,7 @@ class Scatter(Generic[T]):
 
     @property
     def dtype(self) -> np.dtype:
-        return INT64 if self.combiner.gives_integers else self.reduced
+        return INT64 if self.reduction.results[self.result_number] == "integer" else self.reduced
 
     @property
     def dims(self) -> Shape:
@@ -284,18 +226,29 @@ class Scatter(Generic[T]):
     def is_plain(self) -> bool:
         """Whether each update is combined as it stands, with nothing kept beside the result."""
         fused = self.axis or self.sources or self.weights is not None or self.skipna
-        return not fused and self.widened is None and self.combiner.state == "Value"
+        return not fused and self.widened is None and self.reduction.operation is not None
+
+    @property
+    def has_work(self) -> bool:
+        """Whether any update has a byte to give to any cell."""
+        has_cells = 0 not in self.shape and self.dtype.itemsize
+        return bool(has_cells and self.indices.count and self.updates.size)
+
+    @property
+    def divides_integers(self) -> bool:
+        """Whether a zero among the updates is an error."""
+        return self.reduction.operation == "div" and self.dtype.kind in "iu"
 
     @property
     def may_sum_long(self) -> bool:
         """Whether it is a float32 sum or mean of which some cell may have to go on in float64."""
-        sums = self.base is None and self.combiner.name in ("add", "mean")
+        sums = self.base is None and self.reduction.sums
         return sums and not self.short_cells and widened(self.dtype) in (np.float32, np.complex64)
 
     @property
     def fill_is_identity(self) -> bool:
         fill = np.zeros((), self.dtype) if self.fill is None else self.fill
-        return self.combiner.start(self.dtype).tobytes() == fill.tobytes()
+        return self.reduction.start(self.dtype).tobytes() == fill.tobytes()
 
     @property
     def arrays(self) -> tuple[T, ...]:
@@ -312,25 +265,33 @@ class Scatter(Generic[T]):
         shape = self.dims + self.shape[:axis] + self.row
         return replace(self, shape=shape, updates=updates, weights=weights, axis=0)
 
-    def recipe(self, weighs: int = 0) -> Recipe:
-        combiner, alone = self.combiner, self.base is None
+    def recipe(self, weighs: int = UNWEIGHTED) -> Recipe:
+        reduction, alone = self.reduction, self.base is None
         source, element = (element_or_time(x) or "" for x in (self.updates.dtype, self.reduced))
-        counts = combiner.state != "Contest"
-        if combiner.state == "Value" and alone and not combiner.selects:
-            counts = not self.fill_is_identity
-        return Recipe(
-            op=combiner.name,
+        recipe = Recipe(
+            op=reduction.name,
             source=source,
             element=element,
             skipna=self.skipna,
             weighs=weighs,
-            counts=counts,
             long=self.may_sum_long,
             onto=not alone,
+            result_number=self.result_number,
         )
+        if reduction.operation:  # a count only tells an empty cell from one at the identity
+            counts = not alone or reduction.selects or not self.fill_is_identity
+        else:
+            counts = reduction.needs_count
+        return recipe._replace(counts=counts)
 
     def options(self) -> Hashable:
-        rules = self.combiner.name, self.base is None, _bytes(self.fill), bool(self.deterministic)
+        rules = (
+            self.reduction,
+            self.result_number,
+            self.base is None,
+            _bytes(self.fill),
+            bool(self.deterministic),
+        )
         fused = self.axis, self.sources and self.sources.options(), self.skipna, self.ddof
         return Scatter, self.shape, self.indices.options(), rules, fused, self.reduced
 
@@ -338,14 +299,10 @@ class Scatter(Generic[T]):
         indices, updates = self.indices.on(arrays), next(arrays)
         sources = self.sources.on(arrays) if self.sources else None
         weights, base = (None if x is None else next(arrays) for x in (self.weights, self.base))
-        moved: Any = {"indices": indices, "updates": updates, "sources": sources}
-        moved |= {"weights": weights, "base": base}
-        return replace(self, **moved)  # type: ignore[return-value]
-
-
-def cut(array: U, rank: int, part: slice) -> U:
-    """A part of the first of `rank` axes, to which `array` broadcasts."""
-    return array[part] if array.ndim >= rank and array.shape[0] > 1 else array
+        same = cast(Scatter[U], self)
+        return replace(
+            same, indices=indices, updates=updates, sources=sources, weights=weights, base=base
+        )
 
 
 def indexed_first(array: U, axis: int, count: int) -> U:
@@ -380,6 +337,10 @@ class Dot(Generic[T]):
     @property
     def dtype(self) -> np.dtype:
         return self.left.dtype
+
+    @property
+    def dims(self) -> Shape:
+        return self.left.shape[:1]
 
     @property
     def arrays(self) -> tuple[T, ...]:
@@ -425,6 +386,10 @@ class Sort(Generic[T]):
     shape = (0,)  # the host decides
 
     @property
+    def dims(self) -> Shape:
+        return self.indices.into[: self.indices.depth]
+
+    @property
     def arrays(self) -> tuple[T, ...]:
         return self.indices.arrays
 
@@ -435,9 +400,127 @@ class Sort(Generic[T]):
         return Sort(self.indices.on(arrays))
 
 
-Request: TypeAlias = (
-    Copy[T] | Mosaic[T] | Join[T] | Gather[T] | Scatter[T] | Sum[T] | Sort[T] | Dot[T]
-)
+@dataclass(slots=True)
+class Map(Generic[T]):
+    """One of the operations of `_reductions.elementwise`, on arrays that broadcast to `shape`."""
+
+    operation: str
+    arrays: list[T]
+    shape: Shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(bool) if self.operation in MASKS else native(self.arrays[0].dtype)
+
+    def options(self) -> Hashable:
+        return Map, self.operation, self.shape
+
+    def on(self, arrays: Iterator[U]) -> "Map[U]":
+        return Map(self.operation, list(arrays), self.shape)
+
+
+@dataclass(slots=True)
+class Label(Generic[T]):
+    """For indices in the form "offsets": each position's segment, or -1 if it has none."""
+
+    indices: Indices[T]
+    dtype = INT64
+
+    @property
+    def shape(self) -> Shape:
+        return self.indices.outer
+
+    @property
+    def dims(self) -> Shape:
+        return (self.indices.arrays[0].size - 1,)
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return self.indices.arrays
+
+    def options(self) -> Hashable:
+        return Label, self.indices.options()
+
+    def on(self, arrays: Iterator[U]) -> "Label[U]":
+        return Label(self.indices.on(arrays))
+
+
+@dataclass(slots=True)
+class Several(Generic[T]):
+    """On the host: every result of one reduction, into new arrays. The first is also `out`."""
+
+    scatters: list[Scatter[T]]  # which differ only in `result_number` and `fill`
+    results: list[T]
+
+    @property
+    def indices(self) -> Indices[T]:
+        return self.scatters[0].indices
+
+    @property
+    def shape(self) -> Shape:
+        return self.results[0].shape
+
+    @property
+    def dims(self) -> Shape:
+        return self.scatters[0].dims
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.results[0].dtype
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return *self.results, *self.scatters[0].arrays
+
+    def options(self) -> Hashable:
+        return Several, *[scatter.options() for scatter in self.scatters]
+
+    def on(self, arrays: Iterator[U]) -> "Several[U]":
+        results, inputs = [next(arrays) for _ in self.results], list(arrays)
+        return Several([scatter.on(iter(inputs)) for scatter in self.scatters], results)
+
+
+@dataclass(slots=True)
+class Resume(Generic[T]):
+    """On the host: a reduction whose updates arrive in instalments, and whose caller keeps the
+    states. It takes the updates of `scatter` into `states`, which are also `out`, or `finishes`.
+
+    The scatter has 1-D positions and contiguous 2-D updates, and no axis, sources or weights.
+    """
+
+    scatter: Scatter[T]
+    states: T  # the bytes of a run for each row
+    finishes: bool = False
+
+    @property
+    def indices(self) -> Indices[T]:
+        return self.scatter.indices
+
+    @property
+    def shape(self) -> Shape:
+        return self.scatter.shape if self.finishes else self.states.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.scatter.dtype if self.finishes else self.states.dtype
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return *self.scatter.arrays, self.states
+
+    def options(self) -> Hashable:
+        return Resume, self.scatter.options(), self.finishes
+
+    def on(self, arrays: Iterator[U]) -> "Resume[U]":
+        return Resume(self.scatter.on(arrays), next(arrays), self.finishes)
+
+
+Indexed: TypeAlias = Gather[T] | Scatter[T] | Dot[T] | Sort[T] | Label[T] | Several[T] | Resume[T]
+Request: TypeAlias = Copy[T] | Mosaic[T] | Join[T] | Sum[T] | Map[T] | Indexed[T]
+
+
+def indices_of(request: Request[T]) -> Indices[T] | None:
+    return getattr(request, "indices", None)
 
 
 def _places(regions: tuple[Region[T], ...]) -> Hashable:

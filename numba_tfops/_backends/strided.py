@@ -5,23 +5,25 @@ It is built once, by a `Builder`, and then serves any arrays of those layouts.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from numba_tfops._core.caches import ARRAYS_PER_ENTRY, Cache
 from numba_tfops._core.casting import are_numbers, check_castable, misfit_among
-from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import INT64, variant_of
-from numba_tfops._core.indexing import GatherLayout, bad_index, zero_divisor
+from numba_tfops._core.indexing import bad_index, bad_offset, zero_divisor
 from numba_tfops._core.types import ArrayLike, S, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import unravel
+from numba_tfops._reductions.record import REDUCTIONS
 
+from . import recording
 from .builder import origin
 from .device import Device
-from .requests import Copy, Gather, Indices, Request, Scatter
+from .indices import Indices, Memo, U
+from .requests import Copy, Gather, Label, Request, Scatter, Several, indices_of
 
 
 class Fault(Exception):
@@ -29,10 +31,18 @@ class Fault(Exception):
     for an integer that does not fit."""
 
 
+class PreparedCall(Protocol):
+    @property
+    def per_tuple(self) -> set[int] | None:
+        """If the call serves any number of index tuples up to `most_tuples`, the buffers whose
+        length is that number. None if it serves only the number that it was built for."""
+
+
+OwnCall: TypeAlias = Any  # the kind of `PreparedCall` that a device itself prepares
+
+
 class StridedDevice(Device[S]):
-    # A recorder's. It is shown each request that has run, its `out` and its result.
-    observer: ClassVar[Callable[[Any, Any, Any], None] | None] = None
-    calls: Cache[Any]  # the prepared calls of every device with the same hardware
+    calls: Cache[PreparedCall]  # those of every device with the same hardware
 
     @abstractmethod
     def to_host(self, array: S) -> np.ndarray: ...
@@ -41,16 +51,21 @@ class StridedDevice(Device[S]):
     def distance(self, first: S, second: S) -> int | None:
         """The bytes from one array's first element to the other's, if their address ranges meet."""
 
-    def phases(self, arrays: Sequence[S]) -> tuple[int, ...]:
+    def phases(self, arrays: Sequence[S] | Sequence[View]) -> tuple[int, ...]:
         """What prepared calls may know of each address: its remainder by an alignment."""
         return (0,) * len(arrays)
 
     @abstractmethod
-    def prepare(self, request: Request[View], out: View | None) -> Any:
+    def prepare(self, request: Request[View], out: View | None) -> PreparedCall:
         """A prepared call. Its buffers are `out`, if there is one, then the request's arrays."""
 
     @abstractmethod
-    def execute(self, prepared: Any, request: Request[S], buffers: list[S]) -> S: ...
+    def execute(self, prepared: OwnCall, count: int, memo: Memo | None, buffers: list[S]) -> S:
+        """Run a prepared call on `count` index tuples, whose index plan, if any, has `memo`."""
+
+    def stand_in(self, value: ArrayLike, is_written: bool) -> object:
+        """What a repeated call's key can read in the place of an array; or else a TypeError."""
+        raise TypeError
 
     def read_to_copy(self, value: ArrayLike, dtype: np.dtype, name: str) -> S:
         if getattr(value, "ndim", 0):
@@ -63,41 +78,63 @@ class StridedDevice(Device[S]):
     def run(self, request: Request[S], out: S | None = None) -> S:
         buffers = [*request.arrays] if out is None else [out, *request.arrays]
         distances = () if out is None else tuple([self.distance(out, x) for x in buffers])
+        prepared, indices = self._prepared(request, buffers, distances), indices_of(request)
+        count, memo = (indices.count, indices.memo) if indices else (0, None)
+        try:
+            result = self.execute(prepared, count, memo, buffers)
+        except Fault as fault:
+            raise self._error(request, *fault.args) from None
+        if recording.FILE:
+            recording.add_request(request, out, result)
+        return result
+
+    def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
+        """What `run` would execute for arrays like these; None if it would do anything else."""
+        buffers = [*request.arrays] if out is None else [out, *request.arrays]
+        distances = () if out is None else tuple(map(out.distance_to, buffers))
+        return self._prepared(request, buffers, distances)
+
+    def _prepared(
+        self,
+        request: Request[U],
+        buffers: Sequence[S] | Sequence[View],
+        distances: tuple[int | None, ...],
+    ) -> PreparedCall:
+        """`distances` are from `out`, the first buffer, to each; there are none without `out`."""
         phases, layouts = self.phases(buffers), [(x.shape, x.strides, x.dtype) for x in buffers]
         dtype = request.dtype
         variants = dtype, variant_of(dtype), *[variant_of(x.dtype) for x in buffers]
         key: Hashable = (request.options(), distances, phases, variants, *layouts)
-        prepared = self.calls.get(key)
-        if prepared is None:
-            addresses = [origin(buffer) + phase for buffer, phase in enumerate(phases)]
-            for buffer, distance in enumerate(distances):
-                if distance is not None:  # so that the builder sees the two overlap
-                    addresses[buffer] = addresses[0] + distance
-            views = (View(at, *layout) for at, layout in zip(addresses, layouts, strict=True))
-            target = None if out is None else next(views)
-            prepared = self.prepare(request.on(views), target)
-            self.calls.keep(key, prepared, weight=1 + len(buffers) // ARRAYS_PER_ENTRY)
-        try:
-            result = self.execute(prepared, request, buffers)
-        except Fault as fault:
-            raise self._error(request, *fault.args) from None
-        if StridedDevice.observer:
-            StridedDevice.observer(request, out, result)
-        return result
+        if (prepared := self.calls.get(key)) is not None:
+            return prepared
+        addresses = [origin(buffer) + phase for buffer, phase in enumerate(phases)]
+        for buffer, distance in enumerate(distances):
+            if distance is not None:  # so that the builder sees the two overlap
+                addresses[buffer] = addresses[0] + distance
+        views = (View(at, *layout) for at, layout in zip(addresses, layouts, strict=True))
+        target = next(views) if distances else None
+        prepared = self.prepare(request.on(views), target)
+        return self.calls.keep(key, prepared, weight=1 + len(buffers) // ARRAYS_PER_ENTRY)
 
-    def _error(self, request: Any, fault: int) -> Exception:
+    def _error(self, request: Request[S], fault: int) -> Exception:
         if isinstance(request, Copy):
-            cast = request.regions[-1].source  # only ever the last
+            cast = request.regions[-1].source  # no other region is ever cast
             low, high = (self.extreme(op, cast) for op in ("min", "max"))
             return misfit_among(low, high, request.dtype, request.name)
-        if isinstance(request, Scatter):  # a reduction may meet any fault first
+        request = request.scatters[0] if isinstance(request, Several) else request
+        if isinstance(request, Scatter):  # an engine may stop at any fault, so look for the first
             self.check(request.indices, request.dims)
             if request.sources:
                 self.check(request.sources, request.source_dims)
-        return self.explain(request.indices, fault)
+        indices = indices_of(request)
+        assert indices is not None
+        return self.explain(indices, fault)
 
     def explain(self, indices: Indices[S], fault: int) -> Exception:
         """The error for a `Fault`."""
+        if indices.form == "offsets":
+            offset = self.to_host(indices.arrays[0][fault, ...]).tolist()
+            return bad_offset(fault, offset, indices.count)
         position = unravel(max(fault, ~fault), indices.outer)
         if fault < 0:
             return zero_divisor(position)
@@ -124,10 +161,12 @@ class StridedDevice(Device[S]):
 
     def check(self, indices: Indices[S], dims: Shape) -> None:
         """Raise for the first bad index. A gather of empty rows only looks at its indices."""
-        layout = GatherLayout(0, 0, indices.depth, (*indices.outer, 0))
-        self.run(Gather(self.empty((*dims, 0), INT64), indices, layout))
+        if indices.form == "offsets":
+            self.run(Label(indices))
+        else:
+            self.run(Gather.rows(self.empty((*dims, 0), INT64), indices))
 
     def extreme(self, op: str, array: S) -> int:
         """A scatter whose indices have no components reduces the whole array to one cell."""
-        request = Scatter(COMBINERS[op], (1,), Indices.whole(array.shape, (1,)), array[..., None])
+        request = Scatter(REDUCTIONS[op], (1,), Indices.whole(array.shape, (1,)), array[..., None])
         return int(self.to_host(self.run(request))[0])

@@ -1,20 +1,17 @@
 """CPU PyTorch tensors: the host's kernels, on the tensors' own memory."""
 
+import ctypes
 import sys
-from collections.abc import Callable, Sequence, Set
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from numba_tfops._core.arrays import is_instance, is_python_value
-from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.dtypes import NUMBERS, element_of, native
 from numba_tfops._core.tensors import (
     Export,
-    array_at,
     has_own_dispatch,
     is_tracing,
-    may_have_tangents,
     memory_of,
 )
 from numba_tfops._core.types import ArrayLike
@@ -23,18 +20,37 @@ from .cpu.device import Host
 
 NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
 
+# NumPy makes an array over a buffer several times as fast as over a bare address.
+_LOWEST_ADDRESS = 1
+_ALL_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS))
+
 
 class TensorWriter(Host):
     """Gives NumPy results, and tells autograd when it has written to a tensor."""
 
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
-        if is_instance(written, "torch", "Tensor"):
+        if isinstance(written, sys.modules["torch"].Tensor):
             sys.modules["torch"].autograd.graph.increment_version(written)
-        return super().deliver(result, written)
+        return result if written is None else written
 
 
 class TensorMaker(TensorWriter):
     """Gives tensors for results."""
+
+    def stand_in(self, value: ArrayLike, is_written: bool) -> np.ndarray:
+        """An array that owns nothing, and lasts only for the call."""
+        torch = sys.modules["torch"]
+        if (
+            (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter)
+            or not value.is_cpu
+            or (value.requires_grad and torch.is_grad_enabled())
+            or (is_written and value.is_inference() and not torch.is_inference_mode_enabled())
+            or value.is_conj()
+            or value.is_neg()
+        ):
+            raise TypeError
+        address, shape, strides, dtype = memory_of(value, "")
+        return np.ndarray(shape, dtype, _ALL_MEMORY, address - _LOWEST_ADDRESS, strides)
 
     def share(self, view: np.ndarray, only_dense: bool) -> np.ndarray | None:
         if only_dense or min(view.strides, default=0) >= 0:
@@ -42,6 +58,8 @@ class TensorMaker(TensorWriter):
         raise ValueError(NO_REVERSED_VIEW)
 
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
+        if written is None and result.dtype in _SHARED and type(result.base) is not np.ndarray:
+            return sys.modules["torch"].from_numpy(result)  # the usual case: a new array
         element = element_of(result.dtype)
         if written is not None or element is None:  # no tensor holds strings or dates
             return super().deliver(result, written)
@@ -51,8 +69,8 @@ class TensorMaker(TensorWriter):
         return _as_tensor(result if result.dtype.isnative else result.astype(native(result.dtype)))
 
 
-def _as_tensor(array: np.ndarray) -> Any:
-    owner: Any = array
+def _as_tensor(array: np.ndarray) -> ArrayLike:
+    owner: object = array
     while isinstance(owner, np.ndarray):
         owner = owner.base
     if not array.size or not isinstance(owner, Export):
@@ -68,13 +86,13 @@ _UNOBSERVED = frozenset({np.ndarray, int, float, list})
 _WRITER, MAKER = TensorWriter(), TensorMaker()
 
 
-def select_torch(values: Sequence[Any]) -> Host:
+def select_torch(values: Sequence[ArrayLike]) -> Host:
     """The device for arguments that include a tensor. The first array decides the result's kind."""
     first = next(x for x in values if not is_python_value(x) and not isinstance(x, np.generic))
     return MAKER if is_instance(first, "torch", "Tensor") else _WRITER
 
 
-def is_observed(values: Sequence[Any]) -> bool:
+def is_observed(values: Sequence[ArrayLike]) -> bool:
     """Whether autograd, the dispatcher or a symbolic trace must see a call with these arguments."""
     torch, items = sys.modules["torch"], list(values)
     for value in values:
@@ -87,7 +105,7 @@ def is_observed(values: Sequence[Any]) -> bool:
     return differentiated or is_dispatched(tensors)
 
 
-def is_dispatched(tensors: Sequence[Any]) -> bool:
+def is_dispatched(tensors: Sequence[ArrayLike]) -> bool:
     """Whether the tensors are traced, or stand for others."""
     torch = sys.modules["torch"]
     return (bool(tensors) and is_tracing(torch)) or any(
@@ -97,72 +115,3 @@ def is_dispatched(tensors: Sequence[Any]) -> bool:
         or torch._is_functional_tensor(x)
         for x in tensors
     )
-
-
-def through_arrays(
-    op: Callable[..., Any], args: Any, kwargs: Any, positions: Sequence[int], names: Set[str]
-) -> Any:
-    """Call `op` with arrays that stand for its tensors, so that it can repeat; or else give None.
-
-    Its arrays, at `positions` and under `names`, must all be plain tensors or numbers. Anything
-    else is left to the general route.
-    """
-    torch = sys.modules["torch"]
-    if may_have_tangents(torch) or is_tracing(torch):
-        return None
-    plain = list(args)
-    tensors: dict[int, Any] = {}  # by the identity of their stand-ins
-    try:
-        for at in positions:
-            if at < len(args):
-                plain[at] = _stand_in(torch, args[at], tensors)
-        if not names.isdisjoint(kwargs):
-            given = names & kwargs.keys()
-            kwargs = kwargs | {x: _stand_in(torch, kwargs[x], tensors) for x in given}
-    except (TypeError, RuntimeError):
-        return None
-    if not tensors:
-        return None
-    result = op(*plain, **kwargs)
-    if (written := tensors.get(id(result))) is not None:
-        torch.autograd.graph.increment_version(written)
-        return written
-    if type(result) is not np.ndarray:
-        return result
-    if type(result.base) is np.ndarray:  # a view, which needs its tensor
-        return None
-    return torch.from_numpy(result) if result.dtype in _SHARED else MAKER.deliver(result)
-
-
-# Making an array takes longer than finding one. These own nothing, and one is only ever used for a
-# tensor that is at that very place.
-_stand_ins = lasting_cache()
-
-
-def _stand_in(torch: Any, tensor: Any, tensors: dict[int, Any]) -> Any:
-    kind = type(tensor)
-    if kind is not torch.Tensor and kind is not torch.nn.Parameter:
-        if kind is tuple or kind is list:
-            if not tensor or not isinstance(tensor[0], torch.Tensor):
-                raise TypeError
-            return kind([_stand_in(torch, item, tensors) for item in tensor])
-        if tensor is None or kind is float or kind is int:
-            return tensor
-        raise TypeError
-    if (
-        not tensor.is_cpu
-        or (tensor.requires_grad and torch.is_grad_enabled())
-        or (tensor.is_inference() and not torch.is_inference_mode_enabled())
-        or tensor.is_conj()
-        or tensor.is_neg()
-    ):
-        raise TypeError
-    storage = tensor.untyped_storage()
-    place = storage.data_ptr(), storage.nbytes(), tensor.storage_offset()
-    key = place, tensor.shape, tensor.stride(), tensor.dtype
-    array = _stand_ins.get(key)
-    if array is None:
-        array = _stand_ins.keep(key, array_at(*memory_of(tensor, "a tensor")))
-    if tensors.setdefault(id(array), tensor) is not tensor:
-        raise TypeError
-    return array

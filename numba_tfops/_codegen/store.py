@@ -24,16 +24,17 @@ ENTRY_SUFFIX = ".kernel"
 PARTIAL_SUFFIX = ".partial"  # an entry while it is written
 # The files and folders that kernels are made from. A test holds this to all that they import.
 KERNEL_SOURCES = (
-    "_backends/cpu/kernels/",
-    "_backends/cpu/language/",
-    *(f"_backends/cpu/runtime/{name}.py" for name in ("compiler", "linker", "machine")),
+    *(f"_backends/cpu/{name}/" for name in ("copy", "indices", "language", "reduce")),
+    *(f"_backends/cpu/runtime/{name}.py" for name in ("compiler", "crew", "describe", "entry")),
+    *(f"_backends/cpu/runtime/{name}.py" for name in ("linker", "machine")),
     "_backends/cuda/kernels/",
     *(f"_backends/cuda/{name}.py" for name in ("plans/copy", "plans/walks", "runtime/compiler")),
     "_backends/cuda/tuning.py",
     "_codegen/",
-    *(f"_core/{name}.py" for name in ("arguments", "caches", "combiners", "dtypes", "locks")),
-    *(f"_core/{name}.py" for name in ("recipes", "types", "views")),
+    *(f"_core/{name}.py" for name in ("arguments", "caches", "dtypes", "locks", "types", "views")),
+    "_reductions/",
 )
+PLAN_SUFFIX = "_plan.py"  # the files in those folders that only choose among kernels
 _BINARY = getattr(os, "O_BINARY", 0)
 
 
@@ -127,7 +128,8 @@ def _digest_sources() -> str:
     package = os.path.dirname(os.path.dirname(__file__))  # pathlib would triple the time
     paths = (os.path.join(above, name) for above, _, names in os.walk(package) for name in names)
     wanted = tuple(os.path.join(package, *source.split("/")) for source in KERNEL_SOURCES)
-    sources = sorted(path for path in paths if path.startswith(wanted) and path.endswith(".py"))
+    watched = (path for path in paths if path.startswith(wanted) and path.endswith(".py"))
+    sources = sorted(path for path in watched if not path.endswith(PLAN_SUFFIX))
     if archive := getattr(globals()["__loader__"], "archive", None):  # imported from a zip file
         package, sources = archive, [archive]
     if not sources:  # a frozen program: nothing shows that an entry is its own

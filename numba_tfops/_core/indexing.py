@@ -61,6 +61,13 @@ def bad_index(
     return IndexError(f"{name}{where} = {index} does not index into shape {shape}")
 
 
+def bad_offset(position: int, offset: int, length: int) -> IndexError:
+    return IndexError(
+        f"offsets[{position}] = {offset}, but offsets must never fall, "
+        f"and must lie between 0 and {length}"
+    )
+
+
 def zero_divisor(position: Sequence[int]) -> ZeroDivisionError:
     where = ", ".join(map(str, position))
     return ZeroDivisionError(f"updates holds 0 for indices[{where}]: integer division by zero")

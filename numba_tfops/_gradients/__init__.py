@@ -1,1 +1,1 @@
-"""The work behind `numba_tfops.gradients`."""
+"""What the gradients of the ops and of the reductions' records are computed with."""

@@ -1,1 +1,1 @@
-"""The public functions. Each checks its arguments, then hands the work to a device."""
+"""The ops. Each is declared once, with its roles, its shape rule and its gradient: see `table`."""

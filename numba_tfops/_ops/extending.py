@@ -1,20 +1,24 @@
 """Copies that read past an array's ends: `pad`, `roll` and `tile`."""
 
+from collections.abc import Iterator
 from itertools import islice, product
 from math import prod
-from typing import Any, Literal, get_args
+from typing import Generic, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
-from numba_tfops._backends.requests import Copy, Mosaic, Region
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Copy, Mosaic, Region, Request, Scatter
 from numba_tfops._core.arguments import axis_of, check_allocatable, integers_of, shape_of, show
 from numba_tfops._core.arrays import as_array
+from numba_tfops._core.dtypes import widened
 from numba_tfops._core.extending import Window
+from numba_tfops._core.indexing import STRICT
 from numba_tfops._core.types import ALL, A, ArrayLike, Scalar, Shape, ShapeLike, Subscript, T
+from numba_tfops._reductions import ADD
 
-from .table import op
+from .table import Outline, Sketch, op, sizes_of
 from .values import read_fill
 
 Mode = Literal[
@@ -26,65 +30,173 @@ Mode = Literal[
 MAX_REGIONS, BLOCKS = 81, 8
 
 
-@op(Copy)
+class _Extension(NamedTuple, Generic[T]):
+    """The work of each of these ops: a window for each axis of the result."""
+
+    source: T
+    windows: list[Window]
+    mosaic: Mosaic[T] | None = None  # if it is not just the windows' pieces of the source
+
+    @property
+    def shape(self) -> Shape:
+        return _shape_of(self.source, self.windows)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.source.dtype
+
+
+def _run_extension(device: Device[T], work: _Extension[T], out: ArrayLike | None) -> ArrayLike:
+    return device.result(work.mosaic or _through_windows(device, work.source, work.windows), out)
+
+
+def _summed_back(device: Device[T], dy: T, work: _Extension[T]) -> Iterator[T]:
+    """Each element gets the sum of `dy` over the places that read it.
+
+    >>> pad_vjp([1.0, 10.0, 100.0], [0.0, 0.0], [[1, 0]], "edge")
+    array([ 11., 100.])
+    """
+    windows, added = work.windows, len(work.windows) - work.source.ndim
+    if windows and windows[0].mode == "constant":
+        yield device.run(Copy.of(dy, _interior(windows) + ALL))
+        return
+    total = device.read_as(dy, widened(dy.dtype), "dy")
+    for axis, window in enumerate(windows):
+        if not window.is_whole:
+            shape = *total.shape[:axis], window.size, *total.shape[axis + 1 :]
+            places = device.read(window.positions(), "a constant")
+            indices = Indices.of(places, STRICT, shape, "positions")
+            total = device.run(Scatter(ADD, shape, indices, total, axis=axis))
+    total = device.read_as(total, dy.dtype, "dy")
+    is_new = not added and not all(window.is_whole for window in windows)
+    yield total if is_new else device.run(Copy.of(total, (*(0,) * added, ...)))
+
+
+def _pad_shape(call: Sketch) -> Outline:
+    """The reader arranges numbers that stand for the widths, so that those can stay symbolic."""
+    widths = [0]
+
+    def numbered(width: ArrayLike) -> ArrayLike:
+        width = width.tolist() if hasattr(width, "tolist") else width
+        if isinstance(width, dict):
+            return {axis: numbered(pair) for axis, pair in width.items()}
+        if isinstance(width, list | tuple):
+            return list(map(numbered, width))
+        widths.append(width)
+        return len(widths) - 1
+
+    pairs = read_paddings(numbered(call.paddings), len(call.tensor.shape))
+    axes = zip(call.tensor.shape, pairs, strict=True)
+    shape = tuple(widths[low] + size + widths[high] for size, (low, high) in axes)
+    return Outline(shape, call.tensor.dtype)
+
+
+@op(Copy, data=("tensor",), run=_run_extension, shape=_pad_shape, gradient=_summed_back)
 def pad(
+    device: Device[A],
+    /,
     tensor: A,
-    paddings: Any,
+    paddings: ArrayLike,
     mode: Mode = "constant",
     constant_values: Scalar = 0,
     *,
     out: A | None = None,
     name: str | None = None,
-) -> A:
+) -> _Extension[A]:
     """Extend each axis of `tensor` by `paddings[axis] = (before, after)`, as `np.pad` does.
 
     >>> pad([1, 2, 3], [[2, 1]], "reflect")
     array([3, 2, 1, 2, 3, 2])
     """
-    device = select(tensor, out)
     source = device.read(tensor, "tensor")
-    windows = read_pad(source.shape, paddings, mode)
+    windows = _read_pad(source.shape, paddings, mode)
     if mode.lower() != "constant" or not windows:
-        return through_windows(device, source, windows, out)
-    return device.result(framed(source, windows, constant_values), out)
+        return _Extension(source, windows)
+    return _Extension(source, windows, _framed(device, source, windows, constant_values))
 
 
-@op(Copy)
+def _rolled_back(device: Device[T], dy: T, work: _Extension[T]) -> Iterator[T]:
+    """It is `dy`, rolled back.
+
+    >>> roll_vjp([1.0, 2.0, 3.0], [0.0, 0.0, 0.0], 1, 0)
+    array([2., 3., 1.])
+    """
+    back = [window._replace(start=-window.start) for window in work.windows]
+    yield device.run(_through_windows(device, dy, back))
+
+
+@op(Copy, data=("input",), run=_run_extension, gradient=_rolled_back)
 def roll(
-    input: A, shift: ShapeLike, axis: ShapeLike, *, out: A | None = None, name: str | None = None
-) -> A:
+    device: Device[A],
+    /,
+    input: A,
+    shift: ShapeLike,
+    axis: ShapeLike,
+    *,
+    out: A | None = None,
+    name: str | None = None,
+) -> _Extension[A]:
     """Move the elements by `shift` along `axis`. Those that pass one end come in at the other.
 
     >>> roll([1, 2, 3, 4], 1, 0)
     array([4, 1, 2, 3])
     """
-    device = select(input, out)
     source = device.read(input, "input")
-    return through_windows(device, source, read_roll(source.shape, shift, axis), out)
+    shifts, axes = integers_of(shift, "shift"), integers_of(axis, "axis")
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise ValueError(f"shift {show(shift)} and axis {show(axis)} must have one length")
+    totals = [0] * source.ndim
+    for at in range(len(axes) if len(shifts) == 1 else len(shifts)):
+        totals[axis_of(axes[at % len(axes)], source.ndim)] += shifts[at % len(shifts)]
+    pairs = zip(source.shape, totals, strict=True)
+    return _Extension(
+        source, [_wrapping(size, size, -total % max(size, 1)) for size, total in pairs]
+    )
 
 
-@op(Copy)
-def tile(input: A, multiples: ShapeLike, *, out: A | None = None, name: str | None = None) -> A:
+def _tiles(shape: Shape, counts: Shape) -> Iterator[tuple[int, int]]:
+    """Each axis's size and its number of tiles. The shorter of the two gets leading 1s."""
+    rank = max(len(shape), len(counts))
+    return zip(*((1,) * (rank - len(x)) + x for x in (shape, counts)), strict=True)
+
+
+def _tile_shape(call: Sketch) -> Outline:
+    tiles = _tiles(call.input.shape, sizes_of(call.multiples))
+    return Outline(tuple(size * count for size, count in tiles), call.input.dtype)
+
+
+@op(Copy, data=("input",), run=_run_extension, shape=_tile_shape, gradient=_summed_back)
+def tile(
+    device: Device[A],
+    /,
+    input: A,
+    multiples: ShapeLike,
+    *,
+    out: A | None = None,
+    name: str | None = None,
+) -> _Extension[A]:
     """Repeat `input` `multiples[axis]` times along each axis. Missing leading ones count as 1.
 
     >>> tile([1, 2], [2, 2])
     array([[1, 2, 1, 2],
            [1, 2, 1, 2]])
     """
-    device = select(input, out)
     source = device.read(input, "input")
-    windows = read_tile(source.shape, multiples)
+    tiles = _tiles(source.shape, shape_of(multiples, "multiples"))
+    windows = [_wrapping(size, size * count) for size, count in tiles]
     shape, added = _shape_of(source, windows), len(windows) - source.ndim
-    taken: Subscript = (None,) * added + ALL
     if 0 in shape or not shape:
-        return through_windows(device, source, windows, out)
+        return _Extension(source, windows)
+    region = Region(source, (None,) * added + ALL)
     repeats = tuple(window.length // window.size for window in windows)
-    return device.result(
-        Mosaic(shape, source.dtype, (Region(source, taken),), repeats=repeats), out
-    )
+    return _Extension(source, windows, Mosaic(shape, source.dtype, (region,), repeats=repeats))
 
 
-def read_paddings(paddings: Any, rank: int) -> list[list[int]]:
+def _wrapping(size: int, length: int, start: int = 0) -> Window:
+    return Window(size=size, start=start, length=length, mode="wrap")
+
+
+def read_paddings(paddings: ArrayLike, rank: int) -> list[list[int]]:
     """The widths before and after each axis, from any of NumPy's forms."""
     if isinstance(paddings, dict):
         given = {axis_of(axis, rank, "paddings' axis"): x for axis, x in paddings.items()}
@@ -103,47 +215,31 @@ def read_paddings(paddings: Any, rank: int) -> list[list[int]]:
         ) from None
 
 
-def read_pad(shape: Shape, paddings: Any, mode: object) -> list[Window]:
+def _read_pad(shape: Shape, paddings: ArrayLike, mode: object) -> list[Window]:
     if not isinstance(mode, str) or mode.lower() not in get_args(Mode):
         raise ValueError(f"mode must be one of {list(get_args(Mode)[:5])}, got {show(mode)}")
     pairs = zip(shape, read_paddings(paddings, len(shape)), strict=True)
-    windows = [Window(size, -low, low + size + high, mode.lower()) for size, (low, high) in pairs]
+    windows = [
+        Window(size=size, start=-low, length=low + size + high, mode=mode.lower())
+        for size, (low, high) in pairs
+    ]
     for axis, window in enumerate(windows):
         if window.length and not window.size and window.mode != "constant":
             raise ValueError(f"mode {mode!r} cannot extend the empty axis {axis} of shape {shape}")
     return windows
 
 
-def read_roll(shape: Shape, shift: Any, axis: Any) -> list[Window]:
-    shifts, axes = integers_of(shift, "shift"), integers_of(axis, "axis")
-    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
-        raise ValueError(f"shift {show(shift)} and axis {show(axis)} must have one length")
-    totals = [0] * len(shape)
-    for at in range(len(axes) if len(shifts) == 1 else len(shifts)):
-        totals[axis_of(axes[at % len(axes)], len(shape))] += shifts[at % len(shifts)]
-    return [
-        Window(n, -total % max(n, 1), n, "wrap") for n, total in zip(shape, totals, strict=True)
-    ]
-
-
-def read_tile(shape: Shape, multiples: Any) -> list[Window]:
-    counts = shape_of(multiples, "multiples")
-    rank = max(len(shape), len(counts))
-    shape, counts = ((1,) * (rank - len(x)) + x for x in (shape, counts))
-    return [
-        Window(size, 0, size * count, "wrap") for size, count in zip(shape, counts, strict=True)
-    ]
-
-
-def interior(windows: list[Window]) -> Subscript:
+def _interior(windows: list[Window]) -> Subscript:
     """Where a padded array holds the original."""
     return tuple(slice(-window.start, window.size - window.start) for window in windows)
 
 
-def framed(source: T, windows: list[Window], constant_values: Scalar) -> Mosaic[T]:
-    shape, inside = _shape_of(source, windows), interior(windows)
+def _framed(
+    device: Device[T], source: T, windows: list[Window], constant_values: Scalar
+) -> Mosaic[T]:
+    shape, inside = _shape_of(source, windows), _interior(windows)
     is_zero = type(constant_values) is int and not constant_values  # of any dtype
-    fill = None if is_zero else read_fill(constant_values, source.dtype, "constant_values")
+    fill = None if is_zero else read_fill(device, constant_values, source.dtype, "constant_values")
     whole, filled = [slice(0, size) for size in shape], []
     for axis, (size, own) in enumerate(zip(shape, inside, strict=True)):
         for margin in slice(0, own.start), slice(own.stop, size):
@@ -153,10 +249,11 @@ def framed(source: T, windows: list[Window], constant_values: Scalar) -> Mosaic[
     return Mosaic(shape, source.dtype, regions, tuple(filled), fill)
 
 
-def through_windows(device: Device[T], source: T, windows: list[Window], out: ArrayLike) -> Any:
+def _through_windows(device: Device[T], source: T, windows: list[Window]) -> Request[T]:
+    """The request that reads through the windows, once any axes have been extended ahead of it."""
     shape = _shape_of(source, windows)
     if 0 in shape or not shape:
-        return device.result(Mosaic(shape, source.dtype, ()) if shape else Copy.of(source), out)
+        return Mosaic(shape, source.dtype, ()) if shape else Copy.of(source)
     windows = list(windows)
     while prod(counts := [_piece_count(window) for window in windows]) > MAX_REGIONS:
         axis = counts.index(max(counts))
@@ -165,8 +262,8 @@ def through_windows(device: Device[T], source: T, windows: list[Window], out: Ar
             source = _periods(device, source, axis, window)
         else:
             source = device.run(_along(source, axis, window))
-        windows[axis] = Window(source.shape[axis], 0, window.length, "wrap")
-    return device.result(_mosaic(source, windows), out)
+        windows[axis] = _wrapping(source.shape[axis], window.length)
+    return _mosaic(source, windows)
 
 
 def _piece_count(window: Window) -> int:
@@ -183,7 +280,7 @@ def _periods(device: Device[T], source: T, axis: int, window: Window) -> T:
 
 
 def _along(source: T, axis: int, window: Window) -> Mosaic[T]:
-    windows = [Window(size, 0, size, "wrap") for size in source.shape]
+    windows = [_wrapping(size, size) for size in source.shape]
     return _mosaic(source, [*windows[:axis], window, *windows[axis + 1 :]])
 
 

@@ -1,16 +1,16 @@
 """Reading rows by index."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
-from numba_tfops._backends.requests import Gather, Indices
+from numba_tfops._backends.dispatch import in_memory
+from numba_tfops._backends.indices import Coordinate, Indices
+from numba_tfops._backends.requests import Gather, Scatter
 from numba_tfops._core.arguments import integer, show
 from numba_tfops._core.indexing import (
     GatherLayout,
-    Policy,
     PolicyName,
     check_stated_depth,
     gather_layout,
@@ -18,15 +18,49 @@ from numba_tfops._core.indexing import (
     policy_of,
     read_batch_dims,
 )
-from numba_tfops._core.types import A, ArrayLike, Scalar, T
+from numba_tfops._core.types import A, ArrayLike, Scalar, Strided, T
+from numba_tfops._reductions import ADD
 
 from .indices import read_indices, refuse_if_numpy_differs
-from .table import op
-from .values import read_fill
+from .table import Outline, Sketch, op
+from .values import NEEDS_MEMORY, read_fill
 
 
-@op(Gather)
+def _scattered_back(
+    device: Device[Strided], dy: Strided, request: Gather[Strided]
+) -> Iterator[Strided]:
+    """Each row is the sum of the rows of `dy` that were taken from it.
+
+    >>> gather_vjp([1.0, 10.0, 100.0], [0.0, 0.0, 0.0], [2, 0, 2])
+    array([ 10.,   0., 101.])
+    """
+    device, indices, layout = in_memory(device, NEEDS_MEMORY), request.indices, request.layout
+    if not layout.batch_dims:
+        yield device.run(Scatter(ADD, request.params.shape, indices, dy, axis=layout.axis))
+        return
+    device.check(indices, request.dims)  # to quote a bad index as the caller wrote it
+    # The axes before the indexed ones are indexed too, each by its own coordinate.
+    batch, rank = layout.batch_dims, len(indices.outer)
+    outer = request.params.shape[: layout.axis] + indices.outer[batch:]
+    repeated = (*(slice(None),) * batch, *(None,) * (layout.axis - batch), ...)
+    stored = [x[(*(None,) * (rank - x.ndim), ...)][repeated] for x in indices.components()]
+    components: list[Strided | Coordinate] = [*map(Coordinate, range(layout.axis)), *stored]
+    indices = Indices.per_axis(components, outer, indices.policy, indices.into)
+    yield device.run(Scatter(ADD, request.params.shape, indices, dy))
+
+
+def _gather_nd_shape(call: Sketch) -> Outline:
+    *outer, depth = call.indices.shape
+    row = call.params.shape[int(call.batch_dims or 0) + int(depth) :]
+    return Outline((*outer, *row), call.params.dtype)
+
+
+@op(
+    Gather, data=("params",), indices=("indices",), shape=_gather_nd_shape, gradient=_scattered_back
+)
 def gather_nd(
+    device: Device[A],
+    /,
     params: A,
     indices: ArrayLike,
     batch_dims: int | None = 0,
@@ -37,7 +71,7 @@ def gather_nd(
     bad_indices_policy: PolicyName = "error",
     wrap_negative: bool = False,
     name: str | None = None,
-) -> A:
+) -> Gather[A]:
     """Take the element or row of `params` at each index tuple along the last axis of `indices`.
 
     The first `batch_dims` axes of both are walked together. With `bad_indices_policy="ignore"`,
@@ -47,32 +81,28 @@ def gather_nd(
     >>> gather_nd([[1, 2], [3, 4]], [[1, 0], [0, 1]])
     array([3, 2])
     """
-    device, policy = select(params, indices, out), policy_of(bad_indices_policy, wrap_negative)
-    request = read_gather_nd(device, params, indices, batch_dims, depth, fill_value, policy)
-    return device.result(request, out)
-
-
-def read_gather_nd(
-    device: Device[T],
-    params: ArrayLike,
-    indices: ArrayLike,
-    batch_dims: Any,
-    depth: Any,
-    fill_value: Scalar | None,
-    policy: Policy,
-) -> Gather[T]:
-    source = device.read(params, "params")
+    policy, source = policy_of(bad_indices_policy, wrap_negative), device.read(params, "params")
     tuples = read_indices(device, indices, policy, source.shape, "params", "tuples")
     layout = gather_nd_layout(source.shape, tuples.shape, read_batch_dims(batch_dims))
     if depth is not None:
         check_stated_depth(tuples.shape, integer(depth, "depth"))
     if not layout.batch_dims:
         refuse_if_numpy_differs(indices, source.shape)
-    return _gather(source, tuples, layout, fill_value)
+    return _gather(device, source, tuples, layout, fill_value)
 
 
-@op(Gather)
+def _gather_shape(call: Sketch) -> Outline:
+    shape, outer = call.params.shape, call.indices.shape[: -1 if call.indices.is_per_axis else None]
+    batch = int(call.batch_dims or 0)
+    batch += len(outer) * (batch < 0)
+    axis = batch if call.axis is None else int(call.axis) % len(shape)
+    return Outline((*shape[:axis], *outer[batch:], *shape[axis + 1 :]), call.params.dtype)
+
+
+@op(Gather, data=("params",), indices=("indices",), shape=_gather_shape, gradient=_scattered_back)
 def gather(
+    device: Device[A],
+    /,
     params: A,
     indices: ArrayLike,
     validate_indices: bool | None = None,
@@ -84,7 +114,7 @@ def gather(
     bad_indices_policy: PolicyName = "error",
     wrap_negative: bool = False,
     name: str | None = None,
-) -> A:
+) -> Gather[A]:
     """Take the slices of `params` at `indices` along `axis`, which defaults to `batch_dims`.
 
     As in TensorFlow, `validate_indices` does nothing.
@@ -93,21 +123,7 @@ def gather(
     array([[3, 1],
            [6, 4]])
     """
-    device, policy = select(params, indices, out), policy_of(bad_indices_policy, wrap_negative)
-    axes = validate_indices, axis, batch_dims
-    return device.result(read_gather(device, params, indices, *axes, fill_value, policy), out)
-
-
-def read_gather(
-    device: Device[T],
-    params: ArrayLike,
-    indices: ArrayLike,
-    validate_indices: Any,
-    axis: Any,
-    batch_dims: Any,
-    fill_value: Scalar | None,
-    policy: Policy,
-) -> Gather[T]:
+    policy = policy_of(bad_indices_policy, wrap_negative)
     if validate_indices is not None and not isinstance(validate_indices, bool | np.bool_):
         given = show(validate_indices)
         raise TypeError(
@@ -117,10 +133,12 @@ def read_gather(
     source = device.read(params, "params")
     positions = read_indices(device, indices, policy, source.shape, "params", "positions")
     layout = gather_layout(source.shape, positions.outer, axis, batch_dims)
-    return _gather(source, positions, layout, fill_value)
+    return _gather(device, source, positions, layout, fill_value)
 
 
-def _gather(source: T, indices: Indices[T], layout: GatherLayout, fill_value: Any) -> Gather[T]:
-    if layout.axis:  # a plan has checked them against the leading axes
+def _gather(
+    device: Device[T], source: T, indices: Indices[T], layout: GatherLayout, fill_value: Scalar
+) -> Gather[T]:
+    if layout.axis:  # a plan has checked them against the leading axes, not these
         indices.memo = None
-    return Gather(source, indices, layout, read_fill(fill_value, source.dtype))
+    return Gather(source, indices, layout, read_fill(device, fill_value, source.dtype))

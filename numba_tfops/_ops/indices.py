@@ -1,13 +1,17 @@
 """Read the `indices` argument, in each of its forms."""
 
-from typing import Any, Literal
+import sys
+from typing import Literal
 from weakref import WeakValueDictionary
 
 import numpy as np
 
+from numba_tfops._backends.cpu.device import HOST, SEGMENTS_KEY
 from numba_tfops._backends.device import Device, FixedIndices
-from numba_tfops._backends.dispatch import select, select_in_memory
-from numba_tfops._backends.requests import Form, Indices, Sort
+from numba_tfops._backends.dispatch import in_memory, select
+from numba_tfops._backends.indices import Form, Indices
+from numba_tfops._backends.requests import Sort
+from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import check_allocatable, shape_of, show
 from numba_tfops._core.arrays import as_array, is_python_value
 from numba_tfops._core.casting import python_integers
@@ -32,7 +36,7 @@ PLANS: "WeakValueDictionary[int, IndexPlan]" = WeakValueDictionary()
 
 
 def read_indices(
-    device: Device[T], indices: Any, policy: Policy, into: Shape, name: str, reading: Reading
+    device: Device[T], indices: ArrayLike, policy: Policy, into: Shape, name: str, reading: Reading
 ) -> Indices[T]:
     """The indices of a call on a target of shape `into`, which the argument `name` gave."""
     plan = indices if type(indices) is IndexPlan else None
@@ -64,7 +68,7 @@ def read_indices(
 
 
 def read_labels(
-    device: Device[T], labels: Any, policy: Policy, into: Shape, axis: int, name: str
+    device: Device[T], labels: ArrayLike, policy: Policy, into: Shape, axis: int, name: str
 ) -> Indices[T]:
     """The argument `name`: positions along one axis of `into`, or a plan of those."""
     if type(labels) is not IndexPlan:
@@ -80,14 +84,14 @@ def read_labels(
     return read
 
 
-def is_per_axis(indices: Any) -> bool:
+def is_per_axis(indices: ArrayLike) -> bool:
     """Whether `indices` is NumPy's form: a tuple that holds an array, with an entry per axis."""
     return isinstance(indices, tuple) and any(
         hasattr(entry, "shape") and not isinstance(entry, np.generic) for entry in indices
     )
 
 
-def read_integers(device: Device[T], indices: Any, name: str = "indices") -> T:
+def read_integers(device: Device[T], indices: ArrayLike, name: str = "indices") -> T:
     """An array of any integer dtype."""
     fits = type(indices) is np.ndarray or (type(indices) is int and abs(indices) < 2**63)
     if not fits:
@@ -107,7 +111,7 @@ def _for_bools(name: str, rank: int) -> str:
 
 
 def _read_axes(
-    device: Device[T], indices: tuple[Any, ...], policy: Policy, into: Shape
+    device: Device[T], indices: tuple[ArrayLike, ...], policy: Policy, into: Shape
 ) -> Indices[T]:
     names = [f"indices[{axis}]" for axis in range(len(indices))]
     arrays = [read_integers(device, *pair) for pair in zip(indices, names, strict=True)]
@@ -119,10 +123,10 @@ def _read_axes(
         arrays = [device.read_as(x, dtype, name) for x, name in zip(arrays, names, strict=True)]
     except ValueError as error:
         raise IndexError(str(error)) from None
-    return Indices(tuple(arrays), "axes", outer, len(arrays), policy, into)
+    return Indices.per_axis(arrays, outer, policy, into)
 
 
-def _from_python(indices: Any, name: str) -> np.ndarray:
+def _from_python(indices: ArrayLike, name: str) -> np.ndarray:
     array = as_array(indices, name)
     if not array.size:
         return array.astype(INT64)
@@ -135,7 +139,7 @@ def _from_python(indices: Any, name: str) -> np.ndarray:
         raise IndexError(f"{name} = {show(indices)} does not fit in 64-bit integers") from None
 
 
-def _refuse_slices(indices: Any, name: str) -> None:
+def _refuse_slices(indices: ArrayLike, name: str) -> None:
     for entry in indices if type(indices) is tuple else (indices,):
         if type(entry) is slice or entry is ...:
             raise TypeError(
@@ -144,7 +148,7 @@ def _refuse_slices(indices: Any, name: str) -> None:
             )
 
 
-def refuse_if_numpy_differs(indices: Any, into: Shape, updates: Shape = ()) -> None:
+def refuse_if_numpy_differs(indices: ArrayLike, into: Shape, updates: Shape = ()) -> None:
     """In a tuple of lists, TensorFlow sees index tuples, and NumPy a list for each axis."""
     if type(indices) is not tuple or not 0 < len(indices) <= len(into) or is_per_axis(indices):
         return
@@ -175,18 +179,23 @@ class IndexPlan(FixedIndices):
         bad_indices_policy: PolicyName = "error",
         wrap_negative: bool = False,
     ) -> None:
+        self._prepare(select(indices), indices, shape, policy_of(bad_indices_policy, wrap_negative))
+
+    def _prepare(
+        self, home: Device[T], indices: ArrayLike, shape: ShapeLike, policy: Policy
+    ) -> None:
         if isinstance(indices, IndexPlan):
             raise TypeError(f"indices is already a plan: {indices!r}")
-        self._policy = policy_of(bad_indices_policy, wrap_negative)
-        self._shape = shape_of(shape)
+        self._policy, self._shape = policy, shape_of(shape)
         check_allocatable(self._shape, 1)
-        device = select_in_memory("indices must be in memory to be planned", indices)
+        device = in_memory(home, "indices must be in memory to be planned")
         read = read_indices(device, indices, self._policy, self._shape, "shape", "scatter")
         check_depth(read.shape, self._shape, "shape")
         refuse_if_numpy_differs(indices, self._shape)
 
         arrays = [device.to_host(array) for array in read.arrays]
-        host: Any = select(*arrays)
+        # A warm-up's device gives views, and stands for the host too.
+        host: StridedDevice[ArrayLike] = HOST if isinstance(arrays[0], np.ndarray) else device
         self._per_axis, self._dims = read.form == "axes", self._shape[: read.depth]
         own_shape = read.outer if read.form == "positions" else read.shape
         self._indices = host.empty(own_shape, native(arrays[0].dtype))
@@ -194,7 +203,9 @@ class IndexPlan(FixedIndices):
             host.copy(array, out=self._indices[..., axis] if self._per_axis else self._indices)
         form: Form = "tuples" if self._per_axis else read.form
         own = Indices.of(self._indices, self._policy, self._shape, form)
-        self._memo = {"groups": host.run(Sort(own))}
+        self._memo = {SEGMENTS_KEY: host.run(Sort(own))}
+        facts = own_shape, self._indices.dtype, self._per_axis, self._shape, policy
+        self._signature = sys.intern(repr(facts))
         if isinstance(self._indices, np.ndarray):
             PLANS[self._indices.ctypes.data] = self
 
@@ -206,10 +217,10 @@ class IndexPlan(FixedIndices):
     def __repr__(self) -> str:
         return f"<IndexPlan: indices of shape {self._indices.shape} into shape {self._shape}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return IndexPlan, (self._as_given(), self._shape, *self._policy)
 
-    def _as_given(self) -> Any:
+    def _as_given(self) -> ArrayLike:
         if self._per_axis:
             return tuple(self._indices[..., axis] for axis in range(self._indices.shape[-1]))
         return self._indices
@@ -227,8 +238,10 @@ class IndexPlan(FixedIndices):
         return self._policy
 
 
-@op(Sort)
+@op(Sort, data=(), indices=("indices",), run=lambda device, plan, out: plan)
 def plan_indices(
+    device: Device[ArrayLike],
+    /,
     indices: ArrayLike,
     shape: ShapeLike,
     *,
@@ -245,4 +258,6 @@ def plan_indices(
     >>> scatter_nd(plan, [1, 10, 100], [3])
     array([ 10,   0, 101])
     """
-    return IndexPlan(indices, shape, bad_indices_policy, wrap_negative)
+    plan = object.__new__(IndexPlan)
+    plan._prepare(device, indices, shape, policy_of(bad_indices_policy, wrap_negative))
+    return plan

@@ -1,11 +1,17 @@
-"""Applying indexed updates to an array: in place, or onto a copy. Seven ops share each form."""
+"""Scatters: in place, onto a copy, or into a new array. Seven ops share each of the first two."""
 
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
 
+import numpy as np
+
+from numba_tfops._backends.cpu.device import HOST
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
-from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.combiners import COMBINERS, Combiner
+from numba_tfops._backends.dispatch import in_memory
+from numba_tfops._backends.requests import Copy, Scatter
+from numba_tfops._core.arguments import check_allocatable, shape_of
+from numba_tfops._core.dtypes import STRING_KINDS, dtype_of
 from numba_tfops._core.indexing import (
     Policy,
     PolicyName,
@@ -13,11 +19,22 @@ from numba_tfops._core.indexing import (
     check_scatter,
     policy_of,
 )
-from numba_tfops._core.types import A, ArrayLike, Shape, T
+from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, Shape, ShapeLike, Strided, T
+from numba_tfops._gradients.cells import differentiate
+from numba_tfops._reductions import ADD, ReductionName
+from numba_tfops._reductions.record import REDUCTIONS, Reduction, reduction_of
 
 from .indices import read_indices, refuse_if_numpy_differs
-from .table import op
-from .values import locks
+from .reducing import (
+    Reducing,
+    chosen_dtype,
+    read_reduced,
+    reduction_gradients,
+    run_reduction,
+    with_options,
+)
+from .table import InPlace, Outline, Sketch, op, sizes_of
+from .values import NEEDS_MEMORY
 
 # For the docstrings: what each op does, and what it makes of the example.
 _DESCRIPTIONS = {
@@ -39,9 +56,11 @@ _DOCSTRING = """{summary}.
     """
 
 
-class InPlaceScatter(Protocol):
+class _InPlaceReader(Protocol):
     def __call__(
         self,
+        device: Device[A],
+        /,
         ref: A,
         indices: ArrayLike,
         updates: ArrayLike,
@@ -51,12 +70,14 @@ class InPlaceScatter(Protocol):
         wrap_negative: bool = False,
         deterministic: bool = True,
         name: str | None = None,
-    ) -> A: ...
+    ) -> InPlace[A]: ...
 
 
-class CopyingScatter(Protocol):
+class _CopyingReader(Protocol):
     def __call__(
         self,
+        device: Device[A],
+        /,
         tensor: A,
         indices: ArrayLike,
         updates: ArrayLike,
@@ -66,12 +87,12 @@ class CopyingScatter(Protocol):
         wrap_negative: bool = False,
         deterministic: bool = True,
         name: str | None = None,
-    ) -> A: ...
+    ) -> Scatter[A]: ...
 
 
 def read_scatter(
     device: Device[T],
-    combiner: Combiner,
+    reduction: Reduction,
     shape: Shape,
     name: str,
     indices: ArrayLike,
@@ -86,12 +107,12 @@ def read_scatter(
         raise ambiguous_indices(tuples.count, shape)
     check_scatter(shape, tuples.shape, updates.shape, name, positions)
     refuse_if_numpy_differs(indices, shape, updates.shape)
-    return Scatter(combiner, shape, tuples, updates, deterministic=deterministic)
+    return Scatter(reduction, shape, tuples, updates, deterministic=deterministic)
 
 
-def read_scatter_onto(
+def _read_onto(
     device: Device[T],
-    combiner: Combiner,
+    reduction: Reduction,
     base: T,
     name: str,
     indices: ArrayLike,
@@ -100,17 +121,22 @@ def read_scatter_onto(
     deterministic: bool,
 ) -> Scatter[T]:
     """A scatter onto `base`, the argument `name`."""
-    combiner.check_defined(base.dtype, name)
+    reduction.check_defined(base.dtype, name)
     values = device.read_as(updates, base.dtype, "updates")
     request = read_scatter(
-        device, combiner, base.shape, name, indices, values, policy, deterministic
+        device, reduction, base.shape, name, indices, values, policy, deterministic
     )
     request.base = base
     return request
 
 
-def _in_place(combiner: Combiner) -> InPlaceScatter:
+def _in_place(name: str) -> _InPlaceReader:
+    """Declare `scatter_nd_<name>`."""
+    reduction = REDUCTIONS[name]
+
     def scatter(
+        device: Device[A],
+        /,
         ref: A,
         indices: ArrayLike,
         updates: ArrayLike,
@@ -120,21 +146,35 @@ def _in_place(combiner: Combiner) -> InPlaceScatter:
         wrap_negative: bool = False,
         deterministic: bool = True,
         name: str | None = None,
-    ) -> A:
-        device, policy = select(ref, updates, indices), policy_of(bad_indices_policy, wrap_negative)
-        target = device.writable(ref, "ref")
-        # Reading is under the lock too, since the updates may be a view of a locked array.
-        lock, turn = locks(device, use_locking)
-        with lock, turn:
-            given = indices, updates, policy, deterministic
-            device.run(read_scatter_onto(device, combiner, target, "ref", *given), target)
-        return device.deliver(target, ref)
+    ) -> InPlace[A]:
+        policy, target = policy_of(bad_indices_policy, wrap_negative), device.writable(ref, "ref")
+        given = indices, updates, policy, deterministic
+        return InPlace(_read_onto(device, reduction, target, "ref", *given), target)
 
-    return _published(scatter, "", combiner, "`ref`", "Works in place and returns `ref`.")
+    _name(scatter, f"scatter_nd_{name}", "`ref`", "Works in place and returns `ref`.")
+    roles = {"data": ("ref", "updates"), "indices": ("indices",), "target": "ref"}
+    return op(Scatter, **roles, reduction=reduction)(scatter)
 
 
-def _copying(combiner: Combiner) -> CopyingScatter:
+def _onto_gradients(
+    device: Device[Strided], dy: Strided, request: Scatter[Strided]
+) -> Iterator[Strided]:
+    """What is overwritten or beaten gets zero, and values that tie share equally. A factor gets the
+    product of the others, even if it is zero. Integers count as reals, with no truncation.
+
+    >>> tensor_scatter_nd_mul_vjp([8.0, 8.0], [2.0, 2.0], [0, 0], [2.0, 4.0])
+    (array([64.,  8.]), array([64., 32.]))
+    """
+    return differentiate(in_memory(device, NEEDS_MEMORY), request, dy)
+
+
+def _copying(name: str) -> _CopyingReader:
+    """Declare `tensor_scatter_nd_<name>`."""
+    reduction = REDUCTIONS[name]
+
     def scatter(
+        device: Device[A],
+        /,
         tensor: A,
         indices: ArrayLike,
         updates: ArrayLike,
@@ -144,36 +184,107 @@ def _copying(combiner: Combiner) -> CopyingScatter:
         wrap_negative: bool = False,
         deterministic: bool = True,
         name: str | None = None,
-    ) -> A:
-        device = select(tensor, updates, indices, out)
+    ) -> Scatter[A]:
         base, policy = device.read(tensor, "tensor"), policy_of(bad_indices_policy, wrap_negative)
-        given = indices, updates, policy, deterministic
-        return device.result(read_scatter_onto(device, combiner, base, "tensor", *given), out)
+        return _read_onto(
+            device, reduction, base, "tensor", indices, updates, policy, deterministic
+        )
 
-    return _published(scatter, "tensor_", combiner, "`tensor`", "Returns a changed copy.")
+    _name(scatter, f"tensor_scatter_nd_{name}", "`tensor`", "Returns a changed copy.")
+    roles = {"data": ("tensor", "updates"), "indices": ("indices",)}
+    return op(Scatter, **roles, reduction=reduction, gradient=_onto_gradients)(scatter)
 
 
-def _published(function: Any, prefix: str, combiner: Combiner, target: str, returns: str) -> Any:
-    name = function.__name__ = function.__qualname__ = f"{prefix}scatter_nd_{combiner.name}"
-    summary, result = _DESCRIPTIONS[combiner.name]
-    function.__doc__ = _DOCSTRING.format(
+def _name(reader: Callable[..., object], name: str, target: str, returns: str) -> None:
+    summary, result = _DESCRIPTIONS[name.rpartition("_")[2]]
+    reader.__name__ = reader.__qualname__ = name
+    reader.__doc__ = _DOCSTRING.format(
         summary=summary.format(target), returns=returns, name=name, result=result
     )
-    return op(Scatter, combiner)(function)
 
 
-scatter_nd_update = _in_place(COMBINERS["update"])
-scatter_nd_add = _in_place(COMBINERS["add"])
-scatter_nd_sub = _in_place(COMBINERS["sub"])
-scatter_nd_mul = _in_place(COMBINERS["mul"])
-scatter_nd_div = _in_place(COMBINERS["div"])
-scatter_nd_min = _in_place(COMBINERS["min"])
-scatter_nd_max = _in_place(COMBINERS["max"])
+scatter_nd_update, tensor_scatter_nd_update = _in_place("update"), _copying("update")
+scatter_nd_add, tensor_scatter_nd_add = _in_place("add"), _copying("add")
+scatter_nd_sub, tensor_scatter_nd_sub = _in_place("sub"), _copying("sub")
+scatter_nd_mul, tensor_scatter_nd_mul = _in_place("mul"), _copying("mul")
+scatter_nd_div, tensor_scatter_nd_div = _in_place("div"), _copying("div")
+scatter_nd_min, tensor_scatter_nd_min = _in_place("min"), _copying("min")
+scatter_nd_max, tensor_scatter_nd_max = _in_place("max"), _copying("max")
 
-tensor_scatter_nd_update = _copying(COMBINERS["update"])
-tensor_scatter_nd_add = _copying(COMBINERS["add"])
-tensor_scatter_nd_sub = _copying(COMBINERS["sub"])
-tensor_scatter_nd_mul = _copying(COMBINERS["mul"])
-tensor_scatter_nd_div = _copying(COMBINERS["div"])
-tensor_scatter_nd_min = _copying(COMBINERS["min"])
-tensor_scatter_nd_max = _copying(COMBINERS["max"])
+
+@dataclass(slots=True)
+class _Joining(Reducing[T]):
+    """A sum of strings, which is as wide as it needs to be unless the caller fixes its dtype."""
+
+    fill_value: Scalar = None
+    fixes_dtype: bool = False
+
+
+def _run_scatter_nd(device: Device[T], work: Reducing[T], out: ArrayLike | None) -> ArrayLike:
+    if not isinstance(work, _Joining):
+        return run_reduction(device, work, out)
+    joined = device.join_strings(work.requests[0], work.fill_value)
+    if work.fixes_dtype:
+        joined = device.read_as(joined, work.dtype, "the result")
+    return device.deliver(joined) if out is None else device.result(Copy.of(joined), out)
+
+
+def _scatter_nd_shape(call: Sketch) -> Outline:
+    nothing = np.empty(0, call.updates.dtype)
+    work = scatter_nd(HOST, [], nothing, 0, reduce=call.reduce, dtype=call.dtype)
+    return Outline(sizes_of(call.shape), work.dtype)
+
+
+@op(
+    Scatter,
+    data=("updates",),
+    indices=("indices",),
+    run=_run_scatter_nd,
+    shape=_scatter_nd_shape,
+    gradient=reduction_gradients,
+)
+def scatter_nd(
+    device: Device[A],
+    /,
+    indices: ArrayLike,
+    updates: A,
+    shape: ShapeLike,
+    *,
+    reduce: ReductionName = "add",
+    skipna: bool = False,
+    ddof: int = 0,
+    fill_value: Scalar | None = None,
+    dtype: DTypeLike | None = None,
+    out: A | None = None,
+    bad_indices_policy: PolicyName = "error",
+    wrap_negative: bool = False,
+    deterministic: bool = True,
+    name: str | None = None,
+) -> Reducing[A]:
+    """Make an array of `shape` from `updates`, reducing those that share an index, in order.
+
+    `reduce`, `skipna` and `ddof` are as in `segment_reduce`, but integers are not widened.
+    A cell that no update reaches holds `fill_value`: by default zero, but -1 for the arg forms,
+    and NaT for dates. Under `skipna`, it holds what it would in `segment_reduce`.
+
+    >>> scatter_nd([[0], [2], [0]], [1, 10, 100], [4])
+    array([101,   0,  10,   0])
+    >>> scatter_nd([0, 0], [-3.0, -5.0], [2], reduce="max", fill_value=9)
+    array([-3.,  9.])
+    """
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    reduction, sizes = reduction_of(reduce), shape_of(shape)
+    chosen = chosen_dtype(device, reduction, dtype, out)
+    values, widened = read_reduced(device, reduction, updates, chosen, "updates")
+    request = read_scatter(
+        device, reduction, sizes, "shape", indices, values, policy, deterministic
+    )
+    request.widened = widened
+    # TensorFlow's and pandas' strings come as arrays of objects.
+    if reduction is ADD and request.dtype.kind in f"{STRING_KINDS}O":
+        check_allocatable(sizes, request.dtype.itemsize)
+        fixes_dtype = out is not None or bool(dtype is not None and dtype_of(dtype).itemsize)
+        return _Joining([request], fill_value=fill_value, fixes_dtype=fixes_dtype)
+    return with_options(
+        device, request, fill_value=fill_value, skipna=skipna, ddof=ddof, segments=False
+    )

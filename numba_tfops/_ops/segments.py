@@ -1,31 +1,62 @@
 """Reducing the slices of an array by label: group-bys, embedding bags and message passing."""
 
-from typing import Any
-
 import numpy as np
 
+from numba_tfops._backends.cpu.device import HOST
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
-from numba_tfops._backends.requests import Indices, Scatter
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.arguments import axis_of, integer, show
-from numba_tfops._core.combiners import ADD, Combiner, Reduction, reduction_of
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.indexing import Policy, PolicyName, policy_of
 from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, Shape, T
 from numba_tfops._core.views import broadcasts
+from numba_tfops._reductions import ReductionName
+from numba_tfops._reductions.record import Reduction, reduction_of
 
 from .indices import IndexPlan, read_integers, read_labels
-from .reducing import chosen_dtype, read_reduced, reduce_for, with_options
-from .table import op
+from .reducing import (
+    Reducing,
+    chosen_dtype,
+    read_reduced,
+    reduction_gradients,
+    run_reduction,
+    with_options,
+)
+from .table import Outline, Sketch, op, sizes_of
 
 
-@op(Scatter)
+def _segments_shape(call: Sketch) -> Outline:
+    shape, ids, size, rank = call.data.shape, call.segment_ids, call.num_segments, 1
+    if ids is None:
+        size = call.offsets.shape[0] - 1
+    elif ids.planned_size is not None:
+        size, rank = ids.planned_size if size is None else size, max(len(ids.shape) - 1, 1)
+    else:
+        size, rank = call.unknown_size() if size is None else size, len(ids.shape)
+    nothing, axis = np.empty(0, call.data.dtype), int(call.axis) % len(shape)
+    work = segment_reduce(HOST, nothing, [], reduce=call.reduce, dtype=call.dtype)
+    return Outline((*shape[:axis], *sizes_of(size), *shape[axis + rank :]), work.dtype)
+
+
+@op(
+    Scatter,
+    data=("data", "weights"),
+    indices=("segment_ids", "indices", "offsets"),
+    factor="weights",
+    run=run_reduction,
+    shape=_segments_shape,
+    gradient=reduction_gradients,
+)
 def segment_reduce(
+    device: Device[A],
+    /,
     data: A,
-    segment_ids: ArrayLike,
+    segment_ids: ArrayLike | None = None,
     num_segments: int | None = None,
     *,
-    reduce: Reduction = "sum",
+    offsets: ArrayLike | None = None,
+    reduce: ReductionName = "sum",
     axis: int = 0,
     indices: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -38,12 +69,15 @@ def segment_reduce(
     wrap_negative: bool = False,
     deterministic: bool = True,
     name: str | None = None,
-) -> A:
+) -> Reducing[A]:
     """Reduce, in order, the slices of `data` along `axis` that share a label in `segment_ids`.
 
     `reduce` is "sum", "prod", "min", "max", "mean", "count", "var", "std", "first", "last",
     "argmin" or "argmax". With `indices`, slice `e` is `data.take(indices[e], axis)`, and a sum may
     multiply it by `weights[e]`. Neither makes an array of the slices. `skipna` leaves out NaN.
+
+    `offsets` may stand in for the ids: segment `i` is then the slices from `offsets[i]` up to
+    `offsets[i + 1]`.
 
     A segment with no value holds `fill_value`. By default that is 0 for a sum or a count, 1 for a
     product, and -1 for the arg forms. For the rest it is 0, but NaN under `skipna`, and NaT for
@@ -54,60 +88,81 @@ def segment_reduce(
     >>> segment_reduce([[1, 2], [10, 20]], [0, 0, 1], indices=[0, 1, 1], weights=[1, 2, 3])
     array([[21, 42],
            [30, 60]])
+    >>> segment_reduce([1, 2, 4, 8], offsets=[0, 3, 3, 4])
+    array([7, 0, 8])
     """
-    device = select(data, weights, segment_ids, indices, out)
-    policy = policy_of(bad_indices_policy, wrap_negative)
-    given = data, segment_ids, num_segments, reduce, axis, indices, weights, dtype, out, policy
-    request = read_segments(device, *given, deterministic)
-    return reduce_for(device, with_options(request, fill_value, skipna, ddof, segments=True), out)
-
-
-def read_segments(
-    device: Device[T],
-    data: ArrayLike,
-    segment_ids: ArrayLike,
-    num_segments: Any,
-    reduce: object,
-    axis: Any,
-    indices: ArrayLike | None,
-    weights: ArrayLike | None,
-    dtype: DTypeLike | None,
-    out: ArrayLike | None,
-    policy: Policy,
-    deterministic: bool,
-) -> Scatter[T]:
-    combiner = reduction_of(reduce)
-    chosen = chosen_dtype(device, combiner, dtype, out)
+    policy, reduction = policy_of(bad_indices_policy, wrap_negative), reduction_of(reduce)
+    if (segment_ids is None) == (offsets is None):
+        given = "neither" if offsets is None else "both"
+        raise TypeError(f"segment_reduce takes either segment_ids or offsets, got {given}")
+    chosen = chosen_dtype(device, reduction, dtype, out)
     if chosen is None:
         data = device.read(data, "data")
-        chosen = default_dtype(combiner, data.dtype)
-    values, widened = read_reduced(device, combiner, data, chosen, "data")
+        chosen = default_dtype(reduction, data.dtype)
+    values, widened = read_reduced(device, reduction, data, chosen, "data")
     if not values.ndim:
         raise ValueError("data must have rank 1 or more, got shape ()")
-    axis = axis_of(axis, values.ndim)
+    axis, sources = axis_of(axis, values.ndim), None
+    if indices is not None:
+        sources = read_labels(device, indices, policy, values.shape, axis, "indices")
+    if offsets is None:
+        ids, size = _read_ids(device, segment_ids, num_segments, policy)
+    else:
+        ids, size = _read_offsets(device, offsets, num_segments, sources, values.shape[axis])
+    shape = ids.into = _result_shape(values.shape, axis, ids, sources, size)
+    request = Scatter(reduction, shape, ids, values, deterministic=deterministic, axis=axis)
+    request.sources, request.widened, weighs_slices = sources, widened, False
+    if weights is not None:
+        request.weights, weighs_slices = _read_weights(device, weights, request, reduce)
+    work = with_options(
+        device, request, fill_value=fill_value, skipna=skipna, ddof=ddof, segments=True
+    )
+    work.weighs_slices = weighs_slices
+    return work
+
+
+def _read_ids(
+    device: Device[T], segment_ids: ArrayLike, num_segments: object, policy: Policy
+) -> tuple[Indices[T], int]:
     if type(segment_ids) is not IndexPlan:
         segment_ids = read_integers(device, segment_ids, "segment_ids")
     size = segment_count(device, segment_ids, num_segments)
-    ids = read_labels(device, segment_ids, policy, (size,), 0, "segment_ids")
-    sources = None
-    if indices is not None:
-        sources = read_labels(device, indices, policy, values.shape, axis, "indices")
-    shape = ids.into = _result_shape(values.shape, axis, ids, sources, size)
-    request = Scatter(combiner, shape, ids, values, None, None, deterministic, axis, sources)
-    request.widened = widened
-    if weights is not None:
-        request.weights = _read_weights(device, weights, request, reduce)
-    return request
+    return read_labels(device, segment_ids, policy, (size,), 0, "segment_ids"), size
 
 
-def default_dtype(combiner: Combiner, dtype: np.dtype) -> np.dtype:
+def _read_offsets(
+    device: Device[T],
+    offsets: ArrayLike,
+    num_segments: object,
+    sources: Indices[T] | None,
+    slices: int,
+) -> tuple[Indices[T], int]:
+    if type(offsets) is IndexPlan:
+        raise TypeError(f"offsets must be integers, got {offsets!r}; pass a plan as segment_ids")
+    array = read_integers(device, offsets, "offsets")
+    if array.ndim != 1 or not array.size:
+        raise ValueError(
+            "offsets must be 1-D, with one more entry than there are segments, "
+            f"got shape {array.shape}"
+        )
+    size = array.size - 1
+    if num_segments is not None and integer(num_segments, "num_segments") != size:
+        raise ValueError(
+            f"num_segments = {show(num_segments)}, but {array.size} offsets give {size}"
+        )
+    if sources and len(sources.outer) != 1:
+        raise ValueError(f"indices must be 1-D to be cut by offsets, got shape {sources.outer}")
+    return Indices.of_offsets(array, sources.count if sources else slices, (size,)), size
+
+
+def default_dtype(reduction: Reduction, dtype: np.dtype) -> np.dtype:
     """As in NumPy, bools and narrow integers sum and multiply in 64 bits."""
-    if combiner.name in ("add", "mul") and dtype.kind in "biu":
+    if reduction.widens_integers and dtype.kind in "biu":
         return np.dtype(np.uint64) if dtype.kind == "u" else INT64
     return native(dtype)
 
 
-def segment_count(device: Device[T], segment_ids: Any, num_segments: Any) -> int:
+def segment_count(device: Device[T], segment_ids: ArrayLike, num_segments: object) -> int:
     """`segment_ids` are a plan, or have been read."""
     if num_segments is not None:
         if (size := integer(num_segments, "num_segments")) < 0:
@@ -135,17 +190,20 @@ def _result_shape(
     return *data[:axis], size, *data[end:]
 
 
-def _read_weights(device: Device[T], weights: ArrayLike, request: Scatter[T], reduce: object) -> T:
-    if request.combiner is not ADD:
+def _read_weights(
+    device: Device[T], weights: ArrayLike, request: Scatter[T], reduce: object
+) -> tuple[T, bool]:
+    """The weights at the slices' full rank, and whether there was just one for each slice."""
+    if not request.reduction.takes_weights:
         raise ValueError(f"weights are for sums only, got reduce={show(reduce)}")
-    ADD.check_defined(request.dtype, "data")
+    request.reduction.check_defined(request.dtype, "data")
     array = device.read_as(weights, native(request.dtype), "weights")
     outer, slices = request.indices.outer, request.slices
     if array.shape == outer:
-        return array[(*(None,) * request.axis, ..., *(None,) * len(request.row))]
+        return array[(*(None,) * request.axis, ..., *(None,) * len(request.row))], True
     if array.ndim != len(slices) or not broadcasts(array.shape, slices):
         raise ValueError(
             f"weights must have shape {outer}, one for each slice, or else {slices} with 1s where "
             f"they repeat; got shape {array.shape}"
         )
-    return array
+    return array, False

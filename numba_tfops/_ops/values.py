@@ -1,26 +1,25 @@
-"""Read the arguments that several families share: assigned values, lists, fills and locking."""
+"""Read the arguments that several families share: assigned values, lists, fills and `dy`."""
 
-from contextlib import AbstractContextManager, nullcontext
 from operator import attrgetter
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import select
+from numba_tfops._backends.dispatch import in_memory, select
 from numba_tfops._backends.requests import Region
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import MAX_RANK, show
 from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.casting import are_numbers, as_array_of
-from numba_tfops._core.dtypes import native
-from numba_tfops._core.locks import USE_LOCKING
+from numba_tfops._core.dtypes import element_of, kind_of, native
 from numba_tfops._core.slices import Slice
-from numba_tfops._core.types import ArrayLike, Scalar, Shape, T
+from numba_tfops._core.types import ArrayLike, Scalar, Shape, Strided, T
+from numba_tfops._core.view import View
 from numba_tfops._core.views import broadcasts
+from numba_tfops._gradients.terms import DeviceTerm
 
-FILLS = ("fill_value", "constant_values")  # the parameters that `read_fill` reads
-_UNLOCKED = nullcontext()
+NEEDS_MEMORY = "this gradient needs arrays in memory"
 
 
 def read_value(device: Device[T], value: ArrayLike, where: Slice, dtype: np.dtype) -> Region[T]:
@@ -33,7 +32,7 @@ def read_value(device: Device[T], value: ArrayLike, where: Slice, dtype: np.dtyp
     return Region(array, (*(0,) * extra, ...), where.subscript)
 
 
-def listed(values: Any, name: str) -> list[ArrayLike]:
+def listed(values: ArrayLike, name: str) -> list[ArrayLike]:
     try:
         items = iter(values)
     except TypeError:
@@ -67,14 +66,14 @@ def check_shapes(shapes: list[Shape], name: str, free_axis: int = MAX_RANK) -> N
 
 
 def read_fill(
-    fill_value: Scalar | None, dtype: np.dtype, name: str = "fill_value"
+    device: Device[T], fill_value: Scalar | None, dtype: np.dtype, name: str = "fill_value"
 ) -> np.ndarray | None:
-    """`fill_value` as a 0-d host array."""
+    """`fill_value` as a 0-d host array. It need not be on the call's `device`."""
     if fill_value is None:
         return None
-    device = select(fill_value)
-    if isinstance(device, StridedDevice) and not is_python_value(fill_value):
-        fill = device.to_host(device.read_as(fill_value, dtype, name))
+    home = device if isinstance(fill_value, View) else select(fill_value)
+    if isinstance(home, StridedDevice) and not is_python_value(fill_value):
+        fill = home.to_host(home.read_as(fill_value, dtype, name))
     else:
         fill = as_array_of(fill_value, dtype, name)
     if fill.ndim:
@@ -82,9 +81,19 @@ def read_fill(
     return fill.copy()  # it may be a view of `out`
 
 
-def locks(device: Device[T], use_locking: bool) -> tuple[AbstractContextManager[object], ...]:
-    """What a call enters for its argument `use_locking`: a lock, then the device's turn.
+def read_dy(device: Device[T], dy: ArrayLike, shape: Shape, dtype: np.dtype) -> T:
+    """The gradient of a result of `shape` and `dtype`."""
+    if is_python_value(dy) and kind_of(dtype) in "fc":  # a list has no dtype of its own
+        array = device.read_as(dy, native(dtype), "dy")
+    else:
+        array = device.read(dy, "dy")
+    if element_of(array.dtype) in (None, "bool"):
+        raise TypeError(f"dy must hold numbers that the ops can add, got dtype {array.dtype}")
+    if array.shape != shape:
+        raise ValueError(f"dy must have the shape of the op's result, {shape}, got {array.shape}")
+    return device.read_as(array, native(array.dtype), "dy")
 
-    The lock is entered by itself, since Ctrl-C could leak it from inside a Python function.
-    """
-    return (USE_LOCKING.lock, device.turn()) if use_locking else (_UNLOCKED, _UNLOCKED)
+
+def term_of(device: Device[T], array: T) -> DeviceTerm:
+    """For a gradient that needs arithmetic."""
+    return DeviceTerm(in_memory(device, NEEDS_MEMORY), cast(Strided, array))

@@ -3,47 +3,48 @@
 This module only tells Numba about them. The loops load when Numba first meets a call.
 """
 
-import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
 
 from numba import TypingError, types
 from numba.extending import overload
 
-from numba_tfops._ops.gather import gather_nd
-from numba_tfops._ops.scatter_nd import scatter_nd
+from numba_tfops._api import PUBLIC
+from numba_tfops._backends.requests import Scatter
+from numba_tfops._ops.table import OPS, Op
 
-from .offered import IN_PLACE, OPS, OPTIONS
+from .compiling import OPTIONS, cacheable
 
 
-def _register(op: Callable[..., Any]) -> None:
+def _register(op: Op) -> None:
     # Numba cannot fold keyword-only parameters, so the compiled function has none, and `bind`
     # enforces them.
-    @overload(op, jit_options=OPTIONS, strict=False, prefer_literal=True, target="cpu")
-    def choose(*args: Any, **kwargs: Any) -> Callable[..., Any]:
-        from . import compiling, gathering, reading, reducing, scattering
+    @overload(PUBLIC[op.name], jit_options=OPTIONS, strict=False, prefer_literal=True, target="cpu")
+    def choose(*args: types.Type, **kwargs: types.Type) -> Callable[..., object]:
+        from . import gathering, reading, reducing, scattering
 
-        others = {scatter_nd: reducing.scatter_nd, gather_nd: gathering.gather_nd}
-        build = others.get(op) or partial(scattering.in_place, IN_PLACE[op])
-        declared = inspect.signature(op)
+        if op.reduction:
+            build = partial(scattering.in_place, op.reduction)
+        else:
+            build = getattr(reducing if op.family is Scatter else gathering, op.name)
         kwargs.pop("name", None)  # it is ignored, whatever its type
         try:
-            given = declared.bind(*args, **kwargs).arguments
+            given = op.signature.bind(*args, **kwargs).arguments
             call = SimpleNamespace()
-            for name, parameter in declared.parameters.items():
+            for name, parameter in op.signature.parameters.items():
                 kind = given.get(name, types.Omitted(parameter.default))
                 setattr(call, name, reading.Argument(name, kind))
-            return compiling.cacheable(build(call))
+            return cacheable(build(call))
         except (TypeError, ValueError) as error:
-            raise TypingError(f"{op.__name__} in compiled code: {error}") from None
+            raise TypingError(f"{op.name} in compiled code: {error}") from None
 
 
-for _op in OPS:
-    _register(_op)
+for _op in OPS.values():
+    if _op.name in ("gather_nd", "scatter_nd", "segment_reduce") or (_op.reduction and _op.target):
+        _register(_op)
 
 with suppress(Exception):  # a Numba that has moved its private API
     import_module(".parallel", __name__)

@@ -122,8 +122,11 @@ def apart(typing: Any, array: Any, target: Any) -> Any:
 
 
 @cache
-def allocator(dtype: np.dtype) -> Function:
-    itemsize, make = dtype.itemsize, np.zeros if dtype.names else np.empty  # for the padding
+def allocator(dtype: np.dtype, zeros: bool = False) -> Function:
+    itemsize, make = (
+        dtype.itemsize,
+        np.zeros if zeros or dtype.names else np.empty,
+    )  # a record's padding
     most = np.uint64(MAX_BYTES // itemsize)
 
     @jitable

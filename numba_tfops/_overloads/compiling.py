@@ -9,8 +9,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from . import deferred
-from .offered import OPTIONS
 
+# Numba would otherwise take some of these from the user's function.
+OPTIONS = {"fastmath": False, "error_model": "numpy", "forceinline": False, "_nrt": True}
 Function = Callable[..., Any]
 Emit = Callable[[Any, Any, Sequence[Any]], Any]  # from a context, a builder and the arguments
 
@@ -28,6 +29,14 @@ def cacheable(function: Function) -> Function:
 
 def jitable(function: Function) -> Function:
     return register_jitable(**OPTIONS)(cacheable(function))
+
+
+def together(functions: Sequence[Function]) -> Function:
+    """A function that gives the tuple of these functions' results for its arguments."""
+    if not functions:
+        return jitable(lambda *arguments: ())
+    first, rest = functions[0], together(functions[1:])
+    return jitable(lambda *arguments: (first(*arguments), *rest(*arguments)))
 
 
 def defined(result: Any, arguments: Sequence[Any], emit: Emit) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import ELEMENTS, TIME, element_of
+from numba_tfops._reductions.arithmetic import Value
 
 WORD = cgutils.intp_t
 

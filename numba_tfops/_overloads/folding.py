@@ -9,75 +9,76 @@ from contextlib import ExitStack, contextmanager
 from functools import cache, reduce
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from numba_tfops._codegen.arithmetic import Arithmetic
+from numba_tfops._reductions.arithmetic import Arithmetic, Value
 
 from .arrays import Place
 from .compiling import Function, defined
 from .elements import WORD, kind_of, load, moved, store
 
 
-class _Steps(Arithmetic):
-    def divide(self, kind: str, total: Any, count: Any) -> Any:
-        """What finishes a mean: each part is divided on its own."""
-        if kind == "c":
-            return tuple(self.div("f", part, count[0]) for part in total)
-        return self.div(kind, total, count)
+def each_column(places: Sequence[Place], visit: Callable[[list[Value]], None]) -> None:
+    """Emit `visit` of each place's address, for every column of the first place's row.
 
+    The others broadcast, and none is written that another reads.
+    """
+    row, builder = places[0], places[0].builder
 
-def on_rows(name: str, visit: Callable[[Place, Place], Any], result: Any = types.none) -> Function:
-    """`f(target, cell, source, where)`, which emits `visit(target[cell], source[where])`."""
+    def visit_at(where: list[Value], is_contiguous: bool) -> None:
+        pointers = []
+        for place in places:
+            last = [WORD(place.dtype.itemsize)] if is_contiguous else place.strides[-1:]
+            steps = [*place.strides[:-1], *last] if place.shape else []
+            pointers.append(moved(builder, place.data, where, steps))
+        visit(pointers)
 
-    def typed(typing: Any, target: Any, cell: Any, source: Any, where: Any) -> Any:
-        def emit(context: Any, builder: Any, values: Sequence[Any]) -> Any:
-            to, origin = (cgutils.unpack_tuple(builder, value) for value in values[1::2])
-            row = Place(context, builder, target, values[0], to)
-            return visit(row, Place(context, builder, source, values[2], origin))
-
-        return defined(result, [target, cell, source, where], emit)
-
-    typed.__name__ = name  # by which Numba tells apart the functions that are given one
-    return intrinsic(typed)
+    if not row.shape:
+        return visit_at([], is_contiguous=False)
+    rows = [place for place in places if place.shape]
+    gaps = (builder.icmp_signed("!=", x.strides[-1], WORD(x.dtype.itemsize)) for x in rows)
+    gapped = reduce(builder.or_, gaps)
+    empty = reduce(builder.or_, (builder.icmp_signed("==", x, WORD(0)) for x in row.shape))
+    with ExitStack() as stack:
+        stack.enter_context(builder.if_then(builder.not_(empty)))  # its other axes can be huge
+        outer = [stack.enter_context(_loop(builder, size)) for size in row.shape[:-1]]
+        with builder.if_else(gapped) as (strided, contiguous):
+            with strided, _loop(builder, row.shape[-1]) as column:
+                visit_at([*outer, column], is_contiguous=False)
+            with contiguous, _loop(builder, row.shape[-1], vectorise=True) as column:
+                visit_at([*outer, column], is_contiguous=True)
 
 
 @cache
-def folder(step: str, *casts: np.dtype) -> Function:
-    """`target[cell] <step>= source[where]`. The source broadcasts, and goes through `casts`."""
+def folder(operation: str) -> Function:
+    """`f(target, cell, source, where)` does `target[cell] <operation>= source[where]`."""
 
-    def visit(row: Place, source: Place) -> None:
-        builder, dtype = row.builder, row.dtype
-        conversions = (*casts, dtype)
-        repeated = None if source.shape else source.load(*conversions)
+    def typed(typing: Any, target: Any, cell: Any, source: Any, where: Any) -> Any:
+        def emit(context: Any, builder: Any, values: Sequence[Value]) -> None:
+            to, origin = (cgutils.unpack_tuple(builder, value) for value in values[1::2])
+            row = Place(context, builder, target, values[0], to)
+            update, dtype = Place(context, builder, source, values[2], origin), row.dtype
+            repeated = None if update.shape else update.load(dtype)
 
-        def combine(where: list[Any], steps: list[Any], source_steps: list[Any]) -> None:
-            to = moved(builder, row.data, where, steps)
-            origin = moved(builder, source.data, where, source_steps)
-            new = load(builder, origin, source.dtype, *conversions) if source.shape else repeated
-            new = _Steps(builder).combine(step, kind_of(dtype), load(builder, to, dtype), new)
-            store(builder, to, dtype, new)
+            def combine(pointers: list[Value]) -> None:
+                new = load(builder, pointers[1], update.dtype, dtype) if update.shape else repeated
+                old = load(builder, pointers[0], dtype)
+                store(
+                    builder,
+                    pointers[0],
+                    dtype,
+                    Arithmetic(builder).combine(operation, kind_of(dtype), old, new),
+                )
 
-        if not row.shape:
-            return combine([], [], [])
-        places = [place for place in (row, source) if place.shape]
-        gaps = (builder.icmp_signed("!=", x.strides[-1], WORD(x.dtype.itemsize)) for x in places)
-        gapped = reduce(builder.or_, gaps)
-        empty = reduce(builder.or_, (builder.icmp_signed("==", x, WORD(0)) for x in row.shape))
-        with ExitStack() as stack:
-            stack.enter_context(builder.if_then(builder.not_(empty)))  # its other axes can be huge
-            outer = [stack.enter_context(_loop(builder, size)) for size in row.shape[:-1]]
-            with builder.if_else(gapped) as (strided, contiguous):
-                with strided, _loop(builder, row.shape[-1]) as i:
-                    combine([*outer, i], row.strides, source.strides)
-                with contiguous, _loop(builder, row.shape[-1], vectorise=True) as i:
-                    steps = ([*x.strides[:-1], WORD(x.dtype.itemsize)] for x in (row, source))
-                    combine([*outer, i], *steps)
+            each_column([row, update], combine)
 
-    return on_rows("_".join(map(str, (step, *casts))), visit)
+        return defined(types.none, [target, cell, source, where], emit)
+
+    typed.__name__ = operation  # by which Numba tells apart the functions that are given one
+    return intrinsic(typed)
 
 
 assign = folder("update")

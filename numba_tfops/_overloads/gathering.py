@@ -1,10 +1,11 @@
 """`gather_nd`."""
 
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
 from numba_tfops._core.arguments import integer
+from numba_tfops._core.types import ArrayLike
 
 from .arrays import allocator, apart, as_array
 from .compiling import Function, borrowed, mapped
@@ -14,7 +15,7 @@ from .locating import Form, Indices, form_of, index_check, locate, reader
 from .reading import Argument
 
 
-def gather_nd(call: Any) -> Function:
+def gather_nd(call: SimpleNamespace) -> Function:
     (dtype, rank), form = call.params.read(), form_of(call, scatter=False)
     batch = integer(call.batch_dims.literal(), "batch_dims")
     if not rank:
@@ -29,18 +30,18 @@ def gather_nd(call: Any) -> Function:
     has_fill, has_out, allocate = call.fill_value.given, call.out.given, allocator(dtype)
 
     def run(
-        params: Any,
-        indices: Any,
-        batch_dims: Any = None,
-        depth: Any = None,
-        fill_value: Any = None,
-        out: Any = None,
-        bad_indices_policy: Any = None,
-        wrap_negative: Any = None,
-        name: Any = None,
-    ) -> Any:
+        params: ArrayLike,
+        indices: ArrayLike,
+        batch_dims: ArrayLike = None,
+        depth: ArrayLike = None,
+        fill_value: ArrayLike = None,
+        out: ArrayLike = None,
+        bad_indices_policy: ArrayLike = None,
+        wrap_negative: ArrayLike = None,
+        name: ArrayLike = None,
+    ) -> ArrayLike:
         given = borrowed(out)
-        target: Any = as_array(out) if has_out else None
+        target: ArrayLike = as_array(out) if has_out else None
         source, fill = as_array(params), as_array(fill_value if has_fill else dtype)
         arrays = mapped(as_array, indices if per_axis else (indices,), ())
         tuples, dims = read(arrays, wrap_negative), source.shape[batch:row]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,24 +50,26 @@ class Indices(NamedTuple):
     length: int
 
 
-def form_of(call: Any, scatter: bool) -> Form:
+def form_of(call: SimpleNamespace, scatter: bool) -> Form:
     indices, mode = call.indices, policy_of(call.bad_indices_policy.literal(), False).mode
     call.wrap_negative.check_flag()
     items = indices.type if isinstance(indices.type, types.BaseTuple) else ()
     per_axis = any(isinstance(item, types.Array) for item in items)
     entries = [Argument(f"indices[{axis}]", item) for axis, item in enumerate(items)]
-    dtypes, ranks = zip(*map(_integers, entries if per_axis else [indices]), strict=True)
+    dtypes, ranks = zip(*map(integers, entries if per_axis else [indices]), strict=True)
     if per_axis:
-        return Form(dtypes, True, False, max(ranks), len(items), mode)
+        return Form(
+            dtypes, per_axis=True, positions=False, rank=max(ranks), depth=len(items), mode=mode
+        )
     if not ranks[0]:
         raise indices.refused("of rank 1 or more")
     if scatter and ranks[0] == 1:
-        return Form(dtypes, False, True, 1, 1, mode)
+        return Form(dtypes, per_axis=False, positions=True, rank=1, depth=1, mode=mode)
     depth = flattened(indices.type)[0][-1] if items else None
-    return Form(dtypes, False, False, ranks[0] - 1, depth, mode)
+    return Form(dtypes, per_axis=False, positions=False, rank=ranks[0] - 1, depth=depth, mode=mode)
 
 
-def _integers(argument: Argument) -> tuple[np.dtype, int]:
+def integers(argument: Argument) -> tuple[np.dtype, int]:
     dtype, rank = argument.read()
     if dtype.kind not in "iu":
         raise TypeError(f"{argument.name} must be integers, got dtype {dtype}")
@@ -175,7 +178,7 @@ def _wrapped(b: Any, index: Any, size: Any, signed: bool) -> Any:
 
 
 @cache
-def index_check(form: Form, rank: int) -> Function:
+def index_check(form: Form, rank: int, name: str = "indices") -> Function:
     """What raises at the first tuple that does not index `dims`, which are among `shape`."""
     dtypes, positions, checked = form.dtypes, form.positions, form.mode != "ignore"
     unsigned = tuple(dtype.kind == "u" for dtype in (dtypes if form.per_axis else dtypes * rank))
@@ -187,7 +190,7 @@ def index_check(form: Form, rank: int) -> Function:
                 for step in range(indices.length):
                     where, _, found, index = locate(indices, line, step, dims)
                     if not found:
-                        raise Deferred("bad_index", where, index, shape, unsigned, positions)
+                        raise Deferred("bad_index", where, index, shape, unsigned, positions, name)
 
     return check_indices
 

@@ -1,13 +1,13 @@
 """The in-place scatters, and what `scatter_nd` shares with them."""
 
 from functools import cache
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 
-from numba_tfops._core.combiners import Combiner
 from numba_tfops._core.indexing import MAX_EMPTY_TUPLES
-from numba_tfops._core.types import Shape
+from numba_tfops._core.types import ArrayLike, Shape
+from numba_tfops._reductions.record import Reduction
 
 from .arrays import apart, as_array, row_shape
 from .compiling import Function, borrowed, jitable, mapped
@@ -16,7 +16,7 @@ from .folding import assign, folder
 from .locating import Form, Indices, dispatcher, form_of, index_check, locate, reader
 
 
-def in_place(combiner: Combiner, call: Any) -> Function:
+def in_place(reduction: Reduction, call: SimpleNamespace) -> Function:
     if call.use_locking.literal():
         raise TypeError(
             "use_locking=True is not supported, as the lock is Python's: "
@@ -24,22 +24,23 @@ def in_place(combiner: Combiner, call: Any) -> Function:
         )
     call.deterministic.check_flag()  # a serial loop suits either value
     check_distinct, (dtype, rank) = call.ref.writable(), call.ref.read()
-    combiner.check_defined(dtype, "ref")
+    reduction.check_defined(dtype, "ref")
     check_values, form = call.updates.cast(dtype), form_of(call, scatter=True)
     check_shapes, at_depth = shape_check(form, call.updates.read()[1], rank, "ref")
     per_axis, read, check_indices = form.per_axis, reader(form), index_check(form, rank)
-    combine, divides = folder(combiner.step), combiner.step == "div" and dtype.kind in "iu"
+    combine = folder(reduction.operation)
+    divides = reduction.operation == "div" and dtype.kind in "iu"
 
     def run(
-        ref: Any,
-        indices: Any,
-        updates: Any,
-        use_locking: Any = None,
-        bad_indices_policy: Any = None,
-        wrap_negative: Any = None,
-        deterministic: Any = None,
-        name: Any = None,
-    ) -> Any:
+        ref: ArrayLike,
+        indices: ArrayLike,
+        updates: ArrayLike,
+        use_locking: ArrayLike = None,
+        bad_indices_policy: ArrayLike = None,
+        wrap_negative: ArrayLike = None,
+        deterministic: ArrayLike = None,
+        name: ArrayLike = None,
+    ) -> ArrayLike:
         result, target, values = borrowed(ref), as_array(ref), as_array(updates)
         arrays, shape = mapped(as_array, indices if per_axis else (indices,), ()), target.shape
         check_distinct(target)
@@ -50,7 +51,7 @@ def in_place(combiner: Combiner, call: Any) -> Function:
         if divides:
             at_depth(_check_divisors, shape, (tuples, target, values))
         tuples = Indices(mapped(apart, arrays, (target,)), *tuples[1:])
-        at_depth(scatter, shape, (tuples, combine, target, apart(values, target)))
+        at_depth(_scatter, shape, (tuples, combine, target, apart(values, target)))
         return result[0]
 
     return run
@@ -89,7 +90,9 @@ def shape_check(form: Form, ndim: int, rank: int, name: str) -> tuple[Function, 
 
 
 @jitable
-def scatter(dims: Shape, indices: Indices, combine: Function, target: Any, updates: Any) -> None:
+def _scatter(
+    dims: Shape, indices: Indices, combine: Function, target: ArrayLike, updates: ArrayLike
+) -> None:
     for line in np.ndindex(indices.lines):
         for step in range(indices.length):
             where, cell, found, _ = locate(indices, line, step, dims)
@@ -98,7 +101,7 @@ def scatter(dims: Shape, indices: Indices, combine: Function, target: Any, updat
 
 
 @jitable
-def _check_divisors(dims: Shape, indices: Indices, target: Any, updates: Any) -> None:
+def _check_divisors(dims: Shape, indices: Indices, target: ArrayLike, updates: ArrayLike) -> None:
     divisor = as_array(1)
     for line in np.ndindex(indices.lines):
         for step in range(indices.length):

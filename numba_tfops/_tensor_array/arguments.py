@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from numba_tfops._backends.dispatch import select_in_memory
+from numba_tfops._backends.dispatch import in_memory, select
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import integer, shape_of, show
 from numba_tfops._core.dtypes import dtype_of
@@ -16,7 +16,7 @@ PartialShape = tuple[int | None, ...]  # None for a size that is not known
 
 def device_of(name: str, *values: ArrayLike) -> StridedDevice[Strided]:
     """The device for `values`, of which the last is the argument `name`."""
-    return select_in_memory(f"{name} must be in memory", *values)
+    return in_memory(select(*values), f"{name} must be in memory")
 
 
 def read_dtype(value: DTypeLike) -> np.dtype:

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.requests import Copy, Gather, Indices, Join, Region, Scatter
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Copy, Gather, Join, Region, Scatter
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arguments import MAX_RANK
-from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.indexing import IGNORE, STRICT, gather_layout, gather_nd_layout
 from numba_tfops._core.types import Shape, Strided
 from numba_tfops._ops.joining import read_concat
+from numba_tfops._reductions import UPDATE
 
 # Copying an element of this many bytes outweighs the call, so packing it would save nothing.
 PACKED_ELEMENT_BYTES = 1 << 16

@@ -1,1 +1,1 @@
-"""The ops under PyTorch's autograd and dispatcher. Only calls that need it import this."""
+"""What `numba_tfops.torch` adds: an operator for each op, and torch_scatter's functions."""

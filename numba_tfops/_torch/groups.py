@@ -1,22 +1,21 @@
 """torch_scatter's `index` in each of its forms, as calls of the ops."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from numba_tfops._api import gather, scatter_nd, segment_reduce
 from numba_tfops._backends.torch import is_dispatched
-from numba_tfops._ops.gather import gather
+from numba_tfops._core.indexing import PolicyName
+from numba_tfops._core.types import Scalar
 from numba_tfops._ops.indices import IndexPlan
-from numba_tfops._ops.scatter_nd import scatter_nd
-from numba_tfops._ops.segments import segment_reduce
 
 # An `out` that is this many times as long as `src` repays a sort to find the cells that change.
 SPARSE = 8
 
 
-def is_traced(*tensors: Any) -> bool:
+def is_traced(*tensors: Tensor) -> bool:
     """Whether Python must not branch on the values of these."""
     return torch.compiler.is_compiling() or is_dispatched(tensors)
 
@@ -28,14 +27,15 @@ class Groups:
     """
 
     def __init__(
-        self, src: Tensor, index: Any, dim: int, out: Tensor | None, size: int | None
+        self, src: Tensor, index: Tensor | IndexPlan, dim: int, out: Tensor | None, size: int | None
     ) -> None:
         if not -src.ndim <= dim < src.ndim:
             raise IndexError(f"dim {dim} is out of range for src of shape {tuple(src.shape)}")
         self.dim, self.shape, self.device = dim % src.ndim, src.shape, src.device
         self.size = size if out is None else out.shape[dim]
-        self.policy: Any = "error"
-        self.index, self.is_shared = index, True
+        self.policy: PolicyName = "error"
+        self.index: Tensor = index
+        self.is_shared = True
         if isinstance(index, IndexPlan) or (index.ndim == 1 and index.shape[0] == src.shape[dim]):
             return
         leading = (1,) * self.dim if index.ndim == 1 else ()
@@ -46,7 +46,7 @@ class Groups:
         if self.is_shared:
             self.index = self.index.movedim(self.dim, -1)[(0,) * len(others)]
 
-    def reduce(self, values: Tensor, reduce: Any, **options: Any) -> Tensor:
+    def reduce(self, values: Tensor, reduce: str, **options: Scalar) -> Tensor:
         """Each cell's reduction. "argmin" and "argmax" give positions along the dimension."""
         dim, index = self.dim, self.index
         options.update(reduce=reduce, bad_indices_policy=self.policy)
@@ -70,8 +70,10 @@ class Groups:
         if not self.is_shared:
             return self.reduce(self.index, "count")
         anything = torch.zeros(self.shape[self.dim], dtype=torch.uint8, device=self.device)
-        options: Any = {"reduce": "count", "bad_indices_policy": self.policy}
-        return self._along(segment_reduce(anything, self.index, self.size, **options), self.dim)
+        counts = segment_reduce(
+            anything, self.index, self.size, reduce="count", bad_indices_policy=self.policy
+        )
+        return self._along(counts, self.dim)
 
     def spread(self, cells: Tensor) -> Tensor:
         """For each element, its cell's value. `Tensor.gather` would sum its gradient inexactly."""
@@ -87,7 +89,7 @@ class Groups:
         return gather(*moved, batch_dims=last, bad_indices_policy=policy).movedim(last, dim)
 
     def onto(
-        self, src: Tensor, out: Tensor, change: Callable[["Groups", Tensor, Tensor], Any]
+        self, src: Tensor, out: Tensor, change: Callable[["Groups", Tensor, Tensor], object]
     ) -> Tensor:
         """`change(groups, src, out)`, which works in place on the cells that `src` reaches.
 
@@ -106,7 +108,7 @@ class Groups:
             return out
         if self.is_shared:
             reached, labels = index.unique(return_inverse=True)
-            where: tuple[Any, ...] = (*(slice(None),) * dim, reached.long())
+            where: tuple[slice | Tensor, ...] = (*(slice(None),) * dim, reached.long())
         else:
             numbers = sum(
                 x.long() * out.shape[at + 1 :].numel() for at, x in enumerate(self._cells())

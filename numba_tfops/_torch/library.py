@@ -1,23 +1,25 @@
 """An operator for each op in the table, and one for all their backward passes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
-from typing import Any
 
 import torch
+from torch._functorch.autograd_function import VmapInfo
 from torch._library.autograd import make_autograd_impl
+from torch._library.custom_ops import CustomOpDef
+from torch.autograd.function import FunctionCtx
 from torch.utils._pytree import tree_leaves
 
+from numba_tfops._api import PUBLIC
+from numba_tfops._autograd.forms import decode, without_plan
+from numba_tfops._autograd.function import call_op, gradients_of, shape_only, worth_saving, zeros
+from numba_tfops._autograd.tracking import torch_dtype
 from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.tensors import check_no_tangent, may_have_tangents
 from numba_tfops._ops.table import OPS
 
-from .backward import gradients_of, worth_saving, zeros
-from .calling import OPERATORS, call_op
-from .calls import Call
-from .forms import decode, encode, without_plan
-from .shapes import result_of
+from .sketches import result_of
 
 Tensors = list[torch.Tensor]
 _ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `forms`
@@ -31,30 +33,29 @@ def register() -> None:
     )
     operator.register_fake(_fake_backward)
     _refuse_tangents(operator)
-    for name, op in OPS.items():
-        if op.family is not Sort:
-            OPERATORS[name] = partial(_dispatch, _operator(name))
-            _keep_in_graphs(op.public)
+    for name, function in PUBLIC.items():
+        if OPS[name].family is not Sort:
+            _define_operator(name)
+            _keep_in_graphs(function)
 
 
-def _operator(name: str) -> Any:
+def _define_operator(name: str) -> None:
     schema = f"({_ARGUMENTS}) -> Tensor"
     operator = torch.library.custom_op(f"numba_tfops::{name}", _run, mutates_args=(), schema=schema)
     operator.register_fake(_fake)
     operator.register_autograd(_backward, setup_context=_remember)
     operator.register_vmap(partial(_one_by_one, operator))
     _refuse_tangents(operator)
-    return operator
 
 
-def _refuse_tangents(operator: Any) -> None:
+def _refuse_tangents(operator: CustomOpDef) -> None:
     """PyTorch takes the tangent of a custom operator's result for zero, and says nothing.
 
     The check is in the autograd kernel, which alone sees each level of nested transforms.
     """
     reverse_mode = make_autograd_impl(operator._opoverload, operator)
 
-    def kernel(keys: Any, *arguments: Any) -> Any:
+    def kernel(keys: torch._C.DispatchKeySet, *arguments: object) -> object:
         for argument in tree_leaves(arguments) if may_have_tangents(torch) else ():
             if isinstance(argument, torch.Tensor):
                 check_no_tangent(argument, f"an argument of {operator._name}")
@@ -64,11 +65,11 @@ def _refuse_tangents(operator: Any) -> None:
         _LIBRARY.impl(operator._name, kernel, key, with_keyset=True)
 
 
-def _keep_in_graphs(public: Callable[..., Any]) -> None:
+def _keep_in_graphs(public: Callable[..., object]) -> None:
     """Have `torch.compile` trace no more of an op than taking its plans apart."""
 
     @wraps(public)
-    def front(*args: Any, **kwargs: Any) -> Any:
+    def front(*args: object, **kwargs: object) -> object:
         keywords = {name: without_plan(value) for name, value in kwargs.items()}
         return _in_graph(name, *[without_plan(value) for value in args], **keywords)
 
@@ -79,12 +80,8 @@ def _keep_in_graphs(public: Callable[..., Any]) -> None:
 
 
 @torch.compiler.allow_in_graph
-def _in_graph(op: str, /, *args: Any, **kwargs: Any) -> Any:
-    return call_op(OPS[op].function, args, kwargs, dispatched=True)
-
-
-def _dispatch(operator: Any, call: Call) -> torch.Tensor:
-    return operator(*encode(call))
+def _in_graph(op: str, /, *args: object, **kwargs: object) -> object:
+    return call_op(OPS[op], args, kwargs, dispatched=True)
 
 
 def _run(tensors: Tensors, integers: list[int], form: str) -> torch.Tensor:
@@ -96,23 +93,24 @@ def _run(tensors: Tensors, integers: list[int], form: str) -> torch.Tensor:
         return call.run()
 
 
-def _fake(tensors: Tensors, integers: list[Any], form: str) -> torch.Tensor:
+def _fake(tensors: Tensors, integers: list[int], form: str) -> torch.Tensor:
     call = decode(tensors, integers, form, plans=False).on(tensors)
     if target := call.target():
         return torch.empty_like(call.named()[target], memory_format=torch.contiguous_format)
-    shape, dtype = result_of(call)
+    result = result_of(call)
     place = next((x.device for x in tensors if x.device.type != "cpu"), "cpu")
-    return torch.empty(shape, dtype=dtype, device=place)
+    return torch.empty(result.shape, dtype=torch_dtype(result.dtype), device=place)
 
 
-def _remember(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
+def _remember(
+    ctx: FunctionCtx, inputs: tuple[Tensors, list[int], str], output: torch.Tensor
+) -> None:
     tensors, ctx.integers, ctx.form = inputs
-    ctx.save_for_backward(
-        *worth_saving(decode(tensors, ctx.integers, ctx.form, plans=False), tensors, zeros)
-    )
+    call = decode(tensors, ctx.integers, ctx.form, plans=False)
+    ctx.save_for_backward(*worth_saving(call, tensors, shape_only(call, tensors), zeros))
 
 
-def _backward(context: Any, dy: torch.Tensor) -> tuple[Any, ...]:
+def _backward(context: FunctionCtx, dy: torch.Tensor) -> tuple[object, ...]:
     arguments = list(context.saved_tensors), context.integers, context.form
     wanted = list(context.needs_input_grad[0])
     if is_dispatched([dy, *arguments[0]]):
@@ -132,13 +130,17 @@ def _run_backward(
 
 
 def _fake_backward(
-    dy: torch.Tensor, tensors: Tensors, integers: list[Any], form: str, wanted: list[bool]
+    dy: torch.Tensor, tensors: Tensors, integers: list[int], form: str, wanted: list[bool]
 ) -> Tensors:
     return [x.new_empty(x.shape) for x, is_wanted in zip(tensors, wanted, strict=True) if is_wanted]
 
 
 def _one_by_one(
-    operator: Any, info: Any, axes: Any, tensors: Tensors, *others: Any
+    operator: CustomOpDef,
+    info: VmapInfo,
+    axes: Sequence[Sequence[int | None]],
+    tensors: Tensors,
+    *others: object,
 ) -> tuple[torch.Tensor, int]:
     def example(at: int) -> Tensors:
         pairs = zip(tensors, axes[0], strict=True)

@@ -1,19 +1,18 @@
 """torch_scatter's functions for sorted indices, and for pointers to where each segment starts."""
 
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from numba_tfops._ops.gather import gather
+from numba_tfops._api import gather
 from numba_tfops._ops.indices import IndexPlan
 
 from .groups import Groups, is_traced
 from .scatter import extreme, reduced, scatter_sum
 
 
-def _coo(src: Tensor, index: Any, out: Tensor | None, size: int | None) -> Groups:
+def _coo(src: Tensor, index: Tensor | IndexPlan, out: Tensor | None, size: int | None) -> Groups:
     return Groups(src, index, 0 if isinstance(index, IndexPlan) else index.ndim - 1, out, size)
 
 
@@ -31,7 +30,9 @@ def _checked(indptr: Tensor, length: int) -> Tensor:
     return pointers
 
 
-def _checked_batch(info: Any, axes: Any, indptr: Tensor, length: int) -> tuple[Tensor, int]:
+def _checked_batch(
+    info: object, axes: tuple[int, None], indptr: Tensor, length: int
+) -> tuple[Tensor, int]:
     return _checked_in_graph(indptr.movedim(axes[0], 0), length), 0
 
 

@@ -1,6 +1,6 @@
 """Compiling ahead of time.
 
-Calls come from `default_calls`, or from a file that `recorder` wrote in the format of `records`.
+Calls come from `default_calls`, or from a recording, which `records` reads.
 `rehearsal` prepares them again, with no data, to learn their kernels, and `runner` has a `worker`
 process do that and compile what is missing.
 """

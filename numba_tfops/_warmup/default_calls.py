@@ -7,20 +7,21 @@ locating a row and moving it are compiled apart.
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
+from numba_tfops._backends.recording import Call, Json
 from numba_tfops._backends.requests import Copy, Gather, Scatter, Sort, Sum
 from numba_tfops._core.casting import check_castable
-from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import kind_of
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import dense_strides
 from numba_tfops._ops.table import OPS
+from numba_tfops._reductions.record import REDUCTIONS
 
-from .records import Call, named_dtype
+from .records import named_dtype
 from .selection import Filters
 
-Arguments = dict[str, Any]
+Arguments = dict[str, Json]
 
 _CROWDED = (8, 1 << 20), (1 << 21, 1 << 25)
 # Rows in the target, and index tuples: few and many of each, so both sparse and dense.
@@ -146,14 +147,18 @@ class _Case(NamedTuple):
     index_dtype: str
     policy: Arguments
     varied: bool = False  # whether to try it with each other form of the arguments too
+    form: Literal["tuples", "axes", "strided axes"] = "tuples"
 
     @property
     def shape(self) -> Shape:
         return *(self.rows, *(1,) * self.depth)[: self.depth], self.width
 
     @property
-    def indices(self) -> Arguments:
-        return _array(self.index_dtype, (self.tuples, self.depth))
+    def indices(self) -> Json:
+        if self.form == "tuples":
+            return _array(self.index_dtype, (self.tuples, self.depth))
+        make = _array if self.form == "axes" else _stepped
+        return [make(self.index_dtype, (self.tuples,))] * self.depth
 
     @property
     def updates(self) -> Shape:
@@ -165,7 +170,10 @@ class _Case(NamedTuple):
 
 def _index_cases(filters: Filters) -> Iterator[_Case]:
     for depth, index_dtype, policy in product(filters.depths, filters.index_dtypes, _POLICIES):
-        yield _Case(*_SIZES[-1], _WIDE_ROWS[0], depth, index_dtype, policy)
+        case = _Case(*_SIZES[-1], _WIDE_ROWS[0], depth, index_dtype, policy)
+        yield case
+        if depth:
+            yield from (case._replace(form="axes"), case._replace(form="strided axes"))
 
 
 def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Case]]:
@@ -181,8 +189,9 @@ def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Ca
             varied = width in (1, _WIDE_ROWS[-1])
             for size in _SIZES if varied else _SIZES[:2]:
                 yield dtype, _Case(*size, width, depth, index_dtype, {}, varied)
-        for size in _CROWDED if 1 in filters.depths else ():  # positions serve as they are
-            yield dtype, _Case(*size, 1, 1, index_dtype, {})
+        for own in filters.index_dtypes if 1 in filters.depths else ():  # they need no locator
+            yield from ((dtype, _Case(*size, 1, 1, own, {})) for size in _CROWDED)
+            yield from ((dtype, _Case(*_SIZES[0], width, 1, own, {})) for width in _widths(dtype))
         yield dtype, _Case(*_SIZES[1], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
 
 
@@ -192,7 +201,7 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
     for dtype, case in _cases(filters, filters.moved):
         indices = case.indices
         if op == "gather":
-            indices = _array(indices["dtype"], case.updates[:1])
+            indices = _array(case.index_dtype, (case.tuples,))
         arguments = {"params": _array(dtype, case.shape), "indices": indices, **case.policy}
         yield arguments
         if case.varied:
@@ -202,52 +211,59 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
 
 
 def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
-    for combiner in COMBINERS.values():
-        if "segment_ids" in OPS[op].arrays:
-            yield from _segments(combiner.name, filters) if combiner.identity else ()
-        elif combiner is OPS[op].combiner or (OPS[op].combiner is None and combiner.identity):
-            yield from _combining(op, combiner.name, filters)
+    fixed = OPS[op].reduction
+    for reduction in [fixed] if fixed else [x for x in REDUCTIONS.values() if not x.needs_base]:
+        if op == "segment_reduce":
+            yield from _segments(reduction.name, filters)
+        else:
+            yield from _combining(op, reduction.name, filters)
 
 
-def _segments(combiner: str, filters: Filters) -> Iterator[Arguments]:
+def _segments(reduce: str, filters: Filters) -> Iterator[Arguments]:
     for dtype, case in _cases(filters._replace(depths=(1,)), filters.dtypes):
-        if not _takes(combiner, dtype) or not (case.varied or case.policy or case.width == 2):
+        if not _takes(reduce, dtype) or not (case.varied or case.policy or case.width <= 2):
             continue
-        ids = _array(case.index_dtype, (case.tuples,))
-        arguments = {"data": _array(dtype, case.updates), "segment_ids": ids, **case.policy}
-        arguments |= {"num_segments": case.rows, "reduce": combiner}
+        ids, data = _array(case.index_dtype, (case.tuples,)), _array(dtype, case.updates)
+        arguments = {"data": data, "segment_ids": ids, **case.policy}
+        arguments |= {"num_segments": case.rows, "reduce": reduce}
         yield arguments
-        if combiner == "add":
+        yield {
+            "data": data,
+            "offsets": _array(case.index_dtype, (case.rows + 1,)),
+            "reduce": reduce,
+        }
+        if reduce == "add":
             weighted = {**arguments, "weights": _array(dtype, (case.tuples,))}
             yield from (weighted, {**weighted, "indices": ids}, {**arguments, "indices": ids})
+            yield {**weighted, "data": _array(dtype, (3, case.tuples)), "axis": 1}
             yield {**arguments, "data": _array(dtype, (3, case.tuples)), "axis": 1}
             yield {**arguments, "data": _array(dtype, (64, case.tuples)), "axis": 1}
 
 
-def _combining(op: str, combiner: str, filters: Filters) -> Iterator[Arguments]:
-    dtypes = filters.moved if combiner == "update" else filters.dtypes
-    for dtype, case in _cases(filters, tuple(name for name in dtypes if _takes(combiner, name))):
+def _combining(op: str, reduce: str, filters: Filters) -> Iterator[Arguments]:
+    dtypes = filters.moved if reduce == "update" else filters.dtypes
+    for dtype, case in _cases(filters, tuple(name for name in dtypes if _takes(reduce, name))):
         arguments = {"indices": case.indices, "updates": _array(dtype, case.updates), **case.policy}
         if op == "scatter_nd":
-            arguments |= {"shape": case.shape, "reduce": combiner}
+            arguments |= {"shape": case.shape, "reduce": reduce}
         else:
             arguments["tensor" if op.startswith("tensor") else "ref"] = _array(dtype, case.shape)
         yield arguments
-        if op == "scatter_nd" and (case.varied or combiner == "add"):
+        if op == "scatter_nd" and (case.varied or reduce == "add"):
             yield {**arguments, "fill_value": {}}
         if case.varied:
-            if combiner == "update" and op != "scatter_nd":
+            if reduce == "update" and op != "scatter_nd":
                 target = "out" if op.startswith("tensor") else "ref"
                 yield {**arguments, target: _stepped(dtype, case.shape)}
             yield {**arguments, "indices": {"plan": case.plan()}}
             yield {**arguments, "updates": _array(dtype, ()), "deterministic": False}
-            if op.startswith("tensor") or (op == "scatter_nd" and combiner == "update"):
+            if op.startswith("tensor") or (op == "scatter_nd" and reduce == "update"):
                 yield {**arguments, "out": _array(dtype, case.shape)}
 
 
-def _takes(combiner: str, dtype: str) -> bool:
+def _takes(reduce: str, dtype: str) -> bool:
     try:
-        COMBINERS[combiner].check_defined(named_dtype(dtype), "dtype")
+        REDUCTIONS[reduce].check_defined(named_dtype(dtype), "dtype")
     except TypeError:
         return False
     return True

@@ -1,22 +1,24 @@
 """Learn the kernels of a call by making it, on a device that launches nothing."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache, partial
-from typing import Any
 
 import numba
 import numpy as np
 
-from numba_tfops._backends.cpu import numpy_copies, tuning
+from numba_tfops._backends.cpu import by_numpy, tuning
 from numba_tfops._backends.cpu.device import HOST, build
-from numba_tfops._backends.cpu.kernels.describe import describe
 from numba_tfops._backends.cpu.runtime import threads
+from numba_tfops._backends.cpu.runtime.compiler import Kernel
+from numba_tfops._backends.cpu.runtime.describe import describe
 from numba_tfops._backends.cpu.slabs import SlabbedDevice
+from numba_tfops._backends.cpu.steps import Prepared
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.dispatch import PLAIN
-from numba_tfops._backends.requests import Dot, Indices, Request, Scatter
+from numba_tfops._backends.indices import Indices, Memo
+from numba_tfops._backends.recording import FILLS, Call, Json
+from numba_tfops._backends.requests import Dot, Label, Request, Scatter
+from numba_tfops._backends.strided import PreparedCall
 from numba_tfops._core.arguments import integer, integers, shape_of, show
 from numba_tfops._core.caches import Cache
 from numba_tfops._core.dtypes import INT64, kind_of, widened
@@ -24,12 +26,11 @@ from numba_tfops._core.indexing import STRICT
 from numba_tfops._core.types import ArrayLike, Scalar
 from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
 from numba_tfops._core.views import check_distinct_elements
-from numba_tfops._ops.table import OPS
-from numba_tfops._ops.values import FILLS
+from numba_tfops._ops.table import OPS, Op
 
-from .records import Call, named_dtype
+from .records import named_dtype
 
-Need = tuple[str, Any]  # a device, and one of its kernels
+Need = tuple[str, ArrayLike]  # a device, and one of its kernels
 MANY_THREADS = tuning.FILTER_THREADS + 1
 
 
@@ -42,46 +43,33 @@ def thread_counts() -> tuple[int, ...]:
 def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     """The kernels that `call` needs at each of these thread counts."""
     needs: set[Need] = {("cpu", describe())}  # every call is looked up among the earlier ones
-    with playing_on(RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), counts)):
-        arguments = _Arguments(call.device).read(call.op, call.arguments)
-        if call.device == "cpu" or call.op == "plan_indices":  # plans are made on the host
-            _play(call.op, arguments)
-        else:
-            with playing_on(_gpu()(lambda spec: needs.add(("cuda", spec)))):
-                _play(call.op, arguments)
+    host = RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), counts)
+    arguments = _Arguments(host, call.device).read(call.op, call.arguments)
+    on_host = call.device == "cpu" or call.op == "plan_indices"  # plans are made on the host
+    device = host if on_host else _gpu()(lambda spec: needs.add(("cuda", spec)))
+    result = OPS[call.op].perform(device, (), arguments)
+    # No op does these two parts of a gradient, so no record can ask for them.
+    if arguments.get("weights") is not None and kind_of(result.dtype) == "f":
+        table = phantom((2, 2), widened(result.dtype))
+        rows = Indices.of(phantom((2,), INT64), STRICT, table.shape, "positions")
+        device.run(Dot(table, rows, table, rows, 0))
+    if (offsets := arguments.get("offsets")) is not None:
+        device.run(Label(Indices.of_offsets(offsets, MAX_SPAN >> 8, (offsets.size - 1,))))
     return needs
 
 
-def _play(op: str, arguments: dict[str, Any]) -> None:
-    result = OPS[op].function(**arguments)
-    if arguments.get("weights") is not None and kind_of(result.dtype) == "f":
-        # No op does the work of the weights' gradient, so no record can ask for it.
-        table = phantom((2, 2), widened(result.dtype))
-        rows = Indices.of(phantom((2,), INT64), STRICT, table.shape, "positions")
-        PLAIN.get().run(Dot(table, rows, table, rows, 0))
-
-
 @cache
-def _gpu() -> Callable[[Callable[[Any], None]], Device[View]]:
+def _gpu() -> Callable[[Callable[[Hashable], None]], Device[View]]:
     from numba_tfops._backends.cuda import rehearsed_capability
     from numba_tfops._backends.cuda.rehearsing import Rehearsal
 
     return partial(Rehearsal, capability=rehearsed_capability())
 
 
-@contextmanager
-def playing_on(device: Device[Any]) -> Iterator[None]:
-    token = PLAIN.set(device)
-    try:
-        yield
-    finally:
-        PLAIN.reset(token)
-
-
-class RehearsalHost(SlabbedDevice[Any]):
+class RehearsalHost(SlabbedDevice[View]):
     """Builds calls as the host does, for phantoms."""
 
-    def __init__(self, collect: Callable[[Any], None], thread_counts: tuple[int, ...]) -> None:
+    def __init__(self, collect: Callable[[Kernel], None], thread_counts: tuple[int, ...]) -> None:
         self.collect, self.thread_counts, self.calls = collect, thread_counts, Cache()
 
     def read(self, value: ArrayLike, name: str) -> View:
@@ -101,7 +89,7 @@ class RehearsalHost(SlabbedDevice[Any]):
         check_distinct_elements(value.shape, value.strides, value.itemsize, name)
         return value
 
-    def to_host(self, array: View) -> Any:
+    def to_host(self, array: View) -> ArrayLike:
         if array.ndim:
             return array
         if array.dtype.hasobject or not array.itemsize:
@@ -120,9 +108,13 @@ class RehearsalHost(SlabbedDevice[Any]):
     def join_strings(self, request: Scatter[View], fill_value: Scalar) -> View:
         return phantom(request.shape, request.dtype)
 
-    def prepare(self, request: Request[View], out: View | None) -> None:
-        by_numpy = numpy_copies.suits(request) or request.dtype.hasobject
-        for count in () if by_numpy else self.thread_counts:
+    def run(self, request: Request[View], out: View | None = None) -> View:
+        if not (by_numpy.prepared_copy(request, has_out=False) or request.dtype.hasobject):
+            super().run(request, out)
+        return out or phantom(request.shape, request.dtype)
+
+    def prepare(self, request: Request[View], out: View | None) -> Prepared:
+        for count in self.thread_counts:
             builder, _ = build(request, out, 1)
             if (share := min(count, threads.worth(builder.shared_cost))) > 1:
                 builder, _ = build(request, out, share)
@@ -131,39 +123,44 @@ class RehearsalHost(SlabbedDevice[Any]):
                     self.collect(kernel)
             if not builder.shared_cost:
                 break
+        return Prepared([], [], 0, None)
 
-    def execute(self, prepared: None, request: Request[View], buffers: list[View]) -> View:
-        has_out = len(buffers) > len(request.arrays)
-        return buffers[0] if has_out else phantom(request.shape, request.dtype)
+    def execute(
+        self, prepared: PreparedCall, count: int, memo: Memo | None, buffers: list[View]
+    ) -> View:
+        return buffers[0] if buffers else phantom((), INT64)  # `run` gives a phantom in its place
 
 
 class _Arguments:
     """Reads the arguments of one record, which may hold anything at all."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
+    def __init__(self, host: RehearsalHost, device: str) -> None:
+        self.host, self.device = host, device
         self.memories: dict[int, int] = defaultdict(new_memory)
 
-    def read(self, op: str, arguments: Any) -> dict[str, Any]:
+    def read(self, op: str, arguments: Json) -> dict[str, ArrayLike]:
         if not isinstance(arguments, dict):
             raise TypeError(f"expected arguments by name, got {show(arguments)}")
-        return {name: self.argument(op, name, value) for name, value in arguments.items()}
+        return {name: self.argument(OPS[op], name, value) for name, value in arguments.items()}
 
-    def argument(self, op: str, name: str, value: Any) -> Any:
+    def argument(self, op: Op, name: str, value: Json) -> ArrayLike:
         if value is None:
             return None
-        if name in ("indices", "segment_ids") and isinstance(value, dict) and "plan" in value:
-            return OPS["plan_indices"].function(**self.read("plan_indices", value["plan"]))
-        if (name == "indices" or name in OPS[op].lists) and isinstance(value, list) and value:
+        if name in op.indices and isinstance(value, dict) and "plan" in value:
+            return OPS["plan_indices"].perform(
+                self.host, (), self.read("plan_indices", value["plan"])
+            )
+        is_list = op.is_variadic and name in op.data
+        if (name == "indices" or is_list) and isinstance(value, list) and value:
             return tuple(self.array(name, entry) for entry in value)
-        if name in OPS[op].arrays:
-            return self.array(name, value, name not in OPS[op].lists)
+        if name in op.arrays:
+            return self.array(name, value, not is_list)
         if name in FILLS:
             # A GPU takes only numbers, and one that is not on it needs no kernel for its cast.
             return 1 if value == {} and self.device == "cuda" else _fill(value)
         return named_dtype(value) if name == "dtype" else value
 
-    def array(self, name: str, layout: Any, allowed: bool = True) -> View:
+    def array(self, name: str, layout: Json, allowed: bool = True) -> View:
         if not (allowed and isinstance(layout, dict) and {"dtype", "shape"} <= layout.keys()):
             raise TypeError(f"{name} must give each array's dtype and shape, got {show(layout)}")
         shape = shape_of(layout["shape"], f"the shape of {name}")
@@ -178,7 +175,7 @@ class _Arguments:
         return phantom(shape, named_dtype(layout["dtype"]), strides, address)
 
 
-def _fill(value: Any) -> Any:
+def _fill(value: Json) -> Scalar:
     if value == {}:
         return phantom((), np.dtype(np.uint8))
     if value in ("inf", "-inf", "nan"):

@@ -19,7 +19,8 @@ from . import records
 
 Choice = TypeVar("Choice")
 
-OPS = (*sorted(table.OPS), "TensorArray")
+PUBLIC_OPS = tuple(sorted(name for name, op in table.OPS.items() if op.is_public))
+OPS = (*PUBLIC_OPS, "TensorArray")
 DTYPES = tuple(NUMBERS)
 INDEX_DTYPES = tuple(name for name in DTYPES if ELEMENTS[name].kind in "iu")
 # Both ranges go past the last value that has a specialised kernel, to include the general kernel.
@@ -71,7 +72,7 @@ def select(
         given = {"dtypes": dtypes, "depths": depths, "ranks": ranks, "all": everything or None}
         if extra := [name for name, value in given.items() if value is not None]:
             raise ValueError(f"a recording cannot be combined with {' or '.join(extra)}")
-        ops = _chosen("ops", ops, OPS[:-1], str) or OPS[:-1]
+        ops = _chosen("ops", ops, PUBLIC_OPS, str) or PUBLIC_OPS
         return Recording(str(from_file), _read(from_file), ops, device)
     device = device or "cpu"
     named = _chosen("dtypes", dtypes, DTYPES, _dtype_name)

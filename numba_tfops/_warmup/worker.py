@@ -14,12 +14,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
+from numba_tfops._backends.recording import numbered_lines
 from numba_tfops._codegen import store
+from numba_tfops._ops.table import OPS
 
 from . import records
 from .default_calls import default_calls
 from .rehearsal import MANY_THREADS, Need, rehearse, thread_counts
-from .selection import Filters, Recording
+from .selection import PUBLIC_OPS, Filters, Recording
 
 MARKER = "numba_tfops warm-up: "  # starts each report; any other output is the interpreter's
 # Starting a process and its compiler takes about as long as compiling this many kernels.
@@ -60,10 +62,10 @@ def _recorded_needs(recording: Recording) -> set[Need]:
     needs: set[Need] = set()
     problems: list[str] = []
     counts = thread_counts()
-    for number, line in records.numbered_lines(recording.text):
+    for number, line in numbered_lines(recording.text):
         try:
             call = records.parse(line)
-            if call.op in recording.ops and recording.device in (None, call.device):
+            if _is_chosen(call.op, recording) and recording.device in (None, call.device):
                 needs |= rehearse(call, counts)
         except Exception as error:  # an edited or corrupt line can make an op raise anything
             problems.append(f"{recording.name}, line {number}: {error}")
@@ -72,6 +74,11 @@ def _recorded_needs(recording: Recording) -> set[Need]:
     if problems:
         raise ValueError("\n".join(problems))
     return needs
+
+
+def _is_chosen(op: str, recording: Recording) -> bool:
+    """A gradient's arithmetic has no op that could be asked for, so it comes only with them all."""
+    return op in recording.ops if OPS[op].is_public else len(recording.ops) == len(PUBLIC_OPS)
 
 
 def _gpu_problem() -> str | None:

@@ -5,7 +5,7 @@ import sys
 import threading
 import weakref
 from collections import namedtuple
-from functools import partial
+from functools import partial, update_wrapper
 
 import numpy as np
 import pytest
@@ -14,11 +14,13 @@ import numba_tfops as tfo
 from numba_tfops._backends.cpu.device import Host
 from numba_tfops._core.caches import CACHE_SIZE
 from numba_tfops._core.locks import USE_LOCKING
+from numba_tfops._ops.table import OPS
 from tests.support.backends import cpu
 from tests.support.compare import assert_same
 from tests.support.cpu_paths import PARALLEL
 
 TABLE, ROWS = np.arange(60.0).reshape(20, 3), np.array([3, 19, 3])
+PLAN, OFFSETS = tfo.plan_indices(ROWS, TABLE.shape), np.array([0, 3, 20])
 Pair = namedtuple("Pair", "first second")
 CALLS = {
     "gather_nd": lambda: tfo.gather_nd(TABLE, ROWS[:, None]),
@@ -36,15 +38,27 @@ CALLS = {
     "broadcast_to": lambda: tfo.broadcast_to(TABLE, (50, 20, 3)),
     "weights": lambda: tfo.segment_reduce(TABLE, ROWS, 20, indices=ROWS % 4, weights=TABLE[0]),
     "named tuple": lambda: tfo.broadcast_to(TABLE, Pair(20, 3)),
+    "plan": lambda: tfo.scatter_nd(PLAN, TABLE[:3], TABLE.shape),
+    "plan for a gather": lambda: tfo.gather(TABLE, PLAN),
+    "plan as ids": lambda: tfo.segment_reduce(TABLE[:3], PLAN, reduce="max"),
+    "no num_segments": lambda: tfo.segment_reduce(TABLE[:3], ROWS),
+    "offsets": lambda: tfo.segment_reduce(TABLE, offsets=OFFSETS),
+    "gradient": lambda: tfo.gradients.reverse_vjp(TABLE, TABLE, 0),
     "add_n": lambda: tfo.add_n([TABLE, TABLE[::-1]]),
 }
 
 
 @pytest.fixture
 def general(monkeypatch):
-    """The requests that the general route has made."""
-    requests, run = [], Host.run
-    monkeypatch.setattr(Host, "run", lambda *args: requests.append(type(args[1])) or run(*args))
+    """An entry for each time that an op has read its arguments."""
+    requests = []
+    for op in OPS.values():
+
+        def read(*args, real=op.read, **kwargs):
+            requests.append(real)
+            return real(*args, **kwargs)
+
+        monkeypatch.setitem(vars(op), "read", update_wrapper(read, op.read))
     with cpu(1):
         yield requests
 
@@ -86,6 +100,37 @@ def test_a_new_number_of_indices_is_seldom_prepared(general):
         assert tfo.scatter_nd(rows, ones, (9, 3), reduce="mean")[0, 0] == 1
         assert tfo.scatter_nd_add(np.zeros((9, 3)), rows, ones)[0, 0] == count
     assert len(general) < 30
+
+
+def test_the_greatest_id_is_found_each_time(general):
+    for greatest in (4, 4, 9, 4, 9):
+        found = tfo.segment_reduce(np.ones(3), np.array([0, greatest, 0]))
+        assert_same(found, np.bincount([0, greatest, 0]), "f8")
+    assert len(general) == 2
+
+
+def test_plans_of_one_layout_share_a_repeat_but_not_their_indices(general):
+    plans = [tfo.plan_indices(np.roll(ROWS, shift), TABLE.shape) for shift in range(3)]
+    general.clear()
+    for shift, plan in enumerate(plans):
+        expected = np.zeros_like(TABLE)
+        np.add.at(expected, np.roll(ROWS, shift), TABLE[:3])
+        assert_same(tfo.scatter_nd(plan, TABLE[:3], TABLE.shape), expected)
+    assert len(general) == 1
+
+
+def test_tensors_share_the_repeats_of_ndarrays(general):
+    torch = pytest.importorskip("torch")
+    expected = tfo.gather(TABLE, ROWS)
+    assert_same(tfo.gather(torch.tensor(TABLE), torch.tensor(ROWS)).numpy(), expected)
+    assert len(general) == 1
+
+
+def test_an_array_given_twice_is_not_taken_for_two():
+    square = np.arange(9).reshape(3, 3)
+    first, second = np.array([0, 1, 2]), np.array([2, 2, 0])
+    for rows, columns in [(first, first), (first, second), (second, second), (second, first)]:
+        assert_same(tfo.gather_nd(square, (rows, columns)), square[rows, columns])
 
 
 def test_a_repeat_waits_for_the_lock():
@@ -163,14 +208,16 @@ def test_a_library_that_is_barred_from_import_counts_as_absent(monkeypatch):
 
 def test_no_array_is_kept_alive():
     arrays = [TABLE.copy(), ROWS.copy(), np.ones((3, 3))]
-    references = list(map(weakref.ref, arrays))
+    arrays.append(tfo.plan_indices(ROWS, TABLE.shape))
+    references = list(map(weakref.ref, [*arrays[:3], arrays[3]._indices]))
     for _ in range(2):
-        tfo.scatter_nd_add(*arrays)
+        tfo.scatter_nd_add(*arrays[:3])
+        tfo.scatter_nd_add(arrays[0], arrays[3], arrays[2])
         tfo.copyto(arrays[0][:3], arrays[2])
         tfo.add_n([arrays[2], arrays[2]])
     del arrays
     gc.collect()
-    assert [reference() for reference in references] == [None] * 3
+    assert [reference() for reference in references] == [None] * 4
 
 
 def test_the_prepared_calls_are_bounded():

@@ -14,7 +14,7 @@ torch = pytest.importorskip("torch")
 @pytest.fixture(autouse=True)
 def unregistered(monkeypatch):
     """As before `import numba_tfops.torch`, which other tests do."""
-    monkeypatch.setattr("numba_tfops._torch.calling.OPERATORS", {})
+    monkeypatch.setattr("numba_tfops._autograd.function.operator_of", lambda op: None)
 
 
 WRITERS = {

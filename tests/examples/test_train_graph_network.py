@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from examples import train_graph_network as example
-from numba_tfops._backends.cpu.kernels.entry import Pool
 from numba_tfops._backends.cpu.runtime import threads
+from numba_tfops._backends.cpu.runtime.entry import Pool
 from tests.support.backends import cpu
 from tests.support.compare import assert_same
 

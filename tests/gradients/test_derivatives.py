@@ -206,8 +206,8 @@ def test_skipped_values_get_no_gradient_and_spoil_no_other(home, cases, op):
 
 @pytest.mark.parametrize("op", ["segment_max", "segment_mul", "segment_last", "segment_std"])
 def test_gathered_updates_go_a_slab_at_a_time(home, cases, op, monkeypatch):
-    for name in ("routes.SLAB_BYTES", "routes.GPU_SLAB_BYTES", "products.SLAB_BYTES"):
-        monkeypatch.setattr(f"numba_tfops._gradients.{name}", 400)
+    for name in ("SLAB_BYTES", "GPU_SLAB_BYTES"):
+        monkeypatch.setattr(f"numba_tfops._gradients.updates.{name}", 400)
     for case, rng in cases(op, F8):
         if "indices" in case.call.kwargs:
             check_finite_differences(home, case, rng, F8)

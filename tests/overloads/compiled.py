@@ -12,7 +12,7 @@ from tests.support import reference
 from tests.support.compare import assert_same
 from tests.support.memory import Arena
 
-LITERALS = {"reduce", "bad_indices_policy", "batch_dims", "depth", "use_locking"}
+LITERALS = {"reduce", "skipna", "axis", "bad_indices_policy", "batch_dims", "depth", "use_locking"}
 
 
 @functools.cache

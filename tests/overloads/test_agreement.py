@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._core.combiners import NARROW_SUM_UPDATES
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 from tests.overloads.compiled import agree, by_reference, compiled, plain
 from tests.support import calls, dtypes, values
 from tests.support.compare import assert_fresh, assert_same

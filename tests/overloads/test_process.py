@@ -62,7 +62,7 @@ arrays = np.zeros(2), np.arange(2), np.ones(2), np.zeros(2)
 assert allocations(repeat, 100, *arrays) == allocations(repeat, 0, *arrays)
 assert allocations(with_temporaries, np.arange(2)) > 1
 print(sum(len(f.stats.cache_hits) for f in (histograms, repeat, with_temporaries)), "hits")
-print("numba_tfops._overloads.compiling" in sys.modules)
+print("numba_tfops._overloads.locating" in sys.modules)
 """
 
 

@@ -42,9 +42,14 @@ def assert_bind_alike(path, today):
         if released is None:
             assert today[name] is None, name
             continue
-        assert by_position(today[name])[: len(by_position(released))] == by_position(released), name
+        places = [
+            [p[:2] for p in by_position(parameters)] for parameters in (released, today[name])
+        ]
+        assert places[1][: len(places[0])] == places[0], name
         old, new = ({p[0]: p[2:] for p in parameters} for parameters in (released, today[name]))
-        assert {key: new.get(key) for key in old} == old, name
+        assert old.keys() <= new.keys(), name
+        # One that was required may have gained a default.
+        assert all(new[key] == default for key, default in old.items() if default), name
         assert all(new[added] for added in new.keys() - old), f"{name} needs a new argument"
 
 

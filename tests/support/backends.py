@@ -56,9 +56,9 @@ def cpu(threads, settings=None):
 def repeated(threads, settings=None):
     """Each call is made, undone, and made again, which takes the route of a repeat."""
     with cpu(threads, settings) as package:
-        from numba_tfops._ops.table import OPS
+        from numba_tfops._api import PUBLIC
 
-        ops = {name: partial(_twice, getattr(package, name)) for name in OPS}
+        ops = {name: partial(_twice, getattr(package, name)) for name in PUBLIC}
         yield SimpleNamespace(**vars(package) | ops)
 
 

@@ -128,6 +128,9 @@ def segment_reduce(rnd, dtype, reduce="add", skipna=False, weighted=False):
         options["indices"] = both[..., 1]
     if weighted:
         options["weights"] = values.array(rnd, rnd.choice([outer, _repeating(rnd, slices)]), dtype)
+    if len(outer) == 1 and chance(rnd, 30):
+        offsets = sorted(rnd.randint(0, outer[0]) for _ in range(size + 1))
+        return call("segment_reduce", data, offsets=np.array(offsets), **options)
     return call("segment_reduce", data, both[..., 0], size, **options)
 
 

@@ -1,5 +1,7 @@
 """Run one call in guarded memory, and hold it to the reference."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 
@@ -72,3 +74,14 @@ def stale(like):
     count = like.nbytes // np.dtype(unit).itemsize
     filler = np.full(count, 1 if like.dtype.kind == "b" else 0x55, unit)
     return filler.view(like.dtype).reshape(like.shape)
+
+
+@contextmanager
+def recording_to(path):
+    """As if `NUMBA_TFOPS_RECORD` had been set."""
+    from numba_tfops._core.caches import forget_plans
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("numba_tfops._backends.recording.FILE", str(path))
+        forget_plans()
+        yield

@@ -152,17 +152,23 @@ def _resolved(indices, size, policy):
 
 @np.errstate(all="ignore")
 def segment_reduce(
-    data, segment_ids, num_segments=None, *, axis=0, indices=None, weights=None, **options
+    data, segment_ids=None, num_segments=None, *, axis=0, indices=None, weights=None, **options
 ):
     policy = {key: options.pop(key) for key in _POLICY_KEYS if key in options}
-    data, ids = _array(data), np.asarray(segment_ids)
+    data, ids, offsets = _array(data), np.asarray(segment_ids), options.pop("offsets", None)
+    if offsets is not None:
+        ids = np.full(data.shape[axis] if indices is None else len(indices), -1)
+        num_segments = len(offsets) - 1
+        for segment in range(num_segments):
+            ids[offsets[segment] : offsets[segment + 1]] = segment
     if options.get("reduce", "sum") in ("sum", "add", "prod", "mul") and data.dtype.kind in "biu":
         data = data.astype("u8" if data.dtype.kind == "u" else "i8")
     if options.get("reduce") in ("prod", "mul") and options.get("fill_value") is None:
         options["fill_value"] = 1
     if num_segments is None:
         num_segments = max(int(ids.max()) + 1, 0) if ids.size else 0
-    axis, dtype, rows = axis % data.ndim, data.dtype, _resolved(ids, num_segments, policy)
+    axis, dtype = axis % data.ndim, data.dtype
+    rows = _resolved(ids, num_segments, policy) if offsets is None else ids
     if indices is not None:
         rows[_resolved(indices, data.shape[axis], policy) < 0] = -1
         data = gather(data, indices, axis=axis, **policy)

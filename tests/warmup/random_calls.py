@@ -88,6 +88,8 @@ def segments(rnd):
         options["weights"] = view(rnd, (count,), dtype)
     axis = options["axis"] = rnd.randint(0, len(row))
     data = view(rnd, (*row[:axis], rows if "indices" in options else count, *row[axis:]), dtype)
+    if rnd.random() < 0.25:
+        ids, options["offsets"] = None, view(rnd, (rows + 1,), ids.dtype)
     tfo.segment_reduce(data, ids, rows, **options)
 
 

@@ -8,8 +8,9 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops._core.view import phantom
+from numba_tfops._ops import table
 from numba_tfops._warmup import selection
-from numba_tfops._warmup.rehearsal import RehearsalHost, playing_on, thread_counts
+from numba_tfops._warmup.rehearsal import RehearsalHost, thread_counts
 from numba_tfops._warmup.worker import default_needs
 from tests.warmup import random_calls
 
@@ -24,7 +25,9 @@ def kernels_of(ops=None, dtypes=None, depths=None, ranks=None, everything=False)
 
 def rehearsed(call, threads):
     kernels = set()
-    with playing_on(RehearsalHost(kernels.add, (threads,))):
+    with pytest.MonkeyPatch.context() as patch:
+        host = RehearsalHost(kernels.add, (threads,))
+        patch.setattr(table, "select", lambda *arrays: host)
         call()
     return kernels
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._backends import recording
 from numba_tfops._core.view import View
-from numba_tfops._warmup import recorder, records
-from numba_tfops._warmup.describing import describe
+from numba_tfops._warmup import records
 from numba_tfops._warmup.rehearsal import rehearse
+from tests.support.checks import recording_to
 from tests.support.processes import (
     SMALL_SUM,
     command,
@@ -80,7 +81,7 @@ def test_processes_append_whole_lines_to_one_file(tmp_path):
     ]
     for process in running:
         counts_of(process)
-    calls = [records.parse(line) for _, line in records.numbered_lines(record.read_bytes())]
+    calls = [records.parse(line) for _, line in recording.numbered_lines(record.read_bytes())]
     assert len(calls) == 401
 
 
@@ -95,26 +96,25 @@ def test_njit_functions_can_call_recorded_ops(tmp_path):
 
 @pytest.mark.sample
 def test_a_file_that_cannot_be_written_only_warns(tmp_path):
-    with pytest.warns(UserWarning, match="a call was not recorded in .*absent"):
-        result = recorder.call_op(
-            str(tmp_path / "absent" / "calls"), tfo.copy.__wrapped__, ([1, 2],), {}
-        )
-    assert result.tolist() == [1, 2]
+    warning = pytest.warns(UserWarning, match="a call was not recorded in .*absent")
+    with recording_to(tmp_path / "absent" / "calls"), warning:
+        assert tfo.copy([1, 2]).tolist() == [1, 2]
 
 
 @pytest.mark.sample
 def test_a_call_that_raises_is_not_recorded(tmp_path):
-    with pytest.raises(ValueError, match="does not broadcast"):
-        recorder.call_op(str(tmp_path / "calls"), tfo.broadcast_to.__wrapped__, ([1, 2], [3]), {})
+    with recording_to(tmp_path / "calls"), pytest.raises(ValueError, match="does not broadcast"):
+        tfo.broadcast_to([1, 2], [3])
     assert not (tmp_path / "calls").exists()
 
 
 @pytest.mark.sample
 def test_endless_distinct_calls_stop_growing_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "MAX_CALLS_PER_OP", 2)
-    with pytest.warns(UserWarning, match="copy already has 2 distinct calls"):
+    monkeypatch.setattr(recording, "MAX_CALLS_PER_OP", 2)
+    warning = pytest.warns(UserWarning, match="copy already has 2 distinct calls")
+    with recording_to(tmp_path / "calls"), warning:
         for size in range(5):
-            recorder.call_op(str(tmp_path / "calls"), tfo.copy.__wrapped__, (np.ones(size),), {})
+            tfo.copy(np.ones(size))
     assert len((tmp_path / "calls").read_text("utf-8").splitlines()) == 2
 
 
@@ -214,7 +214,7 @@ def test_gpu_records_are_rehearsed_with_their_alignment():
 def test_a_gpu_arrays_alignment_is_recorded_but_not_its_address():
     def described(address):
         view = View(address, (8,), (8,), np.dtype("f4"), None)
-        return describe("gather", {"params": view, "indices": np.arange(6)[::2]})
+        return recording._described("gather", {"params": view, "indices": np.arange(6)[::2]})
 
     assert described(1 << 20) == described(1 << 30)
     assert described((1 << 20) + 4) == (

@@ -1,20 +1,123 @@
-"""Gathers and scatters that NumPy does: of dtypes that hold references, and joining strings."""
+"""The work left to NumPy: small copies, dtypes that hold references, and joining strings."""
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import numpy as np
 
-from numba_tfops._backends.requests import Gather, Indices, Scatter
+from numba_tfops._backends.cpu import tuning
+from numba_tfops._backends.cpu.runtime.machine import LINE
+from numba_tfops._backends.cpu.steps import allocator_for
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Copy, Gather, Join, Mosaic, Request, Scatter
 from numba_tfops._core.arguments import check_allocatable, show
-from numba_tfops._core.casting import as_array_of
-from numba_tfops._core.types import Scalar, Shape
+from numba_tfops._core.casting import as_array_of, cast
+from numba_tfops._core.types import ALL, ArrayLike, Scalar, Shape, Subscript, T
+
+from .runtime.describe import MAX_LEAVES
+
+Buffers = list[np.ndarray]
+
+
+def prepared_copy(request: Request[T], has_out: bool) -> "ByNumpy | None":
+    """The prepared call for a copy that NumPy does best; None for any other request."""
+    if isinstance(request, Join):
+        suits = request.dtype.hasobject or _has_small_pieces(request)
+    elif isinstance(request, Mosaic) or (isinstance(request, Copy) and not request.scales):
+        suits = request.dtype.hasobject or 0 < prod(request.shape) <= tuning.TINY_COPY
+    else:
+        return None
+    return ByNumpy(request, has_out) if suits else None
+
+
+def _has_small_pieces(request: Join[T]) -> bool:
+    """Planning a region takes longer than NumPy takes to copy it, unless the plan is reused."""
+    size, count = prod(request.shape), len(request.arrays)
+    most = tuning.JOINED_BYTES if request.arrays[0].size * count == size else tuning.RAGGED_BYTES
+    is_wide = prod(request.shape[request.axis :]) * request.dtype.itemsize >= count * LINE
+    return size <= count * (most // max(request.dtype.itemsize, 1) if is_wide else tuning.TINY_COPY)
+
+
+def concat_of_many(values: list[ArrayLike], axis: object) -> np.ndarray | None:
+    """It leaves the checks to NumPy, and gives None if those fail."""
+    if len(values) <= MAX_LEAVES or type(axis) is not int or {*map(type, values)} != {np.ndarray}:
+        return None
+    if max(array.size for array in values[:: len(values) // 16]) > tuning.TINY_COPY:
+        return None
+    try:
+        result = np.ascontiguousarray(np.concatenate(values, axis, casting="no"))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return result if result.dtype == values[0].dtype else None
+
+
+class ByNumpy:
+    """It keeps none of the request's arrays."""
+
+    per_tuple = None
+
+    def __init__(self, request: Copy[T] | Mosaic[T] | Join[T], has_out: bool) -> None:
+        self.shape, self.dtype, self.has_out = request.shape, request.dtype, has_out
+        self.allocate = allocator_for(self.shape, self.dtype)
+        self.run: Callable[[int, Buffers], np.ndarray] = self._regions
+        if isinstance(request, Join):
+            self.axis, self.stacks, self.run = request.axis, request.stacks, self._join
+            return
+        self.subscripts = [region[1:] for region in request.regions]
+        self.filled: tuple[Subscript, ...] = ()
+        self.fill, self.name = np.zeros((), self.dtype), ""  # it is named only if it is cast
+        if isinstance(request, Mosaic):
+            self.filled, self.repeats = request.filled, request.repeats
+            self.fill = self.fill if request.fill is None else request.fill
+            self.run = self._tile if request.repeats else self._regions
+        elif any(source.dtype != self.dtype for source in request.arrays):
+            self.name = request.name
+        elif len(request.regions) == 1 and request.regions[0].where is ALL:
+            self.run = self._regions if has_out or request.zeros else self._whole
+        if isinstance(request, Copy) and request.zeros:
+            self.filled = (ALL,)
+
+    def _target(self, buffers: Buffers, in_steps: bool) -> tuple[np.ndarray, Buffers]:
+        """The result and the inputs. NumPy allows for overlap only within one assignment."""
+        if not self.has_out:
+            return self.allocate(self.shape, self.dtype), buffers
+        out, *buffers = buffers
+        return out, [x.copy() if in_steps and np.may_share_memory(x, out) else x for x in buffers]
+
+    def _whole(self, count: int, buffers: Buffers) -> np.ndarray:
+        source = buffers[0][self.subscripts[0][0]]
+        if source.shape == self.shape:
+            return source.copy()
+        result = np.empty(self.shape, self.dtype)
+        result[...] = source
+        return result
+
+    def _regions(self, count: int, buffers: Buffers) -> np.ndarray:
+        out, buffers = self._target(buffers, len(self.filled) + len(self.subscripts) > 1)
+        if self.name:
+            buffers = [cast(source, self.dtype, self.name) for source in buffers]
+        for where in self.filled:
+            out[where] = self.fill
+        for source, (taken, where) in zip(buffers, self.subscripts):  # noqa: B905
+            out[where] = source[taken]
+        return out
+
+    def _tile(self, count: int, buffers: Buffers) -> np.ndarray:
+        out, (source,) = self._target(buffers, False)
+        out[...] = np.tile(source, self.repeats)
+        return out
+
+    def _join(self, count: int, buffers: Buffers) -> np.ndarray:
+        out, arrays = self._target(buffers, True)
+        return (np.stack if self.stacks else np.concatenate)(arrays, self.axis, out=out)
+
 
 Explain = Callable[[Indices[np.ndarray], int], Exception]
 
 
-def run(request: Any, out: np.ndarray | None, explain: Explain) -> np.ndarray:
+def run(
+    request: Gather[np.ndarray] | Scatter[np.ndarray], out: np.ndarray | None, explain: Explain
+) -> np.ndarray:
     """A gather, or a scatter that updates."""
     cells, kept = _cells(request.indices, request.dims, explain)
     if isinstance(request, Gather):
@@ -26,7 +129,7 @@ def run(request: Any, out: np.ndarray | None, explain: Explain) -> np.ndarray:
         if request.base is None:
             result = _filled(request.shape, request.dtype, request.fill)
         else:
-            result = out if request.base is out else request.base.copy()
+            result = request.base if request.base is out else request.base.copy()
         if updates.size:
             cells = cells if kept is None else [axis[kept] for axis in cells]
             target, where = _indexed(result, cells, len(updates))
@@ -54,7 +157,9 @@ def _cells(
     return cells, kept
 
 
-def _indexed(array: np.ndarray, cells: list[np.ndarray], count: int) -> tuple[np.ndarray, Any]:
+def _indexed(
+    array: np.ndarray, cells: list[np.ndarray], count: int
+) -> tuple[np.ndarray, tuple[np.ndarray, ...] | np.ndarray]:
     """A view and a subscript that give `count` rows. NumPy cannot index arrays of every rank, so
     axes of size 1 are left out, of the rows too."""
     where = tuple(axis for axis, size in zip(cells, array.shape, strict=False) if size != 1)
@@ -84,7 +189,9 @@ def _filled(shape: Shape, dtype: np.dtype, fill: np.ndarray | None) -> np.ndarra
     return result
 
 
-def _gather(request: Gather[np.ndarray], cells: list[np.ndarray], kept: Any) -> np.ndarray:
+def _gather(
+    request: Gather[np.ndarray], cells: list[np.ndarray], kept: np.ndarray | None
+) -> np.ndarray:
     params, layout = request.params, request.layout
     if not prod(layout.shape):
         return _filled(layout.shape, params.dtype, None)
@@ -118,7 +225,7 @@ def join_strings(request: Scatter[np.ndarray], fill_value: Scalar, explain: Expl
     updates = _as_rows(request).reshape(len(rows), width)
     if kept is not None:
         rows, updates = rows[kept], updates[kept]
-    groups: dict[int, list[list[Any]]] = {}
+    groups: dict[int, list[list[str | bytes]]] = {}
     for row, strings in zip(rows.tolist(), updates.tolist(), strict=True):
         groups.setdefault(row, []).append(strings)
     joined = np.full((prod(request.dims), width), _fill_string(fill_value, nothing), object)
@@ -130,7 +237,7 @@ def join_strings(request: Scatter[np.ndarray], fill_value: Scalar, explain: Expl
     return result.astype(dtype) if result.itemsize <= dtype.itemsize else result
 
 
-def _empty_string(updates: np.ndarray) -> Any:
+def _empty_string(updates: np.ndarray) -> Scalar:
     if updates.dtype.kind != "O":
         return b"" if updates.dtype.kind == "S" else ""
     items = updates.ravel().tolist()
@@ -144,7 +251,7 @@ def _empty_string(updates: np.ndarray) -> Any:
     return kind()
 
 
-def _fill_string(fill_value: Scalar, nothing: Any) -> Any:
+def _fill_string(fill_value: Scalar, nothing: str | bytes) -> str | bytes:
     if fill_value is None:
         return nothing
     fill = as_array_of(fill_value, np.dtypes.StringDType(), "fill_value")

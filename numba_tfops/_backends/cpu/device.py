@@ -1,23 +1,27 @@
 """The host: NumPy arrays, and the prepared calls that run on them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import cast
 
 import numpy as np
 
-from numba_tfops._backends.requests import Request, Scatter
+from numba_tfops._backends.indices import Memo
+from numba_tfops._backends.requests import Gather, Request, Scatter, Several
+from numba_tfops._backends.strided import PreparedCall
 from numba_tfops._core.arrays import as_array, as_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
+from numba_tfops._core.dtypes import native
 from numba_tfops._core.types import ArrayLike, Scalar, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import check_distinct_elements
 
-from . import by_numpy, mapped_files, numpy_copies, tuning
+from . import by_numpy, mapped_files, tuning
 from .builder import HostBuilder
 from .runtime import threads
-from .slabs import SlabbedDevice
+from .slabs import SlabbedDevice, scratch_bytes
 from .steps import Prepared
 
 
@@ -27,14 +31,21 @@ def build(request: Request[View], out: View | None, thread_count: int) -> tuple[
     return builder, builder.build(request, out)
 
 
+SEGMENTS_KEY = "segments"  # under which an index plan's memo keeps the result of its `Sort`
+
+
 class _ByThreads:
     """A call whose steps depend on the number of threads that are free when it runs."""
 
-    def __init__(self, cost: float, per_tuple: Any, prepare: Callable[[int], Prepared]) -> None:
-        self._cost, self.per_tuple, self._prepare = cost, per_tuple, cache(prepare)
+    def __init__(self, serial: HostBuilder, prepare: Callable[[int], Prepared]) -> None:
+        self._cost, self.per_tuple = serial.shared_cost, serial.given_per_tuple()
+        self._prepare = cache(prepare)
 
     def run(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
         return self._prepare(threads.available(self._cost)).run(count, buffers)
+
+
+HostCall = Prepared | _ByThreads | by_numpy.ByNumpy
 
 
 class Host(SlabbedDevice[np.ndarray]):
@@ -57,6 +68,11 @@ class Host(SlabbedDevice[np.ndarray]):
             check_distinct_elements(array.shape, array.strides, array.itemsize, name)
         return array
 
+    def stand_in(self, value: ArrayLike, is_written: bool) -> np.ndarray:
+        if type(value) is not np.ndarray:
+            raise TypeError
+        return value
+
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return array
 
@@ -70,34 +86,48 @@ class Host(SlabbedDevice[np.ndarray]):
     def run(self, request: Request[np.ndarray], out: np.ndarray | None = None) -> np.ndarray:
         if out is not None and (inputs := mapped_files.apart_from(out, request.arrays)):
             request = request.on(iter(inputs))
-        if numpy_copies.suits(request):
-            buffers = [*request.arrays] if out is None else [out, *request.arrays]
-            return self.execute(numpy_copies.ByNumpy(request, out is not None), request, buffers)
-        if request.dtype.hasobject:
+        if copy := by_numpy.prepared_copy(request, has_out=out is not None):
+            return copy.run(0, [*request.arrays] if out is None else [out, *request.arrays])
+        if isinstance(request, Gather | Scatter) and request.dtype.hasobject:
+            request = replace(request, indices=self.spelled_out(request.indices))
             return by_numpy.run(request, out, self.explain)
         return super().run(request, out)
 
+    def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
+        if copy := by_numpy.prepared_copy(request, has_out=out is not None):
+            return copy
+        if request.dtype.hasobject or scratch_bytes(request, out):
+            return None
+        return super().as_one_call(request, out)
+
+    def run_each(self, requests: list[Scatter[np.ndarray]]) -> list[np.ndarray]:
+        if not requests[0].has_work:
+            return super().run_each(requests)
+        results = [self.empty(request.shape, native(request.dtype)) for request in requests]
+        self.run(Several(requests, results), results[0])
+        return results
+
     def prepare(self, request: Request[View], out: View | None) -> Prepared | _ByThreads:
+        serial = build(request, out, 1)
+
         def prepare(thread_count: int) -> Prepared:
-            builder, result = build(request, out, thread_count)
+            builder, result = serial if thread_count == 1 else build(request, out, thread_count)
             return builder.finish(result)
 
-        builder, result = build(request, out, 1)
-        if builder.shared_cost:
-            return _ByThreads(builder.shared_cost, builder.given_per_tuple(), prepare)
-        return builder.finish(result)
+        return _ByThreads(serial[0], prepare) if serial[0].shared_cost else prepare(1)
 
-    def execute(self, prepared: Any, request: Request[np.ndarray], buffers: Any) -> np.ndarray:
-        indices = getattr(request, "indices", None)
-        if indices and indices.memo is not None:
-            buffers.append(indices.memo["groups"])
-        return prepared.run(indices.count if indices else 0, buffers)
+    def execute(
+        self, prepared: HostCall, count: int, memo: Memo | None, buffers: list[np.ndarray]
+    ) -> np.ndarray:
+        if memo is not None:
+            buffers.append(cast(np.ndarray, memo[SEGMENTS_KEY]))
+        return prepared.run(count, buffers)
 
     def extreme(self, op: str, array: np.ndarray) -> int:
         return int(getattr(array, op)())
 
     def concat_unchecked(self, values: list[ArrayLike], axis: object) -> np.ndarray | None:
-        return numpy_copies.concat_of_many(values, axis)
+        return by_numpy.concat_of_many(values, axis)
 
     def join_strings(self, request: Scatter[np.ndarray], fill_value: Scalar) -> np.ndarray:
         return by_numpy.join_strings(request, fill_value, self.explain)

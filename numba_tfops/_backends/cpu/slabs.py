@@ -1,45 +1,64 @@
-"""Run a request a slab at a time, if arguments would otherwise be packed whole.
+"""Run a request a slab at a time, if an argument would otherwise be packed whole.
 
-Kernels read contiguous indices, updates and terms. Packing a slab of them takes little memory, and
-leaves them in the cache.
+Kernels need contiguous terms of a sum, and work best on contiguous rows of updates. Packing a slab
+of them takes little memory, and leaves them in the cache.
 """
 
 from abc import ABC
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from math import prod
-from typing import Any
 
-from numba_tfops._backends.requests import Copy, Gather, Indices, Region, Request, Scatter, Sum, cut
+from numba_tfops._backends.indices import cut
+from numba_tfops._backends.requests import Copy, Region, Request, Scatter, Sum
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.types import S, Shape
+from numba_tfops._core.types import S, Strided
+from numba_tfops._core.view import View
 from numba_tfops._core.views import is_dense
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 from . import tuning
-from .plans.method import is_stepwise
+from .reduce.cells_plan import position_step
+from .reduce.engines_plan import is_direct
+from .reduce.stream_plan import gains_by_packing
 
 
-def _packed_bytes(array: Any, shape: Shape) -> int:
-    """What packing `array` takes, once it is broadcast to `shape`."""
-    dense = array.shape == shape and is_dense(shape, array.strides, array.itemsize)
-    return 0 if dense else prod(shape) * array.itemsize
+def _bytes_to_pack(arrays: Sequence[Strided]) -> int:
+    return sum(x.size * x.itemsize for x in arrays if not is_dense(x.shape, x.strides, x.itemsize))
 
 
-def _index_bytes(indices: Indices[Any]) -> int:
-    if indices.form == "axes" and indices.depth > 1:
-        return indices.count * indices.depth * indices.arrays[0].itemsize
-    return sum(_packed_bytes(array, array.shape) for array in indices.arrays)
+def _layout_of(array: Strided) -> View:
+    return View(0, array.shape, array.strides, array.dtype)
 
 
-def _most_packed(request: Any) -> int:
-    """A bound that is quick to find."""
-    if type(request) is Sum:
-        return request.arrays[0].nbytes * len(request.arrays)
-    if type(request) not in (Gather, Scatter):
+def scratch_bytes(request: Request[S], out: S | None) -> int:
+    """What packing would take, if that is more than a slab and slabs can do the request; or 0."""
+    if isinstance(request, Sum):
+        is_large = (
+            len(request.arrays) * prod(request.shape) * request.dtype.itemsize > tuning.SLAB_BYTES
+        )
+        size = _bytes_to_pack(request.arrays) if is_large else 0
+        return size if size > tuning.SLAB_BYTES else 0
+    if not isinstance(request, Scatter) or 0 in request.shape:
         return 0
-    row = prod(request.row) * request.updates.itemsize if type(request) is Scatter else 0
-    return request.indices.count * (8 * request.indices.depth + row)
+    indices, size = request.indices, prod(request.slices) * request.updates.itemsize
+    if size <= tuning.SLAB_BYTES or request.updates.shape[:1] <= (1,) or request.dtype.hasobject:
+        return 0
+    # The updates must be such that they can be applied a few at a time.
+    if not (indices.outer and indices.are_stored) or indices.memo is not None:
+        return 0
+    scatter = replace(request, short_cells=indices.count <= NARROW_SUM_UPDATES).on(
+        map(_layout_of, request.arrays)
+    )
+    if not is_direct(scatter) or scatter.divides_integers:
+        return 0
+    if scatter.base is None and not scatter.fill_is_identity:
+        return 0
+    target = View.dense(0, scatter.shape, scatter.dtype) if out is None else _layout_of(out)
+    scatter.updates = scatter.updates.broadcast(scatter.slices)
+    packs = position_step(scatter.updates, scatter) is None or gains_by_packing(scatter, target)
+    return size if packs else 0
 
 
 class SlabbedDevice(StridedDevice[S], ABC):
@@ -52,69 +71,38 @@ class SlabbedDevice(StridedDevice[S], ABC):
         return starts
 
     def run(self, request: Request[S], out: S | None = None) -> S:
-        if _most_packed(request) > tuning.SLAB_BYTES:
-            with suppress(IndexError):  # nothing is written, and only the whole call can quote it
-                if (result := self._in_slabs(request, out)) is not None:
-                    return result
+        if scratch := scratch_bytes(request, out):
+            if isinstance(request, Sum):
+                # Each slab of a term is read before it is written, so `out` may be one of them.
+                if self._is_apart(out, [term for term in request.arrays if term is not out]):
+                    return self._sum(request, out)
+            elif isinstance(request, Scatter) and self._is_apart(
+                out, [*request.indices.arrays, request.updates]
+            ):
+                with suppress(IndexError):  # nothing is written, and the whole call will quote it
+                    return self._scatter(request, out, scratch)
         return super().run(request, out)
 
-    def _in_slabs(self, request: Request[S], out: S | None) -> S | None:
-        if isinstance(request, Sum):
-            scratch = sum(_packed_bytes(term, request.shape) for term in request.arrays)
-        elif isinstance(request, Gather | Scatter) and request.indices.outer:
-            scratch = _index_bytes(request.indices)
-            if isinstance(request, Scatter) and request.updates.shape[:1] > (1,):
-                scratch += _packed_bytes(request.updates, request.indices.outer + request.row)
-        else:
-            return None
-        if scratch <= tuning.SLAB_BYTES or 0 in request.shape:
-            return None
-        others = request.arrays
-        if isinstance(request, Scatter):
-            others = (*request.indices.arrays, request.updates)
-        elif isinstance(request, Sum):  # each slab of a term is read before it is written
-            others = [term for term in others if term is not out]
-        if out is not None and any(self.distance(out, x) is not None for x in others):
-            return None
-        if isinstance(request, Sum):
-            return self._sum(request, out)
-        if isinstance(request, Gather):
-            return None if request.layout.axis else self._gather(request, out, scratch)
-        stepwise = request.indices.memo is None and is_stepwise(request)
-        return self._scatter(request, out, scratch) if stepwise else None
+    def _is_apart(self, out: S | None, arrays: Sequence[S]) -> bool:
+        return out is None or all(self.distance(out, array) is None for array in arrays)
 
-    def _sum(self, request: Sum[Any], out: Any) -> S:
+    def _sum(self, request: Sum[S], out: S | None) -> S:
         """In the order of the first term's memory."""
-        result: Any = self.empty(request.shape, request.dtype) if out is None else out
+        result = self.empty(request.shape, request.dtype) if out is None else out
         strides = request.arrays[0].strides
         order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
         target, *terms = (array.transpose(order) for array in (result, *request.arrays))
-        scratch = sum(_packed_bytes(array, target.shape) for array in (target, *terms))
-        for part in self.slabs(target.shape[0], scratch):
+        for part in self.slabs(target.shape[0], _bytes_to_pack([target, *terms])):
             super().run(Sum([term[part] for term in terms]), target[part])
-        return result
-
-    def _check(self, indices: Indices[S], dims: Shape, scratch: int) -> None:
-        for part in self.slabs(indices.outer[0], scratch):
-            self.check(indices.cut(part), dims)
-
-    def _gather(self, request: Gather[S], out: S | None, scratch: int) -> S:
-        if out is not None:
-            self._check(request.indices, request.dims, scratch)
-        result = self.empty(request.shape, request.dtype) if out is None else out
-        for part in self.slabs(request.shape[0], scratch):
-            layout = request.layout._replace(shape=result[part].shape)
-            some = replace(request, indices=request.indices.cut(part), layout=layout)
-            super().run(some, result[part])
         return result
 
     def _scatter(self, request: Scatter[S], out: S | None, scratch: int) -> S:
         indices, base = request.indices, request.base
         if out is not None:
-            self._check(indices, request.dims, _index_bytes(indices))
+            self.check(indices, request.dims)
         if base is None:
-            base = self.read(request.combiner.start(request.dtype), "a constant")
-        result = super().run(Copy(request.shape, request.dtype, (Region(base),)), out)
+            base = self.read(request.reduction.start(request.dtype), "a constant")
+        result = self.run(Copy(request.shape, request.dtype, (Region(base),)), out)
         for part in self.slabs(indices.outer[0], scratch):
             updates = cut(request.updates, 1, part)
             some = replace(request, indices=indices.cut(part), updates=updates, base=result)

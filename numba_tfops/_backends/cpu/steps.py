@@ -5,27 +5,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from numba_tfops._backends.builder import Builder, place_of
-from numba_tfops._backends.requests import Indices
+from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.strided import Fault
 from numba_tfops._codegen.conventions import NO_FAULT, NO_MEMORY
-from numba_tfops._core.dtypes import INT64, field_runs
-from numba_tfops._core.indexing import Policy
+from numba_tfops._core.dtypes import field_runs
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
+from numba_tfops._reductions.elementwise import Formula
 
 from . import tuning
-from .kernels.describe import most_tuples
-from .kernels.parts import Part
-from .plans.convert import plan_convert
-from .plans.copy import plan_copy
-from .plans.indices import plan_check
-from .plans.mosaic import plan_mosaic
+from .copy.compound_plan import plan_mosaic
+from .copy.elementwise_plan import plan_formula
+from .copy.walk_plan import plan_copy
+from .indices.locate_plan import index_layout, plan_check
 from .runtime import pool
+from .runtime.describe import most_tuples
 from .runtime.jobs import Job, Step
 
 Allocator = Callable[[Shape, np.dtype], np.ndarray]
@@ -40,16 +38,19 @@ def allocator_for(shape: Shape, dtype: np.dtype) -> Allocator:
 
 
 class Prepared:
-    """`per_tuple` are the given buffers whose length may be any count of up to `most_tuples`, the
-    same for all of them; or None if the call serves only the count that it was built for."""
+    """What to allocate and to launch. `result` is the number of the buffer that it gives."""
 
     __slots__ = ("allocations", "per_tuple", "result", "steps")
 
     def __init__(
-        self, allocations: list[Allocation], steps: list[Step], result: int, per_tuple: Any
+        self,
+        allocations: list[Allocation],
+        steps: list[Step],
+        result: int,
+        per_tuple: set[int] | None,
     ) -> None:
         self.allocations, self.steps, self.result = allocations, steps, result
-        self.per_tuple: set[int] | None = per_tuple
+        self.per_tuple = per_tuple
 
     def run(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
         for allocate, shape, dtype, grows in self.allocations:
@@ -68,9 +69,14 @@ class Steps(Builder, ABC):
         self.given, self.thread_count = given, thread_count
         self.shared_cost = 0.0  # of the work whose steps depend on `thread_count`, if there is any
         self.jobs: list[Job] = []
-        self.per_tuple: set[int] | None = None  # see `Prepared`; here, allocated buffers too
+        self.planned_segments: View | None = None  # an index plan's, in a buffer after the given
+        self.per_tuple: set[int] | None = None  # see `PreparedCall`; here, allocated buffers too
         self.allocations: list[Allocation] = []
         self._steps: list[Callable[[], Step]] = []
+
+    def depends_on_threads(self, cost: float) -> None:
+        """Note that the steps of some work would differ for another `thread_count`."""
+        self.shared_cost = max(self.shared_cost, cost)
 
     def given_per_tuple(self) -> set[int] | None:
         return self.per_tuple and {number for number in self.per_tuple if number < self.given}
@@ -82,7 +88,13 @@ class Steps(Builder, ABC):
             self.allocations, steps, place_of(result.address)[0], self.given_per_tuple()
         )
 
-    def launch(self, job: Job, *operands: View, thread_count: int = 0, report: Any = None) -> None:
+    def launch(
+        self,
+        job: Job,
+        *operands: View,
+        thread_count: int = 0,
+        report: Callable[[int], int] | None = None,
+    ) -> None:
         """Add a step. `report(fault)` may change what it returns."""
         touched = {place_of(view.address)[0] for view in operands}
         if self.per_tuple and self.per_tuple & touched and not job.per_tuple:
@@ -143,9 +155,11 @@ class Steps(Builder, ABC):
     def scalar(self, value: np.ndarray | None, dtype: np.dtype) -> View:
         return self.constant(np.zeros((), dtype) if value is None else value.astype(dtype))
 
-    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
-        job, operands = plan_convert(target, source, factors)
-        self.launch(job, *operands)
+    def evaluate(
+        self, formula: Formula, target: View, operands: Sequence[View], checks: bool
+    ) -> None:
+        job, views = plan_formula(formula, target, operands)
+        self.launch(job, *views)
 
     def copy_all(self, whole: View, pairs: Sequence[tuple[View, View]]) -> None:
         plain = field_runs(whole.dtype) == ((0, whole.itemsize),)
@@ -154,23 +168,19 @@ class Steps(Builder, ABC):
         job, operands = plan_mosaic(whole, [(to, x.broadcast(to.shape)) for to, x in pairs])
         self.launch(job, *operands)
 
-    def packed_indices(self, indices: Indices[View]) -> Indices[View]:
-        return replace(indices, arrays=(self.packed(indices.arrays[0]),))
+    def native_indices(self, indices: Indices[View]) -> Indices[View]:
+        """The same in native byte order, which is all that a locator needs."""
+        arrays = [x if x.dtype.isnative else self.packed(x) for x in indices.arrays]
+        return replace(indices, arrays=tuple(arrays))
 
-    def balanced(self, balance: tuple[Job, int], threads: int, indices: View) -> tuple[View, View]:
-        """The parts that `plan_balance` cuts for some threads, and their bounds."""
-        job, samples = balance
-        parts = self.empty((2 * threads, len(Part.__annotations__)), INT64)
-        bounds = self.empty((1 + threads,), INT64)
-        self.launch(job, parts, bounds, self.empty((samples,), INT64), indices)
-        return parts, bounds
-
-    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
-        indices, most = self.packed(indices), most_tuples(prod(indices.shape[:-1]))
-        self.launch(plan_check(most, dims, indices.dtype, policy), indices)
+    def find_bad_index(self, indices: Indices[View], dims: Shape) -> None:
+        job = plan_check(most_tuples(indices.count), dims, index_layout(indices))
+        self.launch(job, *indices.arrays)
 
 
-def _reported(step: Step, report: Any, count: int, buffers: list[np.ndarray]) -> int:
+def _reported(
+    step: Step, report: Callable[[int], int], count: int, buffers: list[np.ndarray]
+) -> int:
     return report(step(count, buffers))
 
 

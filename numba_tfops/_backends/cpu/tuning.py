@@ -28,34 +28,34 @@ TRANSPOSE_BYTES = 512  # a side of a square tile; shorter ones waste the lines t
 MIN_TRANSPOSE_STRIDE = 64  # source stride from which each element costs a cache line
 MIN_PADDED_SHARE = 16  # a slice under 1/16 of a gradient's size is better zeroed first
 
-# Casts and mosaics, which go box by box. Boxes must fit on the stage of `kernels/compound.py`.
+# Casts and mosaics, which go box by box. Boxes must fit on the stage of `copy/compound.py`.
 MIN_CAST_RUN = 64  # elements; shorter rows are joined, on the stage if need be
 CAST_BOX_BYTES = 80 << 10  # of all a cast's operands together
 CAST_SIDE_BYTES = 128  # of the source, across the rows of a box that is transposed
 CAST_ROWS = 128  # in a box; each may need a vector of its own scale and offset
 BAND_ROW_BYTES = 8 << 10  # regions that share longer rows seldom share a cache line
 BAND_PIECE_BYTES, BAND_BYTES = 2 << 10, 64 << 10  # a box for each region, and the most in all
-JOINED_BYTES = 32 << 10  # NumPy joins arrays that are smaller on average,
-RAGGED_BYTES = 512 << 10  # or this small if their sizes vary, and so will the next call's
+JOINED_BYTES = 32 << 10  # NumPy joins arrays that are smaller than this on average
+RAGGED_BYTES = 512 << 10  # the same for arrays of varying sizes, whose plan would not be reused
 
 # Gather and scatter.
-COMMON_STEPS = ("add", "min", "max")  # only these repay the time to compile the rarer kernels
+COMMON_OPERATIONS = ("add", "min", "max")  # only these repay the time to compile rarer kernels
 BLOCK = 512  # indices located at a time; their offsets stay in L1
 PREFETCH_LINES = 48  # cache lines requested ahead of the row being moved
 SPLIT_ROW_BYTES = 256 << 10  # a gathered row wider than this is shared between threads
 CACHED_TARGET_BYTES = 2 * L2  # in less than this, short rows gain nothing by prefetching
-MIN_SHARED_BYTES = 32 << 10  # of a target that threads share,
-MIN_HOT_ROW_BYTES = 1024  # unless its rows are this wide
-NEAR_THREADS = 4  # fewer lose more by each scanning all indices than they gain on short rows,
-FAR_INPUT_BYTES = L3 // 4  # unless so many updates come from memory; such indices are read once
+MIN_SHARED_BYTES = 32 << 10  # threads share a smaller target only if its rows are wide
+MIN_HOT_ROW_BYTES = 1024  # how wide
+CACHED_ROW_THREADS = 4  # on short rows in cache, fewer lose more by each reading all the indices
+FAR_INPUT_BYTES = L3 // 4  # this many bytes of updates or of indices come from memory, not cache
 MIN_COLUMN_BYTES = 128  # the narrowest share of a hot row that is worth a thread
-FILTER_THREADS = 4  # up to here each thread scans all indices; beyond, they are partitioned
+FILTER_THREADS = 4  # up to here each thread reads all the indices; beyond, they are partitioned
 MAX_PARTITIONED = 1 << 27  # indices, at 16 bytes of scratch space each
 SLAB = 4096  # indices partitioned at a time
 SAMPLES_PER_THREAD = 16, 256  # the fewest and most; 128 balance the threads to within about 5%
 COST_PER_SAMPLE = 1000  # of the scatter; taking and sorting one costs about 40
-PLANNED_TARGET_BYTES = L3 * 3 // 8  # a plan's order pays once the target falls out of L3,
-PLANNED_ROW_BYTES = 128  # if its rows are wide enough to be worth fetching out of order
+PLANNED_TARGET_BYTES = L3 * 3 // 8  # a plan's order pays once the target falls out of L3
+PLANNED_ROW_BYTES = 128  # narrower updates are not worth fetching in a plan's order
 
 # Reductions.
 DENSE_ROWS_PER_UPDATE = 2  # up to here, a pass over the whole target beats sorting the updates
@@ -64,14 +64,17 @@ FOLD_BLOCK = 1024  # updates listed at a time
 FOLD_CACHED_BYTES = L2 // 8  # fewer bytes of updates gain nothing by prefetching
 DIGIT_BITS = 11  # more buckets than this no longer fit in L1
 UPDATES_PER_SHARED_ROW = 4  # a thread with states of its own must take this many for each row
-MIN_SHARED_UPDATES, UPDATES_PER_DIRECT_ROW = 40_000, 8  # for that to beat direct updates,
-MAX_SHARED_BYTES = L2 // 4  # and wide rows must fit in this, or threads had better each own some
+# For such states to beat updating the target directly, a call needs this many updates in all, and
+# this many for each row. A target of wide rows must also fit in MAX_SHARED_BYTES.
+MIN_SHARED_UPDATES, UPDATES_PER_DIRECT_ROW = 40_000, 8
+MAX_SHARED_BYTES = L2 // 4
 LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
-SCANNED_BYTES = L3 // 2  # larger states of wide rows repay a sort
+MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
+STREAMED_STATE_BYTES = L3 // 2  # larger states of wide rows repay a sort
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.
-SCAN_COUNTED_ROWS = L2 // 16  # up to here, single numbers' counts and float64 sums fit in L2
+COUNTED_STATE_ROWS = L2 // 16  # up to here, single numbers' counts and float64 sums fit in L2
 CACHED_BUCKETS = 16 << 10  # whose counts fit in L1, so that fewer would gain nothing
 UPDATES_PER_BUCKET = 128  # at most, on average; far enough below the limit for few false alarms
 TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, and the most shares

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TypedDict
 
-from .device import MAKE_DEVICE, CudaDevice
+from .device import CudaDevice
 from .plans.walks import Spec
 from .runtime import compiler, driver
 from .runtime.compiler import Capability
@@ -47,7 +47,7 @@ def select_gpu(arrays: Sequence[object]) -> CudaDevice:
     first, library = arrays[0], library_of(arrays[0]) or INTERFACE
     ordinal, stream = library.ordinal(first), library.stream(first)
     if library is not INTERFACE and len({*map(type, arrays)}) == 1:
-        return MAKE_DEVICE.get()(library, loaded.gpu(ordinal or 0), stream, first)
+        return CudaDevice(library, loaded.gpu(ordinal or 0), stream, first)
     rest = [(library_of(array) or INTERFACE, array) for array in arrays[1:]]
     ordinals = (ordinal, *(other.ordinal(array) for other, array in rest))
     ordinal = next((found for found in ordinals if found is not None), 0)
@@ -57,7 +57,7 @@ def select_gpu(arrays: Sequence[object]) -> CudaDevice:
         for other, array in rest
         if (other is INTERFACE or other is not library) and other.ordinal(array) == ordinal
     }
-    return MAKE_DEVICE.get()(library, loaded.gpu(ordinal), stream, first, others - {stream})
+    return CudaDevice(library, loaded.gpu(ordinal), stream, first, others - {stream})
 
 
 def describe() -> CudaFacts:

@@ -1,9 +1,11 @@
 """The GPU's primitives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from numba_tfops._backends.requests import Dot, Gather, Scatter
-from numba_tfops._core.indexing import Policy
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Dot, Gather, Request, Scatter
+from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
@@ -14,11 +16,39 @@ from .summing import add
 
 
 class GpuBuilder(Queue):
+    """Its kernels read indices in the form "tuples" alone."""
+
+    def build(self, request: Request[View], out: View | None) -> View:
+        if isinstance(request, Scatter) and request.reduction.needs_segment:
+            raise TypeError(f"reduce={request.reduction.name!r} is not supported on a GPU")
+        if isinstance(request, Gather | Scatter | Dot):
+            request = replace(request, indices=self._as_tuples(request.indices))
+        if isinstance(request, Scatter | Dot) and request.sources:
+            request.sources = self._as_tuples(request.sources)
+        return super().build(request, out)
+
+    def _as_tuples(self, indices: Indices[View]) -> Indices[View]:
+        if indices.form == "tuples":
+            return indices
+        indices = self.labels(indices) if indices.form == "offsets" else indices
+        if indices.depth == 1 and indices.arrays[0].shape == indices.outer:
+            stacked = indices.arrays[0][..., None]
+        else:
+            dtype = native(indices.arrays[0].dtype) if indices.depth else INT64
+            flat = self.empty((indices.count * indices.depth,), dtype)  # whatever their rank
+            stacked = View.dense(flat.address, indices.shape, dtype)
+            for axis, component in enumerate(indices.arrays):
+                self.copy(stacked[..., axis], component)
+        return replace(indices, arrays=(stacked,), form="tuples")
+
+    def label(self, result: View, indices: Indices[View]) -> None:
+        indexing.label(self, result, indices.arrays[0])
+
     def sum(self, result: View, inputs: Sequence[View]) -> None:
         add(self, result, inputs)
 
-    def find_bad_index(self, indices: View, dims: Shape, policy: Policy) -> None:
-        indexing.find_bad_index(self, indices, dims, policy)
+    def find_bad_index(self, indices: Indices[View], dims: Shape) -> None:
+        indexing.find_bad_index(self, indices.arrays[0], dims, indices.policy)
 
     def find_zero_divisor(self, request: Scatter[View]) -> None:
         Scattering(self, request).find_zero_divisor()

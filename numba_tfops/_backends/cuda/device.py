@@ -1,19 +1,21 @@
 """The device for one call: which arguments it takes, what it returns, and its primitives."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
-from functools import cache
-from typing import Any, NamedTuple
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.builder import place_of
 from numba_tfops._backends.device import FixedIndices
-from numba_tfops._backends.requests import Copy, Region, Request
-from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._backends.indices import Memo
+from numba_tfops._backends.requests import Copy, Region, Request, Scatter
+from numba_tfops._backends.strided import PreparedCall, StridedDevice
+from numba_tfops._codegen.conventions import Described
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
-from numba_tfops._core.caches import lasting_cache
+from numba_tfops._core.caches import cached_plan, lasting_cache
 from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.dtypes import element_of, native
 from numba_tfops._core.types import ArrayLike
@@ -23,11 +25,12 @@ from numba_tfops._core.views import check_distinct_elements
 from .builder import GpuBuilder
 from .plans.walks import Spec
 from .queue import FILL, Call, Step, fill_arguments, remembered
-from .runtime.libraries import Library, library_of
+from .runtime.gpu import Gpu
+from .runtime.libraries import Library, library_of, plain_library
 from .tuning import VECTOR
 
 # The arguments that are uploaded even as arrays. "a constant" is one that the package made.
-_UPLOADED = ("indices", "segment_ids", "a constant")
+_UPLOADED = ("indices", "segment_ids", "offsets", "a constant")
 
 
 _calls_for = cache(lambda capability: lasting_cache())
@@ -38,6 +41,7 @@ class Prepared(NamedTuple):
     kernels: list[Spec]
     buffer: int  # the result's
     result: View
+    per_tuple: None = None
 
 
 class CudaDevice(StridedDevice[View]):
@@ -46,9 +50,9 @@ class CudaDevice(StridedDevice[View]):
     def __init__(
         self,
         library: Library,
-        gpu: Any,
+        gpu: Gpu,
         stream: int,
-        first: Any = None,
+        first: ArrayLike = None,
         others: Collection[int] = (),
     ) -> None:
         self.library, self.gpu, self.stream = library, gpu, stream
@@ -104,8 +108,36 @@ class CudaDevice(StridedDevice[View]):
         result = self.run(Copy(once.shape, dtype, (Region(once),), name=name))
         return result if result.shape == array.shape else result.broadcast(array.shape)
 
+    def stand_in(self, value: ArrayLike, is_written: bool) -> Described:
+        kind: type = type(value)
+        library = self.library
+        is_here = (
+            plain_library(kind) is library is library_of(value)
+            and library.ordinal(value) == self.gpu.ordinal
+        )
+        if not is_here:
+            raise TypeError
+        if is_written:
+            library.check_writable(value, "")
+        view = library.describe(value, "")
+        if view.owner is not value or 0 in view.shape:  # it may have no memory of its own
+            raise TypeError
+        _check_dtype(view.dtype, "")
+        token = _token(
+            library, self.gpu, view.address % VECTOR, view.shape, view.strides, view.dtype
+        )
+        low, high = view.span()
+        return Described(token=token, address=view.address, low=low, high=high, leaf=view)
+
     def read_planned(self, plan: FixedIndices) -> View:
-        return remembered(self, plan._memo, "indices", lambda: self.upload(plan._indices))
+        return remembered(
+            self.library,
+            self.gpu,
+            self.stream,
+            plan._memo,
+            "indices",
+            partial(self.upload, plan._indices),
+        )
 
     def writable(self, value: ArrayLike, name: str) -> View:
         if library := library_of(value):
@@ -161,26 +193,32 @@ class CudaDevice(StridedDevice[View]):
             builder.finish(result), builder.kernels, place_of(result.address)[0], result
         )
 
-    def execute(self, prepared: Prepared, request: Request[View], buffers: list[View]) -> View:
-        indices = getattr(request, "indices", None)
-        new = self.launch(prepared, indices and indices.memo, [x.address for x in buffers])
-        return new or buffers[prepared.buffer]
+    def run(self, request: Request[View], out: View | None = None) -> View:
+        if isinstance(request, Scatter) and request.indices.implied:
+            request = replace(request, indices=self.spelled_out(request.indices))
+        return super().run(request, out)
 
-    def launch(self, prepared: Prepared, memo: Any, starts: list[int]) -> View | None:
-        """Queue a call on the buffers at some addresses, and give its result if that is new."""
-        steps, _, buffer, result = prepared
-        addresses = {number: start & -VECTOR for number, start in enumerate(starts)}
+    def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
+        is_implied = isinstance(request, Scatter) and request.indices.implied
+        return None if is_implied else super().as_one_call(request, out)
+
+    def execute(
+        self, prepared: Prepared, count: int, memo: Memo | None, buffers: list[View]
+    ) -> View:
+        steps, _, buffer, result, _ = prepared
+        addresses = {number: view.address & -VECTOR for number, view in enumerate(buffers)}
         call = Call(self.library, self.gpu, self.stream, memo, addresses, {})
         for step in steps:
             step(call)
-        if buffer < len(starts):
-            return None
+        if buffer < len(buffers):
+            return buffers[buffer]
         layout = result.shape, result.strides, result.dtype
         return View(addresses[buffer], *layout, call.owners[buffer], result.dtype.isnative)
 
 
-# What makes the device for a call. Whatever watches a call sets it.
-MAKE_DEVICE: ContextVar[Callable[..., CudaDevice]] = ContextVar("make_device", default=CudaDevice)
+@cached_plan
+def _token(*facts: Hashable) -> object:
+    return facts
 
 
 def _check_dtype(dtype: np.dtype, name: str) -> None:

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from numba_tfops._backends.requests import Indices
+from numba_tfops._backends.indices import Indices
 from numba_tfops._core.dtypes import INT32, INT64
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View

@@ -92,6 +92,14 @@ def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> 
         locate(queue, indices, dims, policy, True)
 
 
+def label(queue: Queue, result: View, offsets: View) -> None:
+    words = queue.empty(offsets.shape, INT64)
+    queue.cast(words, offsets)
+    slots = result.address, words.address, result.size, offsets.size
+    blocks = blocks_for(max(result.size, offsets.size))
+    queue.find_fault(lambda fault: queue.launch(Spec("indexing.label"), blocks, *slots, fault))
+
+
 @cached_plan
 def _plan_gather(
     params: Layout, indices: Layout, layout: GatherLayout, policy: Policy, aligned: int

@@ -4,26 +4,30 @@ from abc import ABC
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from math import gcd
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from numba_tfops._backends.builder import Builder, origin, place_of
+from numba_tfops._backends.indices import Memo
 from numba_tfops._backends.strided import Fault
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import INT64, native
-from numba_tfops._core.types import Shape
+from numba_tfops._core.types import ArrayLike, Shape
 from numba_tfops._core.view import View
 from numba_tfops._core.views import broadcast_strides
+from numba_tfops._reductions.elementwise import MAX_OPERANDS, Formula
 
 from . import tuning
-from .plans.copy import plan_cast, plan_copy
+from .plans.copy import plan_copy, plan_formula
 from .plans.walks import Spec, blocks_for, layout_of, pattern
 from .runtime.compiler import Capability
 from .runtime.gpu import Gpu
 from .runtime.libraries import Library
 from .tuning import VECTOR
 
+Kept = TypeVar("Kept")
+Derived = TypeVar("Derived", bound=tuple[object, ...])
 FILL = Spec("moving.fill")
 _BYTE, _ALIGNMENT = np.dtype(np.uint8), 256  # as the libraries' own allocations have
 _ANY_BUFFER = origin(0) // 2  # no other argument of a kernel is as large as a made-up address
@@ -35,12 +39,16 @@ class Call(NamedTuple):
     library: Library
     gpu: Gpu
     stream: int
-    memo: Any  # its index plan's
+    memo: Memo | None  # its index plan's
     addresses: dict[int, int]
-    owners: dict[int, Any]
+    owners: dict[int, ArrayLike]
 
 
 Step = Callable[[Call], None]
+
+
+def _no_steps() -> None:
+    pass
 
 
 def run_steps(steps: list[Step], call: Call) -> None:
@@ -48,14 +56,18 @@ def run_steps(steps: list[Step], call: Call) -> None:
         step(call)
 
 
-def remembered(call: Any, memo: dict[Any, Any], key: Hashable, make: Callable[[], Any]) -> Any:
-    """What an index plan keeps. Each stream has its own, so that none reads what another has yet
-    to write. What is made under graph capture is written only when the graph runs, so is not kept.
+def remembered(
+    library: Library, gpu: Gpu, stream: int, memo: Memo, key: Hashable, make: Callable[[], Kept]
+) -> Kept:
+    """What an index plan keeps on a GPU.
+
+    Each stream has its own, so that none reads what another has yet to write. What is made under
+    graph capture is written only when the graph runs, so it is not kept.
     """
-    key = call.library, call.gpu, call.gpu.identity_of(call.stream), key
-    if key in memo:
-        return memo[key]
-    return make() if call.gpu.is_capturing(call.stream) else memo.setdefault(key, make())
+    key = library, gpu, gpu.identity_of(stream), key
+    if key not in memo and gpu.is_capturing(stream):
+        return make()
+    return cast(Kept, memo[key] if key in memo else memo.setdefault(key, make()))
 
 
 def fill_arguments(target: View, value: np.ndarray | None) -> tuple[int, tuple[int, ...]]:
@@ -118,10 +130,10 @@ class Queue(Builder, ABC):
 
         return [allocate, *steps] if offsets else steps
 
-    def _apart_from_the_rest(self, add_steps: Callable[[], Any] | None) -> tuple[list[Step], Any]:
+    def _apart_from_the_rest(self, add_steps: Callable[[], Kept]) -> tuple[list[Step], Kept]:
         """The steps that a function adds, and its result."""
         outer, self.steps = self.steps, []
-        result = add_steps and add_steps()
+        result = add_steps()
         inner, self.steps = self.steps, outer
         return inner, result
 
@@ -138,8 +150,8 @@ class Queue(Builder, ABC):
         """
         cell = self.new_view((), INT64).address
         buffer, finding = place_of(cell)[0], self._apart_from_the_rest(partial(run, cell))[0]
-        meanwhile, kernels = self._apart_from_the_rest(then)[0], list(self.kernels)
-        after_fault, self.kernels = self._apart_from_the_rest(otherwise)[0], kernels
+        meanwhile, kernels = self._apart_from_the_rest(then or _no_steps)[0], list(self.kernels)
+        after_fault, self.kernels = self._apart_from_the_rest(otherwise or _no_steps)[0], kernels
 
         def step(call: Call) -> None:
             def find(address: int) -> None:
@@ -161,17 +173,19 @@ class Queue(Builder, ABC):
 
         self.steps.append(step)
 
-    def once_for_a_plan(self, key: Hashable, derive: Callable[[], Any]) -> Any:
+    def once_for_a_plan(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """`derive()`, a tuple that holds new arrays, whose steps an index plan needs only once."""
         steps, derived = self._apart_from_the_rest(derive)
         buffers = [place_of(view.address)[0] for view in derived if isinstance(view, View)]
 
         def step(call: Call) -> None:
-            def make() -> list[tuple[Any, int]]:
+            def make() -> list[tuple[ArrayLike, int]]:
                 run_steps(steps, call)
                 return [(call.owners[buffer], call.addresses[buffer]) for buffer in buffers]
 
-            for buffer, kept in zip(buffers, remembered(call, call.memo, key, make), strict=True):
+            assert call.memo is not None
+            arrays = remembered(call.library, call.gpu, call.stream, call.memo, key, make)
+            for buffer, kept in zip(buffers, arrays, strict=True):
                 call.owners[buffer], call.addresses[buffer] = kept
 
         self.steps.append(step)
@@ -201,15 +215,17 @@ class Queue(Builder, ABC):
         usable = self.can_compute_on(array, dense)
         return array if usable else self.copied(array, dtype=native(array.dtype))
 
-    def convert(self, target: View, source: View, factors: Sequence[View], checks: bool) -> None:
+    def evaluate(
+        self, formula: Formula, target: View, operands: Sequence[View], checks: bool
+    ) -> None:
         if not self.can_compute_on(target):
             staged = self.empty(target.shape, target.dtype)
-            self.convert(staged, source, factors, checks)
+            self.evaluate(formula, staged, operands, checks)
             self.copy(target, staged)
             return
-        inputs = [self.computable(x.unbroadcast()).broadcast(x.shape) for x in (source, *factors)]
-        views = [target, *(inputs * 3)[:3]]
-        spec, blocks, slots = plan_cast(bool(factors), *map(layout_of, views))
+        inputs = [self.computable(x.unbroadcast()).broadcast(x.shape) for x in operands]
+        views = [target, *(inputs * MAX_OPERANDS)[:MAX_OPERANDS]]  # the extra ones are never read
+        spec, blocks, slots = plan_formula(formula, *map(layout_of, views))
 
         def run(fault: int) -> None:
             self.launch(spec, blocks, *(view.address for view in views), *slots, checks, fault)

@@ -8,10 +8,10 @@ from operator import invert
 import numpy as np
 
 from numba_tfops._backends.requests import Scatter, indexed_first
-from numba_tfops._core.combiners import ADD
 from numba_tfops._core.dtypes import INT64, element_of, native
-from numba_tfops._core.recipes import ONE_WEIGHT
 from numba_tfops._core.view import View
+from numba_tfops._reductions import ADD
+from numba_tfops._reductions.record import ONE_WEIGHT
 
 from . import tuning
 from .grouping import Keys, Runs, keys_of, runs_of
@@ -25,11 +25,11 @@ class Scattering:
     """Some updates, into a non-empty target."""
 
     def __init__(self, queue: Queue, request: Scatter[View]) -> None:
-        if request.combiner.state == "Count" and not (request.skipna or request.sources):
+        if request.reduction.name == "count" and not (request.skipna or request.sources):
             ones = queue.full((), INT64, np.ones((), INT64))
-            request = replace(request, combiner=ADD, updates=ones, widened=None)
+            request = replace(request, reduction=ADD, updates=ones, widened=None)
         self.given, request = request, request.from_first_axis()
-        self.queue, self.request, self.op = queue, request, request.combiner.name
+        self.queue, self.request, self.op = queue, request, request.reduction.name
         self.outer, self.dims = request.indices.outer, request.dims
         self.count, self.rows = prod(self.outer), prod(self.dims)
         self.element = element_of(request.updates.dtype) or ""
@@ -77,7 +77,7 @@ class Scattering:
 
     def _seed(self, target: View, keys: Keys, fill: np.ndarray | None) -> None:
         """Start the rows that updates reach from the op's identity, unless that is the fill."""
-        start = self.request.combiner.start(target.dtype)
+        start = self.request.reduction.start(target.dtype)
         filled = bytes(start.nbytes) if fill is None else fill.astype(native(fill.dtype)).tobytes()
         if start.tobytes() != filled:
             self._spread(

@@ -1,5 +1,1 @@
 """Lazy ops on Dask arrays: task graphs whose tasks run the host's kernels on single chunks."""
-
-from .device import DaskDevice
-
-__all__ = ["DaskDevice"]

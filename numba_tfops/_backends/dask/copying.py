@@ -4,17 +4,19 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from dask.array import Array
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.requests import Copy, Region, Sum
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Copy, Label, Region, Sum
 from numba_tfops._core.casting import cast
-from numba_tfops._core.types import Shape, Subscript
+from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.indexing import bad_offset
+from numba_tfops._core.types import Shape, Subscript, SubscriptItem
 
-from .chunks import blocks, capped, common, edges
+from .chunks import blocks, capped, common, edges, whole
 from .graph import Graph, chunk_limit
 
 
@@ -41,6 +43,29 @@ def stack(components: Sequence[Array], shape: Shape, dtype: np.dtype) -> Array:
 
 def zeros(shape: Shape, dtype: np.dtype) -> Array:
     return chunkwise("zeros", _zeros, [], shape, dtype)
+
+
+def labels(offsets: Array, length: int) -> Array:
+    """See `Label`. The offsets are checked as one chunk."""
+    chunks = capped(whole((length,)), chunk_limit(INT64.itemsize))
+    graph = Graph("label", offsets, chunks)
+    read = graph.reader(offsets, whole(offsets.shape), "offsets")
+    checked = graph.task("check", (0,), partial(_checked_offsets, length), read((0,)))
+    for block in blocks(chunks):
+        graph.output(block.at, partial(_label, block.origin[0], block.shape[0]), checked)
+    return graph.array(chunks, INT64)
+
+
+def _checked_offsets(length: int, offsets: np.ndarray) -> np.ndarray:
+    words = offsets.astype(INT64)
+    if (bad := np.flatnonzero((words < np.append(0, words[:-1])) | (words > length))).size:
+        raise bad_offset(bad[0], offsets[bad[0]], length)
+    return words
+
+
+def _label(first: int, count: int, offsets: np.ndarray) -> np.ndarray:
+    some = np.clip(offsets - first, 0, count)
+    return HOST.run(Label(Indices.of_offsets(some, count, (len(some) - 1,))))
 
 
 def chunkwise(
@@ -101,7 +126,7 @@ def _ascending(shape: Shape, where: Subscript, value: Array) -> tuple[list[range
     rank = sum(item is None or isinstance(item, slice) for item in items)
     value = value[(*(None,) * (rank - value.ndim), ...)]
     ranges: list[range] = []
-    subscript: list[Any] = []
+    subscript: list[SubscriptItem] = []
     for item in items:
         if item is None:
             subscript.append(0)

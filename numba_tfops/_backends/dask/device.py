@@ -1,5 +1,6 @@
 """The device for calls that are given a Dask array."""
 
+from dataclasses import replace
 from math import isnan
 from typing import NoReturn
 
@@ -9,16 +10,8 @@ from dask.array import Array
 from dask.array.core import Array as GraphArray
 
 from numba_tfops._backends.device import Device
-from numba_tfops._backends.requests import (
-    Copy,
-    Gather,
-    Indices,
-    Join,
-    Mosaic,
-    Request,
-    Scatter,
-    Sum,
-)
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Copy, Gather, Join, Label, Mosaic, Request, Scatter, Sum
 from numba_tfops._core.arguments import check_allocatable
 from numba_tfops._core.arrays import as_array, unlabelled
 from numba_tfops._core.casting import as_array_of, check_castable
@@ -99,6 +92,14 @@ class DaskDevice(Device[Array]):
                 return copying.add_n(request.arrays)
             case Gather():
                 return gather(request, _tuples(request.indices))
+            case Label():
+                return copying.labels(request.indices.arrays[0], request.indices.count)
+            case Scatter() if request.reduction.needs_segment:
+                raise TypeError(
+                    f"reduce={request.reduction.name!r} is not supported on Dask arrays"
+                )
+            case Scatter() if not request.indices.are_stored:
+                return self.run(replace(request, indices=self.spelled_out(request.indices)))
             case Scatter() if request.axis or request.sources or request.weights is not None:
                 return unfused(request, self.run)
             case Scatter():

@@ -14,8 +14,8 @@ import numpy as np
 from dask.array import Array
 
 from numba_tfops._backends.requests import Gather
-from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.types import Shape
+from numba_tfops._reductions import UPDATE
 
 from .chunks import Block, Chunks, blocks, capped, common, edges, largest
 from .copying import materialise

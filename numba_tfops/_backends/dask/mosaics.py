@@ -7,7 +7,8 @@ import dask.array as da
 import numpy as np
 from dask.array import Array
 
-from numba_tfops._backends.requests import Gather, Indices, Mosaic
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Gather, Mosaic
 from numba_tfops._core.indexing import STRICT, gather_layout
 from numba_tfops._core.types import Subscript
 

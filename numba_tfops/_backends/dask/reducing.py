@@ -1,20 +1,28 @@
 """One chunk of a scatter's result, built up from pieces of the updates that arrive in order."""
 
 from dataclasses import dataclass, replace
+from itertools import repeat
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.cpu.resuming import Resume, empty_states, relabel
-from numba_tfops._backends.requests import Scatter
+from numba_tfops._backends.cpu.reduce.cells import empty_run, field_offset
+from numba_tfops._backends.cpu.reduce.engines_plan import FIRST_POSITION
+from numba_tfops._backends.requests import Resume, Scatter
 from numba_tfops._core.casting import cast
-from numba_tfops._core.combiners import UPDATE
 from numba_tfops._core.dtypes import INT64, native, widened
-from numba_tfops._core.types import Shape
+from numba_tfops._core.types import Shape, T
+from numba_tfops._reductions import UPDATE
 
 from .routing import Fault, apply_rows, filled, positions_in
+
+
+def position_fields(request: Scatter[T]) -> list[int]:
+    """The numbers of the fields of its states that hold positions."""
+    fields = [] if request.reduction.operation else request.recipe().fields
+    return [number for number, field in enumerate(fields) if field.is_position]
 
 
 class Piece(NamedTuple):
@@ -22,18 +30,20 @@ class Piece(NamedTuple):
 
     rows: np.ndarray
     updates: np.ndarray
-    positions: np.ndarray  # among all the updates; empty except for the arg forms
+    positions: np.ndarray  # among all the updates; empty unless the states keep positions
 
 
 class Progress(NamedTuple):
     """What a chunk has become so far. Dask may run a task twice, so no task changes one."""
 
-    rows: Any = None  # their values, with halves widened; or their states; None before any
+    rows: np.ndarray | None = (
+        None  # their values, with halves widened; or their states; None before any
+    )
     waiting: tuple[Piece, ...] = ()
 
 
 @dataclass(frozen=True)
-class Reducer:
+class ChunkReducer:
     """`model` is the scatter that makes one chunk, as rows. Its one update is a dummy."""
 
     model: Scatter[np.ndarray]
@@ -41,16 +51,17 @@ class Reducer:
     keeps_states: bool
 
     @staticmethod
-    def of(request: Scatter[Any], shape: Shape) -> "Reducer":
+    def of(request: Scatter[T], shape: Shape) -> "ChunkReducer":
         depth, dtype = request.indices.depth, request.updates.dtype
-        moves = request.combiner is UPDATE and request.is_plain
+        moves = request.reduction is UPDATE and request.is_plain
         rows, columns = prod(shape[:depth]), prod(shape[depth:])
         indices = positions_in(np.zeros(1, INT64), (rows, columns))
         updates = np.zeros((1, columns), dtype if moves else native(dtype))
-        model = replace(request, shape=(rows, columns), indices=indices, updates=updates, base=None)
+        model = replace(request, base=None).on(repeat(updates))
+        model.shape, model.indices = (rows, columns), indices
         if model.fill is not None:
             model.fill = model.fill.astype(model.dtype)
-        return Reducer(model, shape, request.base is None and not moves and 0 not in shape)
+        return ChunkReducer(model, shape, request.base is None and not moves and 0 not in shape)
 
     def start(self, chunk: np.ndarray | None = None) -> Progress:
         return Progress(None if chunk is None else chunk.reshape(self.model.shape))
@@ -70,38 +81,51 @@ class Reducer:
     def finish(self, dtype: np.dtype, progress: Progress) -> np.ndarray:
         rows = self._applied(*progress)
         if self.keeps_states:
-            rows = HOST.run(Resume(self.model, rows, finishes=True))  # type: ignore[arg-type]
+            rows = HOST.run(Resume(self.model, rows, finishes=True))
         return cast(rows, dtype, "the result").reshape(self.shape)
 
-    def _applied(self, rows: Any, pieces: tuple[Piece, ...]) -> np.ndarray:
+    def _applied(self, rows: np.ndarray | None, pieces: tuple[Piece, ...]) -> np.ndarray:
         """`rows` in a new array that has taken the pieces."""
         model, dtype = self.model, self.model.updates.dtype
         if self.keeps_states:
-            rows = empty_states(model) if rows is None else HOST.copy(rows)
+            rows = HOST.copy(self._empty_states() if rows is None else rows)
         elif rows is None or 0 in self.shape:
             rows = filled(model.shape, model.dtype, model.fill)
         else:
-            dtype = dtype if model.combiner is UPDATE else widened(dtype)
+            dtype = dtype if model.reduction is UPDATE else widened(dtype)
             rows = HOST.copy(cast(rows, dtype, "tensor"), model.shape)
         if not (pieces and rows.size):
             return rows
-        if model.combiner.state == "Contest":  # so that the winners are relabelled once
+        if position_fields(model):  # so that those are relabelled once
             pieces = (Piece(*map(np.concatenate, zip(*pieces, strict=True))),)
         for piece in pieces:
             updates = np.broadcast_to(piece.updates, (len(piece.rows), *self._row(piece)))
             updates = cast(updates, dtype, "updates").reshape(len(piece.rows), -1)
             if not self.keeps_states:
-                apply_rows(model.combiner, rows, piece.rows, updates)
+                apply_rows(model.reduction, rows, piece.rows, updates)
                 continue
             some = replace(
                 model,
                 indices=positions_in(piece.rows, model.shape),
                 updates=np.ascontiguousarray(updates),
             )
-            HOST.run(Resume(some, rows), rows)  # type: ignore[arg-type]
-            if model.combiner.state == "Contest":
-                relabel(model, rows, piece.positions)
+            HOST.run(Resume(some, rows), rows)
+            self._relabel(rows, piece.positions)
         return rows
+
+    def _empty_states(self) -> np.ndarray:
+        rows, columns = self.model.shape
+        run = empty_run(self.model.recipe(), columns)
+        return np.broadcast_to(run, (rows, run.size))
+
+    def _relabel(self, states: np.ndarray, positions: np.ndarray) -> None:
+        """Give the states' new positions, which count from FIRST_POSITION, their true values."""
+        recipe, columns = self.model.recipe(), self.model.shape[1]
+        for field in position_fields(self.model):
+            start, end = (field_offset(recipe, columns, at) for at in (field, field + 1))
+            kept = states[:, start:end].view(np.int64)
+            is_new = kept >= FIRST_POSITION
+            kept[is_new] = positions[kept[is_new] - FIRST_POSITION]
 
     def _row(self, piece: Piece) -> Shape:
         return self.shape[len(self.shape) - piece.updates.ndim + 1 :]

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.requests import Gather, Indices, Scatter
-from numba_tfops._core.combiners import Combiner
-from numba_tfops._core.indexing import STRICT, Policy, bad_index, gather_nd_layout
-from numba_tfops._core.types import Shape
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Gather, Scatter
+from numba_tfops._core.indexing import STRICT, Policy, bad_index
+from numba_tfops._core.types import Shape, T
+from numba_tfops._reductions.record import Reduction
 
 from .chunks import Block, Chunks, edges
 
@@ -38,7 +39,7 @@ class Router:
     name: str
 
     @staticmethod
-    def of(chunks: Chunks, indices: Indices[Any]) -> "Router":
+    def of(chunks: Chunks, indices: Indices[T]) -> "Router":
         return Router(
             chunks, indices.policy, indices.into, indices.form != "positions", indices.name
         )
@@ -100,15 +101,14 @@ def as_rows(array: np.ndarray, depth: int) -> np.ndarray:
 
 
 def take_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    layout = gather_nd_layout(array.shape, (len(rows), 1), 0)
-    return HOST.run(Gather(array, positions_in(rows, array.shape), layout))
+    return HOST.run(Gather.rows(array, positions_in(rows, array.shape)))
 
 
 def apply_rows(
-    combiner: Combiner, target: np.ndarray, rows: np.ndarray, updates: np.ndarray
+    reduction: Reduction, target: np.ndarray, rows: np.ndarray, updates: np.ndarray
 ) -> None:
     HOST.run(
-        Scatter(combiner, target.shape, positions_in(rows, target.shape), updates, target), target
+        Scatter(reduction, target.shape, positions_in(rows, target.shape), updates, target), target
     )
 
 

@@ -8,20 +8,18 @@ duplicates, and bounds what a task holds even when every update lands in one chu
 from functools import partial
 from math import prod
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 from dask.array import Array
 
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._backends.strided import zero_divisor
-from numba_tfops._core.combiners import COMBINERS
+from numba_tfops._core.indexing import zero_divisor
 from numba_tfops._core.types import Shape
 from numba_tfops._core.views import dense_strides
 
 from .chunks import Block, Chunks, blocks, capped, common, in_order, largest
 from .graph import Graph, Key, chunk_limit
-from .reducing import Piece, Reducer
+from .reducing import ChunkReducer, Piece, position_fields
 from .routing import Fault, Router, as_rows, first_fault, position_of, take_rows
 
 # A step of a chain takes the pieces of several batches, which saves tasks. If all the updates land
@@ -41,19 +39,27 @@ def _result_chunks(request: Scatter[Array]) -> Chunks:
 
 def scatter_graph(request: Scatter[Array], indices: Array) -> Array:
     """`indices` are the request's, as tuples."""
-    op, updates, tensor, fill = request.combiner.name, request.updates, request.base, request.fill
+    op, updates, tensor, fill = request.reduction.name, request.updates, request.base, request.fill
     shape, depth, chunks = request.shape, request.indices.depth, _result_chunks(request)
     router = Router.of(chunks[:depth], request.indices)
     batches = _batch_chunks(indices, updates, chunks[depth:])
-    rules = op, fill, request.skipna, request.ddof, request.reduced, vars(router)
+    rules = (
+        op,
+        request.result_number,
+        fill,
+        request.skipna,
+        request.ddof,
+        request.reduced,
+        vars(router),
+    )
     graph = Graph("scatter_nd", tensor, indices, updates, chunks, batches, *rules)
-    routed = _route_batches(graph, router, op, indices, updates, batches, chunks[depth:])
+    routed = _route_batches(graph, router, request, indices, updates, batches, chunks[depth:])
 
     read_tensor = None if tensor is None else graph.reader(tensor, chunks, "tensor")
     owners = {block.at: owner for owner, block in enumerate(blocks(chunks[:depth]))}
-    reducers = {at: Reducer.of(request, extent) for at, _, extent in blocks(chunks)}
+    reducers = {at: ChunkReducer.of(request, extent) for at, _, extent in blocks(chunks)}
     # The latest task of each chunk's chain.
-    tips: dict[Shape, Any] = {
+    tips: dict[Shape, object] = {
         at: (reducer.start, read_tensor(at)) if read_tensor else (reducer.start,)
         for at, reducer in reducers.items()
     }
@@ -117,7 +123,7 @@ def _batch_chunks(indices: Array, updates: Array, row_chunks: Chunks) -> Chunks:
 def _route_batches(
     graph: Graph,
     router: Router,
-    op: str,
+    request: Scatter[Array],
     indices: Array,
     updates: Array,
     batches: Chunks,
@@ -127,12 +133,14 @@ def _route_batches(
     read_indices = graph.reader(indices, (*batches, (len(router.chunks),)), "indices")
     read_updates = graph.reader(updates, batches + row_chunks, "updates")
     outer, row = indices.shape[:-1], tuple(map(sum, row_chunks))
+    keeps_positions = bool(position_fields(request))
+    route = partial(_route, router, request.divides_integers, keeps_positions, outer, row)
     return [
         {
             column.at: graph.task(
                 "route",
                 (step, *column.at),
-                partial(_route, router, op, outer, row, batch),
+                partial(route, batch),
                 read_indices((*batch.at, 0)),
                 read_updates(batch.at + column.at),
             )
@@ -144,17 +152,18 @@ def _route_batches(
 
 def _route(
     router: Router,
-    op: str,
+    divides_integers: bool,
+    keeps_positions: bool,
     outer: Shape,
     row: Shape,
     batch: Block,
     indices: np.ndarray,
     updates: np.ndarray,
-) -> tuple[Any, ...]:
+) -> tuple[Fault | Piece | None, ...]:
     fault, groups = router.route(indices, batch)
     held = updates.shape[len(outer) :] if updates.ndim else (1,) * len(row)
     updates = as_rows(np.broadcast_to(updates, batch.shape + held), len(outer))
-    if not fault and op == "div" and updates.dtype.kind in "iu" and all(row):
+    if not fault and divides_integers and all(row):
         kept = np.concatenate([group.slots for group in groups])
         zeros = kept[(updates == 0).any(tuple(range(1, updates.ndim)))[kept]]
         if zeros.size:
@@ -165,7 +174,7 @@ def _route(
         Piece(
             rows,
             take_rows(updates, slots),
-            first + (slots if COMBINERS[op].state == "Contest" else slots[:0]),
+            first + (slots if keeps_positions else slots[:0]),
         )
         for slots, rows in groups
     )

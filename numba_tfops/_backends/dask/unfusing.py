@@ -11,11 +11,10 @@ import numpy as np
 from dask.array import Array
 
 from numba_tfops._backends.cpu.device import HOST
-from numba_tfops._backends.requests import Gather, Indices, Scatter, indexed_first
+from numba_tfops._backends.requests import Gather, Map, Scatter, indexed_first
 from numba_tfops._core.casting import cast
-from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import INT64, widened
-from numba_tfops._core.indexing import IGNORE, GatherLayout, Policy
+from numba_tfops._core.indexing import IGNORE, Policy
 from numba_tfops._core.types import Shape
 
 from .copying import chunkwise, converted, materialise
@@ -32,8 +31,7 @@ def unfused(request: Scatter[Array], run: Callable[..., Array]) -> Array:
             drop = partial(_dropping, indices.policy, plain.dims, sources.policy, plain.source_dims)
             kept = chunkwise("drop", drop, [*indices.arrays, *sources.arrays], indices.outer, INT64)
             indices = replace(indices, arrays=(kept,), policy=IGNORE)
-        layout = GatherLayout(0, 0, 1, sources.outer + updates.shape[1:])
-        updates = run(Gather(updates, sources, layout))
+        updates = run(Gather.rows(updates, sources))
     plain = replace(plain, indices=indices, updates=updates, sources=None)
     if plain.weights is not None:
         updates = chunkwise("weigh", _weigh, [updates, plain.weights], plain.slices, widened(dtype))
@@ -62,11 +60,6 @@ def _dropping(
 
 
 def _weigh(shape: Shape, dtype: np.dtype, updates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    products = HOST.copy(cast(updates, dtype, "data"), (1, *shape))
-    factors, indices = (
-        cast(weights, dtype, "weights")[None, None],
-        Indices.whole((1,), products.shape),
-    )
     return HOST.run(
-        Scatter(COMBINERS["mul"], products.shape, indices, factors, products), products
-    )[0]
+        Map("mul", [cast(updates, dtype, "data"), cast(weights, dtype, "weights")], shape)
+    )

@@ -266,12 +266,29 @@ def run_job(job, *arrays, count=3):
     job.step(views)(count, list(arrays))
 
 
+def balancing(rows, threads, columns):
+    """The job that cuts a long scatter into rows of bytes among threads, and its samples."""
+    from numba_tfops._backends.cpu.reduce import cells_plan, parts, stream_plan
+    from numba_tfops._backends.indices import Indices
+    from numba_tfops._backends.requests import Scatter
+    from numba_tfops._core.indexing import STRICT
+    from numba_tfops._core.view import phantom
+    from numba_tfops._reductions import ADD
+
+    target, updates = (phantom((size, columns), np.dtype("i1")) for size in (10**5, 10**7))
+    indices = Indices.of(phantom((10**7,), rows.dtype), STRICT, target.shape, "positions")
+    work = cells_plan.work_of(Scatter(ADD, target.shape, indices, updates), target)
+    layout = stream_plan.in_target(work, is_plain=True)
+    job = stream_plan.plan_balance(layout, layout.locator(), threads, splits=True)
+    return job, parts.Balance._make(job.fields).samples
+
+
 def stray_write():
     """A job planned for a longer target than it is given."""
-    from numba_tfops._backends.cpu.plans import copy
+    from numba_tfops._backends.cpu.copy.walk_plan import plan_copy
 
     memory, source = np.zeros(101, np.int64), np.ones(202, np.int64)[::2]
-    job = copy.plan_copy((101,), (8,), source.shape, source.strides, 8)
+    job = plan_copy((101,), (8,), source.shape, source.strides, 8)
     try:
         run_job(job, memory[:100], source)
     except AssertionError as error:
@@ -283,15 +300,10 @@ def stray_write():
 
 def stray_subscripts():
     """A table of words, and one of records, that are each one item too short."""
-    from numba_tfops._backends.cpu.plans import indices, scatter
-    from numba_tfops._core.indexing import STRICT
-
     rows, parts = np.ones(3, np.int64), np.full((4, 5), -7, np.int64)
-    balance, samples = scatter.plan_balance(
-        indices.locator((9,), (1,), 0, rows.dtype, STRICT), 0, 2
-    )
+    balance, samples = balancing(rows, threads=2, columns=1)
     for job, *operands in (
-        (indices.plan_check(3, (9,), rows.dtype, STRICT), rows[:2]),
+        (balance, parts.copy(), rows.copy(), np.zeros(samples, np.int64), rows[:2]),
         (balance, parts[:3], rows.copy(), np.zeros(samples, np.int64), rows),
     ):
         try:

@@ -9,15 +9,13 @@ from numpy import s_
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.plans.scatter import plan_balance, plan_scatter
 from numba_tfops._backends.cpu.runtime import machine
 from numba_tfops._backends.cpu.runtime import threads as thread_pool
 from numba_tfops._backends.cpu.runtime.compiler import Kernel
 from numba_tfops._backends.cpu.runtime.jobs import Job
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.caches import forget_plans
-from numba_tfops._core.indexing import STRICT
-from tests.backends.cpu.scenarios import run_job
+from tests.backends.cpu.scenarios import balancing, run_job
 from tests.support.cpu_paths import tuned
 
 shuffles = pytest.mark.skipif(machine.byte_shuffle() is None, reason="needs a byte shuffle")
@@ -46,6 +44,10 @@ def kernels(monkeypatch):
         yield of
 
 
+def factories(names):
+    return {name.partition("-")[0] for name in names}
+
+
 @pytest.mark.parametrize(
     ("shape", "dtype", "view", "expected"),
     [
@@ -72,9 +74,11 @@ def test_a_repeated_column_is_not_loaded_again(kernels):
 
 def test_positions_in_a_cached_array_need_no_offsets(kernels):
     table, positions = np.zeros((50, 100), "f4"), np.arange(1000) % 100
-    assert "near_moves-4-True" in kernels(lambda: tfo.gather(table, positions, axis=1))
+    assert "gather_cached_rows-4" in kernels(lambda: tfo.gather(table, positions, axis=1))
     used = kernels(lambda: tfo.scatter_nd_add(table[0], positions, 1.0))
-    assert {"check-8", "near_combines-add-float32-1"} <= used
+    assert "check-8" in used
+    assert "absorb_in_order" in factories(used)
+    assert "locate" not in factories(kernels(lambda: tfo.scatter_nd(positions, 1.0, 100)))
 
 
 def test_long_tuples_from_memory_are_read_once(kernels):
@@ -95,7 +99,8 @@ def test_long_tuples_from_memory_are_read_once(kernels):
 )
 def test_many_sums_in_any_order_are_done_in_shares(kernels, dtype, width, shares):
     rows, target = np.arange(100_000)[:, None] % 50, np.ones((50, width), dtype)
-    assert ("scan" in kernels(lambda: tfo.scatter_nd_add(target, rows, 1), threads=2)) == shares
+    used = kernels(lambda: tfo.scatter_nd_add(target, rows, 1), threads=2)
+    assert ("settle" in factories(used)) == shares
     assert (target == 2001).all()
 
 
@@ -106,7 +111,7 @@ def test_shares_write_no_row_that_is_not_indexed(kernels, op, tmp_path):
     page = mmap.PAGESIZE // 8
     shared = np.memmap(tmp_path / "target", "i8", "w+", shape=2 * page)
     private = np.memmap(tmp_path / "target", "i8", "c")
-    assert "scan" in kernels(lambda: op(private, np.zeros(200_000, int), 1), threads=2)
+    assert "settle" in factories(kernels(lambda: op(private, np.zeros(200_000, int), 1), threads=2))
     shared[:] = -7
     assert private[0] > 0
     assert (private[page:] == -7).all()
@@ -127,7 +132,7 @@ def test_each_rank_to_eight_has_its_own_loop_nest(kernels, rank):
 @pytest.mark.parametrize("depth", range(8))
 def test_each_depth_to_five_has_its_own_locator(kernels, depth):
     used = kernels(lambda: tfo.gather_nd(np.zeros((2,) * 7).tolist(), np.zeros((3, depth), "i4")))
-    assert f"locate-{depth if depth <= 5 else -1}-4-True-False" in used
+    assert f"locate-{depth if depth <= 5 else -1}-4-True-False-False" in used
 
 
 def test_only_results_beyond_the_cache_are_streamed(kernels):
@@ -141,16 +146,29 @@ def test_only_results_beyond_the_cache_are_streamed(kernels):
     assert "staged-True" in kernels(lambda: tfo.strided_slice_grad(*gradient))
 
 
-def test_many_threads_partition_and_few_scan(kernels):
+def test_many_threads_partition_and_few_filter(kernels):
     rows, target = np.arange(100_000) % 50_000, np.zeros((50_000, 16), "f4")
 
     def scatter():
         tfo.scatter_nd_add(target, rows, np.ones((1, 16), "f4"))
 
     assert "balance" not in kernels(scatter, threads=1)
-    assert {"balance", "scatter"} <= kernels(scatter, threads=2)
-    assert {"partition", "scatter_partitioned"} <= kernels(scatter, threads=64)
+    assert {"balance", "stream"} <= kernels(scatter, threads=2)
+    assert {"partition", "stream_partitioned"} <= kernels(scatter, threads=64)
     assert (target == 6).all()
+
+
+def test_offsets_reach_the_grouped_engine_as_they_are(kernels):
+    offsets = np.arange(0, 9001, 9)
+    used = kernels(lambda: tfo.segment_reduce(np.ones((9000, 4)), offsets=offsets))
+    assert "fold" in used
+    assert not factories(used) & {"label", "group", "locate"}
+
+
+def test_an_index_for_each_axis_is_not_stacked(kernels):
+    rows = np.arange(9000) % 50
+    used = kernels(lambda: tfo.scatter_nd_add(np.zeros((50, 50)), (rows, rows[::-1]), 1.0))
+    assert not any(name.startswith(("copy", "walk")) for name in used)
 
 
 def test_scalars_into_a_small_target_stay_serial(kernels):
@@ -168,19 +186,17 @@ def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
 
 @pytest.mark.parametrize(
     ("rows", "width", "expected"),
-    [(100, 1, {"scan"}), (100_000, 1, {"fold"}), (100, 64, {"scan"}), (9000, 64, {"fold"})],
+    [(100, 1, {"stream"}), (100_000, 1, {"fold"}), (100, 64, {"stream"}), (9000, 64, {"fold"})],
 )
-def test_narrow_dense_reductions_scan_and_sparse_ones_fold(kernels, rows, width, expected):
+def test_narrow_dense_reductions_stream_and_sparse_ones_fold(kernels, rows, width, expected):
     indices, updates = np.arange(5000) % rows, np.ones((5000, width), "f4")
     used = kernels(lambda: tfo.segment_reduce(updates, indices, rows, reduce="mean"))
-    assert used & {"scan", "fold"} == expected
+    assert used & {"stream", "fold"} == expected
 
 
 def cut(rows, threads, columns):
     """The (low, high, first column, columns) of each part of a scatter into rows of bytes."""
-    layouts = (10**5, columns), (columns, 1), np.dtype("i1"), columns
-    plan = plan_scatter("add", *layouts, 10**7, 1, rows.dtype, STRICT)
-    job, samples = plan_balance(plan.locator, plan.scan.cost, threads, plan.cutting)
+    job, samples = balancing(rows, threads, columns)
     table, bounds = np.empty((2 * threads, 5), np.int64), np.empty(1 + threads, np.int64)
     run_job(job, table, bounds, np.empty(samples, np.int64), rows, count=len(rows))
     return sorted(tuple(part[:4]) for part in table.tolist() if part[3])

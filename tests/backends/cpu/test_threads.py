@@ -11,8 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.kernels import entry
-from numba_tfops._backends.cpu.runtime import limits, threads
+from numba_tfops._backends.cpu.runtime import entry, limits, threads
 from numba_tfops._codegen.jit import with_compiler
 from tests.support.backends import cpu
 

@@ -13,7 +13,7 @@ import pytest
 from llvmlite import ir
 
 from numba_tfops._backends.cuda.runtime import compiler
-from numba_tfops._codegen.arithmetic import Arithmetic
+from numba_tfops._reductions.arithmetic import Arithmetic
 
 I32, I64, I128 = map(ir.IntType, (32, 64, 128))
 VOID = ir.VoidType()

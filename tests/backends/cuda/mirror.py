@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import numba_tfops
-from numba_tfops._backends import cuda
+from numba_tfops._backends import cuda, repeats
 from numba_tfops._backends.cuda import tuning
 from numba_tfops._core.caches import forget_plans
+from numba_tfops._ops import entries, table
 from tests.backends.cuda.emulator import DeviceArray, emulated
 from tests.support.checks import map_arrays
 
@@ -93,12 +94,19 @@ def _on_gpu(function, *args, **kwargs):
         if name not in HOST_ARGUMENTS and not is_nested_list:
             bound.arguments[name] = map_arrays(mirror, value)
     try:
-        with pytest.MonkeyPatch.context() as patch:
-            if not originals:  # lists and scalars alone would be left to the CPU
-                patch.setattr(sys.modules[function.__module__], "select", lambda *_: _device())
+        if originals:
             result = function(*bound.args, **bound.kwargs)
+        else:  # lists and scalars alone would be left to the CPU
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(repeats.Repeater, "_learn", lambda *_: repeats.Repeat())
+                for module in (table, entries):
+                    patch.setattr(module, "select", lambda *_: _device())
+                forget_plans()
+                result = function(*bound.args, **bound.kwargs)
     finally:
         buffers.copy_back()
+    if isinstance(result, tuple):
+        return tuple(map(to_host, result))
     return originals[id(result)] if id(result) in originals else to_host(result)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from numba_tfops._backends.cuda.rehearsing import Rehearsal
-from numba_tfops._warmup.rehearsal import playing_on
+from numba_tfops._ops.table import OPS
 
 
 def blank(shape, dtype="f4"):
@@ -13,8 +13,7 @@ def blank(shape, dtype="f4"):
 
 def kernels_of(function, *args, capability=(9, 0), **kwargs):
     specs = []
-    with playing_on(Rehearsal(specs.append, capability)):
-        function.__wrapped__(*args, **kwargs)  # the op's general route
+    OPS[function.__name__].perform(Rehearsal(specs.append, capability), args, kwargs)
     return specs
 
 

@@ -97,6 +97,7 @@ def test_no_kernel_goes_uncompiled():
         *kernels_of(tfo.gather, grid, ROWS),
         *kernels_of(tfo.add_n, [grid] * 2),
         *kernels_of(tfo.add_n, [grid] * 10),
+        *kernels_of(tfo.segment_reduce, grid, offsets=ROWS),
         *scatter_kernels("add", "f4"),
         *scatter_kernels("update", "f4"),
         Spec("dot.dot", ("float32",)),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from numba_tfops._core.combiners import NARROW_SUM_UPDATES as NARROW
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES as NARROW
 from tests.support.compare import assert_same
 from tests.support.dtypes import BFLOAT16
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
-from numba_tfops._backends.cuda.device import CudaDevice
 from numba_tfops._backends.cuda.runtime.gpu import Gpu
 from numba_tfops._core.caches import forget_plans
+from numba_tfops._ops.table import Op
 from tests.backends.cuda.mirror import to_host
 from tests.support.checks import map_arrays
 from tests.support.samples import ALL, samples
@@ -20,9 +20,9 @@ pytestmark = pytest.mark.parametrize("library_name", ["cupy", "torch"])
 
 @pytest.fixture
 def is_general(monkeypatch):
-    """`is_general(op, *arguments)` gives the result, and whether the op made a request."""
-    requests, run = [], CudaDevice.run
-    monkeypatch.setattr(CudaDevice, "run", lambda *args: requests.append(1) or run(*args))
+    """`is_general(op, *arguments)` gives the result, and whether the op read its arguments."""
+    requests, perform = [], Op._perform
+    monkeypatch.setattr(Op, "_perform", lambda *args: requests.append(1) or perform(*args))
     forget_plans()
 
     def call(op, *args, **kwargs):

@@ -3,7 +3,8 @@
 Addresses are plain int64 values, so that neither dtype nor layout makes a new signature.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -162,18 +163,28 @@ def choose(builder: Builder, condition: Value, chosen: Value, otherwise: Value) 
     return choice
 
 
-@emits(types.void)
-def stay_rolled(builder: Builder) -> None:
+def emit_stay_rolled(builder: Builder) -> None:
     """Keep LLVM from unrolling a loop that is usually short, whose set-up would then dominate."""
     nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
     builder.call(nothing, [], attrs=("convergent",))
 
 
-@emits(types.void)
-def prefetch(builder: Builder, address: Value) -> None:
+@contextmanager
+def emit_loop(builder: Builder, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+    """A loop over `range(start, stop, step)` that is not unrolled."""
+    with cgutils.for_range_slice(builder, start, stop, I64(step)) as (at, _):
+        emit_stay_rolled(builder)
+        yield at
+
+
+def emit_prefetch(builder: Builder, address: Value) -> None:
     """Ask for a cache line. Any address is harmless."""
     pointer = builder.inttoptr(address, I8.as_pointer())
     emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
+
+
+stay_rolled = emits(types.void)(emit_stay_rolled)
+prefetch = emits(types.void)(emit_prefetch)
 
 
 @emits(types.void)

@@ -2,7 +2,7 @@
 
 | Annotation | In a kernel |
 |---|---|
-| `Raw` | The address of bytes that only movers and combiners touch |
+| `Raw` | The address of bytes that only intrinsics touch |
 | `Table[T]` | `table[at]`, `table[at] = item`, and `table[at:]` for the rest of it |
 | A NamedTuple | A record that no kernel writes, such as a job's: `plan.rows` |
 | A `Mutable` | A record that kernels write: `entry.row = row` |
@@ -76,7 +76,7 @@ class Byte(int):
 
 
 class Operands(Table[int]):
-    """The address of each of a job's operands, for a kernel that takes any number."""
+    """The addresses of a job's operands from this one on, for a kernel that takes any number."""
 
 
 Raw = int
@@ -266,6 +266,22 @@ def _set_item(context: Any, builder: Builder, signature: Any, values: Any) -> Va
     return context.get_dummy_value()
 
 
+class Fields:
+    """A record's fields, for an intrinsic: each attribute emits a load."""
+
+    def __init__(self, builder: Builder, record: type, base: Value) -> None:
+        self._builder, self._record, self._base = builder, _RecordType(record), base
+
+    def __getattr__(self, field: str) -> Value:
+        return _get_field(self._builder.context, self._builder, self._record, self._base, field)
+
+
+def emit_word(builder: Builder, words: Value, at: Value) -> Value:
+    """`words[at]`, for an intrinsic."""
+    place = builder.add(words, builder.mul(at, I64(WORD)))
+    return emit_load(builder, emit_permit(builder.context, builder, place, WORD, False), I64)
+
+
 def stack(hint: type[T], count: int) -> Callable[[], T]:
     """`allocate()`: stack for a table of `count` items, or else for `count` bytes."""
     result = _numba_type(hint)
@@ -327,7 +343,9 @@ def _unpacker(hints: tuple[Any, ...], *scratch: Any) -> Function:
     def generate(context: Any, builder: Builder, signature: Any, values: Any) -> Value:
         job, table, start, stop, space = values
         operands = [
-            table if hint is Operands else emit_invoke(context, builder, operand, table, I64(at))
+            builder.add(table, I64(WORD * at))
+            if hint is Operands
+            else emit_invoke(context, builder, operand, table, I64(at))
             for at, hint in enumerate(hints[1:-2])
         ]
         arguments = [job, *operands, start, stop, space]

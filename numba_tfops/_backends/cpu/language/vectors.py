@@ -10,24 +10,24 @@ from functools import cache
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._codegen.arithmetic import Arithmetic, like
-from numba_tfops._codegen.casts import part_type
 from numba_tfops._core.dtypes import ELEMENTS, HALVES, accumulator_of, itemsize_of
+from numba_tfops._reductions.arithmetic import Arithmetic, Lanes, like
+from numba_tfops._reductions.casts import part_type
 
 from ..runtime import machine
-from ..runtime.compiler import Function, helper
+from ..runtime.compiler import Function
 from .checked import emit_permit
 from .intrinsics import (
     I8,
     I32,
+    I64,
     Builder,
     Value,
     Vector,
     emit_load,
+    emit_loop,
     emit_store,
     emits,
-    prefetch,
-    stay_rolled,
 )
 from .memory import emit_stream
 
@@ -96,147 +96,75 @@ def emit_whole(builder: Builder, parts: Sequence[Value]) -> Value:
 
 
 def emit_number(
-    builder: Builder, address: Value, element: str, lanes: int, repeats: bool = False
+    builder: Builder,
+    address: Value,
+    element: str,
+    lanes: int,
+    repeats: bool = False,
+    swapped: bool = False,
 ) -> list[Value]:
     """The parts of `lanes` elements, or of one element that `repeats` in all the lanes."""
-    loaded = emit_elements(builder, address, element, 1 if repeats else lanes)
+    loaded = emit_elements(builder, address, element, 1 if repeats else lanes, swapped)
     parts = emit_parts(builder, element, loaded)
     return [emit_shuffle(builder, x, x, [0] * lanes) for x in parts] if repeats else parts
 
 
 @cache
-def loader(element: str, lanes: int, swapped: bool = False) -> Function:
+def loader(element: str, lanes: int) -> Function:
     @emits(Vector(_vector_of(element, lanes)))
     def load(builder: Builder, address: Value) -> Value:
-        return emit_elements(builder, address, element, lanes, swapped)
+        return emit_elements(builder, address, element, lanes)
 
     return load
 
 
 @cache
-def storer(element: str, lanes: int, streaming: bool = False, swapped: bool = False) -> Function:
+def storer(element: str, lanes: int, streaming: bool = False) -> Function:
     @emits(types.void)
     def store(builder: Builder, address: Value, value: Value) -> None:
-        emit_put(builder, address, element, value, streaming, swapped)
+        emit_put(builder, address, element, value, streaming)
 
     return store
 
 
+def emit_combined(builder: Builder, op: str, element: str, old: Value, new: Value) -> Value:
+    """`old <op> new`, for vectors of elements."""
+    parts = (emit_parts(builder, element, value) for value in (old, new))
+    return emit_whole(
+        builder, Lanes(Arithmetic(builder), ELEMENTS[element].kind).combined(op, *parts)
+    )
+
+
 @cache
 def combiner(op: str, element: str, lanes: int) -> Function:
-    kind = ELEMENTS[element].kind
-
     @emits(Vector(_vector_of(element, lanes)))
     def combine(builder: Builder, old: Value, new: Value) -> Value:
-        if kind != "c":
-            return Arithmetic(builder).combine(op, kind, old, new)
-        old, new = (emit_parts(builder, element, x) for x in (old, new))
-        return emit_whole(builder, Arithmetic(builder).combine(op, kind, old, new))
+        return emit_combined(builder, op, element, old, new)
 
     return combine
 
 
-Step = Callable[[int], Function]
-
-
-def sweep(step: Step, element: str, widths: Sequence[int] = (machine.LINE, 16)) -> Function:
-    """`run(arguments, count)`, which covers `count` elements with `step(lanes)(arguments, at)`.
+def emit_sweep(
+    builder: Builder,
+    count: Value,
+    element: str,
+    step: Callable[[int, Value], None],
+    widths: Sequence[int] = (machine.LINE, 16),
+) -> None:
+    """Cover `count` elements with `step(lanes, at)`, which emits the work on `lanes` of them.
 
     Steps of each of these numbers of accumulator bytes do what they can, then single elements.
     """
     size = itemsize_of(accumulator_of(element))
-    lanes, *fewer = sorted({1, *(max(width // size, 1) for width in widths)}, reverse=True)
-    widest, rest = step(lanes), _rungs(step, fewer)
+    widest, *fewer = sorted({1, *(max(width // size, 1) for width in widths)}, reverse=True)
 
-    @helper
-    def run(arguments: tuple[int, ...], count: int) -> None:
-        at = 0
-        while at + lanes <= count:
-            stay_rolled()
-            widest(arguments, at)
-            at += lanes
-        if at < count:
-            rest(arguments, at, count)
+    def cover(lanes: int, start: Value) -> Value:
+        end = builder.and_(count, I64(-lanes))  # each number of lanes is a power of two
+        with emit_loop(builder, start, end, lanes) as at:
+            step(lanes, at)
+        return end
 
-    return run
-
-
-def _rungs(step: Step, widths: list[int]) -> Function:
-    if not widths:
-        return helper(lambda arguments, at, count: None)
-    lanes, widest, rest = widths[0], step(widths[0]), _rungs(step, widths[1:])
-
-    @helper
-    def run(arguments: tuple[int, ...], at: int, count: int) -> None:
-        while at + lanes <= count:
-            stay_rolled()
-            widest(arguments, at)
-            at += lanes
-        rest(arguments, at, count)
-
-    return run
-
-
-@cache
-def combining_step(op: str, element: str, lanes: int, swapped: bool = False) -> Function:
-    """`step((target, source), at)`: combine the source's elements into the target's.
-
-    If `swapped`, the target has the other byte order.
-    """
-    load, load_target = loader(element, lanes), loader(element, lanes, swapped)
-    store = storer(element, lanes, swapped=swapped)
-    combine, size = combiner(op, element, lanes), itemsize_of(element)
-
-    @helper
-    def step(rows: tuple[int, int], at: int) -> None:
-        target = rows[0] + at * size
-        store(target, combine(load_target(target), load(rows[1] + at * size)))
-
-    return step
-
-
-@cache
-def fixed_row_combiner(op: str, element: str, lanes: int) -> Function:
-    """`run(target, source, count)` for rows of `lanes` elements; like a fixed `mover`."""
-    # A row that recurs waits for its last store, and integers come back soonest one at a time.
-    together = 1 if ELEMENTS[element].kind in "iu" and itemsize_of(element) > 2 else lanes
-    step = combining_step(op, element, together)
-
-    @helper
-    def run(target: int, source: int, count: int) -> None:
-        for at in range(lanes // together):
-            step((target, source), at * together)
-
-    return run
-
-
-@cache
-def far_row_combiner(op: str, element: str, swapped: bool = False) -> Function:
-    """`run(target, source, count, next_target, next_source)`, which prefetches the last two."""
-    size = itemsize_of(element)
-
-    def step(lanes: int) -> Function:
-        combine = combining_step(op, element, lanes, swapped)
-        whole_line = lanes * size == machine.LINE
-
-        @helper
-        def combine_at(rows: tuple[int, int, int, int], at: int) -> None:
-            if whole_line:
-                prefetch(rows[2] + (at + lanes) * size - 1)
-                prefetch(rows[3] + (at + lanes) * size - 1)
-            combine((rows[0], rows[1]), at)
-
-        return combine_at
-
-    combine_row = sweep(step, element)
-
-    @helper
-    def run(target: int, source: int, count: int, next_target: int, next_source: int) -> None:
-        prefetch(next_target)
-        prefetch(next_source)
-        if count * size % machine.LINE:
-            prefetch(next_target + count * size - 1)
-            prefetch(next_source + count * size - 1)
-        combine_row((target, source, next_target, next_source), count)
-
-    return run
+    done = cover(widest, I64(0))
+    with builder.if_then(builder.icmp_signed("<", done, count)):
+        for lanes in fewer:
+            done = cover(lanes, done)

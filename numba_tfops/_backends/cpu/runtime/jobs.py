@@ -3,18 +3,16 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
 from numba_tfops._backends.builder import place_of
 from numba_tfops._core.view import View
 
-from ..kernels import crew, entry
 from ..language import checked
 from ..language.tables import laid_out
-from . import threads
-from .compiler import Kernel
+from . import crew, entry, threads
+from .compiler import Function, Kernel
 from .machine import CHECKED
 
 # Takes the call's number of index tuples and its buffers; returns NO_FAULT or a bad position.
@@ -61,13 +59,21 @@ class Job:
         image, patches = [*offsets, *self._packed], [len(offsets) + at for at in self.per_tuple]
         most = thread_count or threads.worth(self.cost)
         pool = threads.pool.ctypes.data if most > 1 and threads.start() > 1 else 0
-        sizes = len(image), len(offsets), len(patches)
-        header = entry.Launch(*sizes, int(min(self.cost, 2**62)), most, pool)
+        header = entry.Launch(
+            words=len(image),
+            operands=len(offsets),
+            patches=len(patches),
+            cost=int(min(self.cost, 2**62)),
+            threads=most,
+            pool=pool,
+        )
         launch = np.array([*header, *image, *buffers, *patches], np.int64)
         step: Step = partial(as_builtin(entry.entry()), launch)
         return partial(self._confined, step, operands) if CHECKED else step
 
-    def _confined(self, step: Step, operands: Sequence[View], count: int, buffers: Any) -> int:
+    def _confined(
+        self, step: Step, operands: Sequence[View], count: int, buffers: list[np.ndarray]
+    ) -> int:
         spans = []
         for view in operands:
             (number, low), (_, high) = map(place_of, view.span())
@@ -91,7 +97,7 @@ _definitions: list[_MethodDefinition] = []  # CPython keeps only a pointer to ea
 
 
 @cache
-def as_builtin(kernel: Kernel) -> Callable[..., Any]:
+def as_builtin(kernel: Kernel) -> Function:
     """A kernel as a built-in function, which skips a Numba dispatcher's type checks."""
     definition = _MethodDefinition(b"enter", kernel.address(), _METH_FASTCALL, None)
     _definitions.append(definition)

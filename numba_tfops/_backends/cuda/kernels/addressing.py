@@ -3,8 +3,8 @@
 from functools import cache
 from typing import Annotated, Any, TypeAlias
 
-from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._reductions.arithmetic import Value
 
 from .elements import split
 from .intrinsics import (

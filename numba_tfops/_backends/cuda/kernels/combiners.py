@@ -4,8 +4,8 @@ from functools import cache
 
 from llvmlite import ir
 
-from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._reductions.arithmetic import Value
 
 from .elements import Numbers, split
 from .intrinsics import (

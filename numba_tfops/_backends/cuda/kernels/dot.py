@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from numba import cuda
 from numba.cuda import types
 
-from numba_tfops._codegen.arithmetic import Value
-from numba_tfops._codegen.casts import part_type
 from numba_tfops._codegen.conventions import DOT_LANES
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._reductions.arithmetic import Value
+from numba_tfops._reductions.casts import part_type
 
 from ..tuning import BLOCK
 from .addressing import Divisor, divide

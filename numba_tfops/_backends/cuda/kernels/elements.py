@@ -4,9 +4,9 @@ from functools import cache
 
 from llvmlite import ir
 
-from numba_tfops._codegen.arithmetic import Arithmetic, Value
-from numba_tfops._codegen.casts import converted
-from numba_tfops._core.dtypes import ELEMENTS, HALVES, accumulator_of, itemsize_of
+from numba_tfops._core.dtypes import ELEMENTS, HALVES, itemsize_of
+from numba_tfops._reductions.arithmetic import Arithmetic, Value
+from numba_tfops._reductions.elementwise import Formula
 
 from . import intrinsics
 from .intrinsics import (
@@ -110,18 +110,22 @@ class Numbers(Arithmetic):
 
 
 @cache
-def caster(source: str, target: str, scales: bool) -> Function:
-    """`(words, scale, offset)`, with the last two's addresses: the element, and whether it fits."""
-    result, working = record(words(itemsize_of(target)), FLAG), accumulator_of(target)
+def evaluator(formula: Formula) -> Function:
+    """`(words, second, third)` gives the result, and whether it fits.
+
+    The first operand comes as words, and the others by their addresses.
+    """
+    source, *others = formula.operands
+    result = record(words(itemsize_of(formula.result)), FLAG)
 
     @emitted(result, words(itemsize_of(source)), INT, INT)
-    def convert(b: Builder, data: list[Value], scale: Value, offset: Value) -> Value:
-        numbers, size = Numbers(b, working), itemsize_of(working)
-        factors = [numbers.scalars(load(b, at, size), 1) for at in (scale, offset) * scales]
-        parts, excess = converted(
-            numbers, source, target, Numbers(b, source).scalars(data, 1), factors
-        )
+    def evaluate(b: Builder, data: list[Value], *addresses: Value) -> Value:
+        operands = [Numbers(b, source).scalars(data, 1)]
+        for element, at in zip(others, addresses, strict=False):
+            operands.append(Numbers(b, element).scalars(load(b, at, itemsize_of(element)), 1))
+        numbers = Numbers(b, formula.result)
+        excess = formula.emit_excess(numbers, operands[0])
         fits = I1(1) if excess is None else b.icmp_unsigned("==", excess, excess.type(0))
-        return [Numbers(b, target).encode(parts), fits]
+        return [numbers.encode(formula.emit(numbers, operands)), fits]
 
-    return convert
+    return evaluate

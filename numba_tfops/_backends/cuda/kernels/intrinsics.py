@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba.cuda import cgutils, types
 from numba.cuda.extending import intrinsic
 
-from numba_tfops._codegen.arithmetic import Value
-from numba_tfops._codegen.casts import part_type
+from numba_tfops._reductions.arithmetic import Value
+from numba_tfops._reductions.casts import part_type
 
 from ..tuning import BLOCK, DIGIT_BITS, WARP
 

@@ -1,17 +1,18 @@
-"""Kernels that copy, fill and cast."""
+"""Kernels that copy, fill and apply a formula."""
 
 from functools import cache
 from typing import Annotated, Any, TypeAlias
 
 from numba import cuda
 
-from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._reductions.arithmetic import Value
+from numba_tfops._reductions.elementwise import Formula
 
 from ..plans.copy import Tile
 from ..tuning import BLOCK, VECTOR, WARP, unroll
 from .addressing import Divisor, divide, steps_type, walker
-from .elements import caster, join, split
+from .elements import evaluator, join, split
 from .intrinsics import (
     I64,
     INT,
@@ -150,10 +151,11 @@ def fill() -> Kernel:
     return run
 
 
-def cast(source_element: str, target_element: str, scales: bool, rank: int) -> Kernel:
-    given, walk = itemsize_of(source_element), walker(rank)
-    read, write, turns = loader(given), storer(itemsize_of(target_element)), unroll(given)
-    convert = caster(source_element, target_element, scales)
+def evaluate(formula: Formula, rank: int) -> Kernel:
+    """`steps` lead through the target and the first operand, and `by_others` through the rest."""
+    given, walk = itemsize_of(formula.operands[0]), walker(rank)
+    read, write, turns = loader(given), storer(itemsize_of(formula.result)), unroll(given)
+    convert = evaluator(formula)
     new_data, new_places = registers(words(given), turns), registers(INT, turns)
 
     @cuda.jit(launch_bounds=BLOCK)
@@ -161,19 +163,19 @@ def cast(source_element: str, target_element: str, scales: bool, rank: int) -> K
         arrays: Annotated[Any, ints(4)],
         count: int,
         steps: Annotated[Any, steps_type(rank)],
-        by_factor: Annotated[Any, steps_type(rank)],
+        by_others: Annotated[Any, steps_type(rank)],
         checks: int,
         fault: Ints,
     ) -> None:
-        target, source, scale, offset = arrays
+        target, source, second, third = arrays
         first, data, places = first_item(turns), new_data(), new_places()
         for turn in range(turns):
             places[turn], at = walk(least(first + turn * BLOCK, count - 1), steps)
             data[turn] = read(source + at)
         for turn in range(turns):
             if first + turn * BLOCK < count:
-                in_scale, in_offset = walk(first + turn * BLOCK, by_factor)
-                value, fits = convert(data[turn], scale + in_scale, offset + in_offset)
+                in_second, in_third = walk(first + turn * BLOCK, by_others)
+                value, fits = convert(data[turn], second + in_second, third + in_third)
                 write(target + places[turn], value)
                 if checks and not fits:
                     fault[0] = 0

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from numba.cuda import types
 
-from numba_tfops._codegen import reducers
-from numba_tfops._codegen.arithmetic import Value
 from numba_tfops._core.dtypes import itemsize_of
-from numba_tfops._core.recipes import Recipe
+from numba_tfops._reductions.arithmetic import Value
+from numba_tfops._reductions.record import Recipe, Reducer
 
 from .addressing import bounds_type, emit_resolve, emit_walk, steps_type
 from .elements import Numbers, join
@@ -30,7 +29,7 @@ from .intrinsics import (
 ENDING = ints(3)  # the fill, repeated to 16 bytes, and `ddof`
 
 
-class Reducer(NamedTuple):
+class Folder(NamedTuple):
     """A state is the number of updates, and then each lane's fields."""
 
     start: Function  # (address), which is read only if the recipe is `onto`
@@ -48,8 +47,8 @@ def inputs_type(rank: int) -> Any:
     return record(steps_type(rank), steps_type(rank), INT, bounds_type(1))
 
 
-def _reducer(b: Builder, recipe: Recipe) -> reducers.Value:
-    return reducers.reducer(Numbers(b, recipe.working), recipe)
+def _reducer(b: Builder, recipe: Recipe) -> Reducer:
+    return Reducer(Numbers(b, recipe.working), recipe)
 
 
 def _numbers(b: Builder, address: Value, element: str, lanes: int) -> list[list[Value]]:
@@ -96,8 +95,8 @@ def fetcher(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> F
 
 
 @cache
-def reducer(recipe: Recipe, lanes: int) -> Reducer:
-    fields = [getattr(types, "uint8" if x == "bool" else x) for x, _ in recipe.fields]
+def reducer(recipe: Recipe, lanes: int) -> Folder:
+    fields = [getattr(types, "uint8" if x == "bool" else x) for x, *_ in recipe.fields]
     state_type: Any = record(INT, *fields * lanes)
 
     def by_lane(state: list[Value]) -> list[list[Value]]:
@@ -126,4 +125,4 @@ def reducer(recipe: Recipe, lanes: int) -> Reducer:
         data = numbers.encode([part for number in results for part in number])
         store(b, address, itemsize_of(recipe.result) * lanes, data)
 
-    return Reducer(start, step, finish)
+    return Folder(start, step, finish)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
-from numba_tfops._core.recipes import Recipe
+from numba_tfops._reductions.record import Recipe
 
 from ..tuning import BATCH, BLOCK, STAGE
 from .addressing import Divisor, divide, steps_type, walker
@@ -98,10 +98,8 @@ def spread(op: str, element: str, lanes: int, rank: int) -> Kernel:
 def fold(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> Kernel:
     """A thread folds one column of a short run, in order."""
     walk, fetch = walker(rank), fetcher(recipe, lanes, rank, index, wraps)
-    new_data, (begin, step, finish) = (
-        registers(item_type(recipe, lanes), BATCH),
-        reducer(recipe, lanes),
-    )
+    new_data = registers(item_type(recipe, lanes), BATCH)
+    begin, step, finish = reducer(recipe, lanes)
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(

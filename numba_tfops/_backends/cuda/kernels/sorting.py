@@ -58,11 +58,9 @@ def count_digits() -> Kernel:
 def distribute() -> Kernel:
     """Order each stage of entries in shared memory, so that it leaves in contiguous pieces."""
     new_tallies, new_sums = shared(INT32, WARPS * BLOCK), shared(INT, WARPS)
-    new_stage, new_moves, new_ranks = (
-        shared(INT, STAGE),
-        shared(INT, BLOCK),
-        registers(INT32, BATCH),
-    )
+    new_stage = shared(INT, STAGE)
+    new_moves = shared(INT, BLOCK)
+    new_ranks = registers(INT32, BATCH)
 
     @cuda.jit(launch_bounds=(BLOCK, SORT_RESIDENT))
     def run(

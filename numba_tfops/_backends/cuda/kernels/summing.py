@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
-from numba_tfops._core.recipes import Recipe
+from numba_tfops._reductions.record import Recipe
 
 from ..tuning import BLOCK, SUM_GROUP, TABLE_PIECE
 from .intrinsics import (

@@ -5,9 +5,9 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
-from numba_tfops._core.dtypes import element_of
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, copy_loops, merged
+from numba_tfops._reductions.elementwise import Formula
 
 from .. import tuning
 from ..tuning import MAX_SPAN, MAX_TILE, MIN_TRANSPOSE, WARP, unroll
@@ -55,17 +55,17 @@ def plan_copy(
 
 
 @cached_plan
-def plan_cast(
-    scales: bool, target: Layout, source: Layout, scale: Layout, offset: Layout
+def plan_formula(
+    formula: Formula, target: Layout, source: Layout, second: Layout, third: Layout
 ) -> tuple[Spec, int, Slots]:
     """For arrays of one shape. Threads go in the target's address order."""
     order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
     walks = [
-        merged(Axis(target.shape[x], first.strides[x], second.strides[x]) for x in order)
-        for first, second in ((target, source), (scale, offset))
+        merged(Axis(target.shape[x], one.strides[x], other.strides[x]) for x in order)
+        for one, other in ((target, source), (second, third))
     ]
     (rank, slots), count = shared_steps(*walks), prod(target.shape)
-    spec = Spec("moving.cast", (element_of(source.dtype), element_of(target.dtype), scales, rank))
+    spec = Spec("moving.evaluate", (formula, rank))
     return spec, blocks_for(count, unroll(source.dtype.itemsize)), (count, *slots)
 
 

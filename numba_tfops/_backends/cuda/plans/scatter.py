@@ -4,11 +4,10 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
-from numba_tfops._core.combiners import COMBINERS
 from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
-from numba_tfops._core.recipes import Recipe
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.views import Axis, broadcast_strides, merged
+from numba_tfops._reductions.record import EXACT, REDUCTIONS, Recipe
 
 from .. import tuning
 from ..runtime.compiler import Capability
@@ -22,15 +21,16 @@ _VECTOR_ATOMICS = (9, 0)
 def method_of(
     op: str, element: str, deterministic: bool, count: int, rows: int, whole_words: bool
 ) -> str:
-    """ "claim" for the last update alone, "atomic" for any order, or "sort" for index order.
+    """The way to apply updates: "claim" for the last alone, "atomic" in any order, or "sort".
 
     Integer products and 8- and 16-bit sums commute too. But the GPU has no atomic for them, and
     compare-and-swap takes quadratic time on a hot row, so they are sorted.
 
-    It swaps a whole word to change a narrower cell, so the target must start and end on words.
+    Compare-and-swap takes a whole word to change a narrower cell, so the target must start and end
+    on words.
     """
-    combiner, kind = COMBINERS[op], ELEMENTS[element].kind
-    if max(count, rows) >= _INT32_MAX or combiner.state != "Value":
+    kind = ELEMENTS[element].kind
+    if max(count, rows) >= _INT32_MAX or REDUCTIONS[op].operation is None:
         return "sort"
     if op == "update":
         few_rows = rows <= max(tuning.CLAIM_ROWS, tuning.CLAIM_ROWS_PER_UPDATE * count)
@@ -39,7 +39,7 @@ def method_of(
         return "atomic" if whole_words or itemsize_of(element) >= 4 else "sort"
     if op not in ("add", "sub") or itemsize_of(element) < 4:
         return "sort"
-    return "atomic" if kind in combiner.commutes or not deterministic else "sort"
+    return "atomic" if kind in EXACT or not deterministic else "sort"
 
 
 class Pass(NamedTuple):
@@ -106,10 +106,8 @@ def plan_spread(op: str, element: str, geometry: Geometry, capability: Capabilit
         element, lanes = sign_free(element), 1
     rows, positions, by_column = _axes(geometry)
     by_column = _in_lanes(by_column, lanes // itemsize if op == "update" else lanes)
-    (rank, slots), columns = (
-        shared_steps(rows, positions, by_column),
-        prod(x.size for x in by_column),
-    )
+    rank, slots = shared_steps(rows, positions, by_column)
+    columns = prod(x.size for x in by_column)
     spec = Spec("scattering.spread", (op, element, lanes, rank))
     return Pass(spec, columns, slots + divisor(columns))
 
@@ -130,7 +128,7 @@ def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused) -> tuple[Pass, P
 
     The first slot of each is the place of the sources' address among the rest.
     """
-    if recipe.source == recipe.element and recipe.combiner.state == "Value" and not recipe.skipna:
+    if recipe.source == recipe.element and recipe.reduction.operation and not recipe.skipna:
         element = recipe.element
         if recipe.op == "update":  # on the bits, which widening a half might not keep
             element = {1: "uint8", 2: "uint16"}.get(itemsize_of(element), element)

@@ -1,0 +1,73 @@
+"""The public ops, made from their records."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Concatenate, ParamSpec, TypeVar, cast
+
+from ._backends.device import Device
+from ._backends.repeats import Args, Kwargs
+from ._core.types import ArrayLike
+from ._ops import extending, indices, joining, scatter, segments, shaping, slicing
+from ._ops import gather as gathering
+from ._ops.entries import Function, op_function
+from ._ops.table import OPS, Op
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
+PUBLIC: dict[str, Function] = {}
+
+
+def _for_torch(op: Op, args: Args, kwargs: Kwargs) -> ArrayLike:
+    from ._autograd.function import call_op
+
+    return call_op(op, args, kwargs, PUBLIC[op.name])
+
+
+def public(reader: Callable[Concatenate[Device[Result], P], object]) -> Callable[P, Result]:  # type: ignore[type-var]
+    """The function that users call, for an op that has been declared.
+
+    With a bound on `Result`, mypy could not carry the reader's own type variable through.
+    """
+    op = OPS[reader.__name__]
+    PUBLIC[op.name] = op_function(op, partial(_for_torch, op))
+    return PUBLIC[op.name]
+
+
+def _returning(reader: Callable[Concatenate[Device[ArrayLike], P], Result]) -> Callable[P, Result]:
+    """The same, for an op whose reader makes its result."""
+    return cast(Callable[P, Result], public(reader))
+
+
+add_n = public(shaping.add_n)
+broadcast_to = public(shaping.broadcast_to)
+concat = public(joining.concat)
+copy = public(shaping.copy)
+copyto = public(shaping.copyto)
+gather = public(gathering.gather)
+gather_nd = public(gathering.gather_nd)
+pad = public(extending.pad)
+plan_indices = _returning(indices.plan_indices)
+reverse = public(shaping.reverse)
+roll = public(extending.roll)
+scatter_nd = public(scatter.scatter_nd)
+scatter_nd_add = public(scatter.scatter_nd_add)
+scatter_nd_div = public(scatter.scatter_nd_div)
+scatter_nd_max = public(scatter.scatter_nd_max)
+scatter_nd_min = public(scatter.scatter_nd_min)
+scatter_nd_mul = public(scatter.scatter_nd_mul)
+scatter_nd_sub = public(scatter.scatter_nd_sub)
+scatter_nd_update = public(scatter.scatter_nd_update)
+segment_reduce = public(segments.segment_reduce)
+stack = public(joining.stack)
+strided_slice = public(slicing.strided_slice)
+strided_slice_assign = public(slicing.strided_slice_assign)
+strided_slice_grad = public(slicing.strided_slice_grad)
+tensor_scatter_nd_add = public(scatter.tensor_scatter_nd_add)
+tensor_scatter_nd_div = public(scatter.tensor_scatter_nd_div)
+tensor_scatter_nd_max = public(scatter.tensor_scatter_nd_max)
+tensor_scatter_nd_min = public(scatter.tensor_scatter_nd_min)
+tensor_scatter_nd_mul = public(scatter.tensor_scatter_nd_mul)
+tensor_scatter_nd_sub = public(scatter.tensor_scatter_nd_sub)
+tensor_scatter_nd_update = public(scatter.tensor_scatter_nd_update)
+tensor_strided_slice_update = public(slicing.tensor_strided_slice_update)
+tile = public(extending.tile)

@@ -1,0 +1,1 @@
+"""The calls that PyTorch's autograd or dispatcher must see. Only such a call imports this."""

@@ -1,0 +1,1 @@
+"""Reading indices in any form, and gathering by them."""

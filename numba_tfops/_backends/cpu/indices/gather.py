@@ -1,0 +1,239 @@
+"""The kernels that gather. As a plain loop:
+
+for position, index in enumerate(indices):
+    result[position] = params[index]
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from numba_tfops._backends.cpu.language.intrinsics import (
+    WORD,
+    call,
+    choose,
+    end_streaming,
+    prefetch,
+    stay_rolled,
+)
+from numba_tfops._backends.cpu.language.memory import STREAMED_WIDTH, mover, run_mover
+from numba_tfops._backends.cpu.language.tables import Nested, Raw, Words, job_kernel, kernel, stack
+from numba_tfops._backends.cpu.runtime.compiler import Callee, Function
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.views import Axis
+
+from ..language.intrinsics import within
+from ..language.memory import integer_loader, load_word
+from ..language.tables import Operands, address
+from ..runtime.compiler import helper
+from .locate import DROPPED, SHORT_BLOCK, Locator, locate_block, new_offsets, offset_of, shifted
+
+
+class Rows(NamedTuple):
+    """The result is `outer positions x per_batch` rows. Each is `pieces` runs of `width` bytes."""
+
+    mover: Callee
+    block: int
+    rows: int
+    per_batch: int  # index tuples
+    repeats: int  # outer positions that share a batch of indices
+    tuples: int
+    pieces: int
+    width: int
+    share: int  # bytes of each run that one unit moves
+    source_low: int
+    ahead: int  # rows between a prefetch and its use
+    outer_axes: Sequence[Axis]  # of params
+    piece_axes: Sequence[Axis]
+    locator: Locator
+
+
+@kernel
+def gather_runs(width: int) -> Function:
+    """Move a run from each offset to consecutive rows."""
+    move_fixed, move_run = mover(max(width, 1)), run_mover(width == STREAMED_WIDTH, False)
+
+    def run(
+        plan: Rows, to: Raw, source: Raw, offsets: Words, count: int, size: int, fill: Raw
+    ) -> int:
+        step, ahead = plan.pieces * plan.width, offsets[plan.ahead :]
+        for at in range(min(plan.ahead, count)):
+            stay_rolled()
+            prefetch(source + offsets[at])
+        for at in range(count):
+            offset, soon = offsets[at], source + ahead[at]
+            row = choose(offset == DROPPED, fill, source + offset)
+            if width > 0:
+                prefetch(soon)
+                if width > WORD:  # it may straddle two lines
+                    prefetch(soon + width - 1)
+                move_fixed(to, row, size)
+            else:
+                move_run(to, row, size, 0, soon)
+            to += step
+        if width == STREAMED_WIDTH:
+            end_streaming()
+        return 0
+
+    return run
+
+
+@job_kernel
+def gather() -> Function:
+    """A unit is one share of one row; all rows' first shares come first. `fill` is one run."""
+
+    def run(
+        plan: Rows, result: Raw, params: Raw, fill: Raw, indices: Operands, start: int, stop: int
+    ) -> int:
+        locator, params = plan.locator, params + plan.source_low
+        offsets, located = new_offsets(), new_offsets()
+        known = known_stop = 0  # the tuples whose offsets `located` holds
+
+        while start < stop:
+            column, row = start // plan.rows * plan.share, start % plan.rows
+            count = min(plan.block, stop - start, plan.rows - row)
+            if plan.per_batch == plan.rows:
+                fault = locate_block(locator, indices, row, count, offsets)[1]
+                if fault != NO_FAULT:
+                    return fault
+            else:
+                outer, at = row // plan.per_batch, row % plan.per_batch
+                batch, repeat = outer // plan.repeats, outer % plan.repeats
+                filled = 0
+                while filled < count:
+                    first = batch * plan.per_batch + at
+                    taken = min(plan.per_batch - at, count - filled)
+                    if first < known or first + taken > known_stop:
+                        known, known_stop = first, min(first + plan.block, plan.tuples)
+                        _, fault = locate_block(
+                            locator, indices, first, known_stop - first, located
+                        )
+                        if fault != NO_FAULT:
+                            return fault
+                    base = offset_of(plan.outer_axes, outer)
+                    for number in range(taken):
+                        offsets[filled + number] = shifted(located[first - known + number], base)
+                    filled += taken
+                    outer, repeat, at = outer + 1, repeat + 1, 0
+                    if repeat == plan.repeats:
+                        batch, repeat = batch + 1, 0
+
+            size = min(plan.share, plan.width - column)
+            for piece in range(plan.pieces):
+                to = result + (row * plan.pieces + piece) * plan.width + column
+                source = params + offset_of(plan.piece_axes, piece) + column
+                call(plan.mover, (plan, to, source, offsets, count, size, fill + column))
+            start += count
+        return NO_FAULT
+
+    return run
+
+
+class Cached(NamedTuple):
+    """Short rows from params that are in cache, where a prefetch costs as much as the move."""
+
+    mover: Callee
+    index_size: int  # of positions that the mover checks and uses as they are; 0 to locate them
+    limit: int  # of such a position
+    params_low: int
+    width: int
+    tuples: int
+    repeat_step: int  # in params, between the rounds of a gather along an inner axis
+    locator: Locator
+
+
+@kernel
+def gather_cached_rows(width: int) -> Function:
+    move, load32 = mover(width), integer_loader(4, signed=True)
+
+    @helper
+    def loop(plan: Cached, work: tuple[Raw, Raw, Raw, int, int], index_size: int) -> int:
+        (to, params, entries, count, rounds), limit = work, plan.limit
+        for _ in range(rounds):
+            for at in range(count):
+                entry = (
+                    load32(entries + 4 * at) if index_size == 4 else load_word(entries + WORD * at)
+                )
+                if index_size and not within(entry, limit):
+                    return at
+                move(to + at * width, params + (entry * width if index_size else entry), 0)
+            params, to = params + plan.repeat_step, to + count * width
+        return NO_FAULT
+
+    def run(plan: Cached, to: Raw, params: Raw, entries: Raw, count: int, rounds: int) -> int:
+        work = to, params, entries, count, rounds
+        if not plan.index_size:  # each of these calls becomes a loop of its own
+            return loop(plan, work, 0)
+        return loop(plan, work, 4) if plan.index_size == 4 else loop(plan, work, WORD)
+
+    return run
+
+
+@job_kernel
+def gather_cached() -> Function:
+    """A unit is a tuple; or, if the job has a `repeat_step`, a round over all of them."""
+
+    def run(
+        plan: Cached, result: Raw, params: Raw, fill: Raw, indices: Operands, start: int, stop: int
+    ) -> int:
+        params, offsets, rounds = params + plan.params_low, new_offsets(), 1
+        if plan.repeat_step:  # the plan has made sure that the tuples fit one block
+            params += start * plan.repeat_step
+            result += start * plan.tuples * plan.width
+            rounds, start, stop = stop - start, 0, plan.tuples
+        while start < stop:
+            count, entries = stop - start, indices[0] + start * plan.index_size
+            if not plan.index_size:
+                count = count if plan.repeat_step else min(count, SHORT_BLOCK)
+                entries = address(offsets)
+                fault = locate_block(plan.locator, indices, start, count, offsets)[1]
+                if fault != NO_FAULT:
+                    return fault
+            to = result + start * plan.width
+            fault = call(plan.mover, (plan, to, params, entries, count, rounds))
+            if fault != NO_FAULT:
+                return start + fault
+            start += count
+        return NO_FAULT
+
+    return run
+
+
+class Slices(NamedTuple):
+    """Long strided rows, each gathered or overwritten by a whole copy job.
+
+    The `table` is the array that is indexed; `rows` is the other.
+    """
+
+    copier: Callee
+    pieces: int  # the units of one copy
+    by_rows: int  # whether a unit is a piece of one row; if not, it is that piece of every row
+    tuples: int
+    row_step: int
+    table_low: int
+    copy: Nested  # the copier's own record
+    locator: Locator
+
+
+@job_kernel
+def slices(gathers: bool) -> Function:
+    new_words = stack(Words, 3)
+
+    def run(
+        plan: Slices, target: Raw, source: Raw, indices: Operands, start: int, stop: int
+    ) -> int:
+        operands, pieces = new_words(), plan.pieces
+        first, end = (start // pieces, -(-stop // pieces)) if plan.by_rows else (0, plan.tuples)
+        for position in range(first, end):
+            fault = locate_block(plan.locator, indices, position, 1, operands[2:])[1]
+            if fault != NO_FAULT:
+                return fault
+            if operands[2] != DROPPED:
+                cell, row = plan.table_low + operands[2], position * plan.row_step
+                operands[0] = target + (row if gathers else cell)
+                operands[1] = source + (cell if gathers else row)
+                done = position * pieces * plan.by_rows
+                share = max(start - done, 0), min(stop - done, pieces)
+                call(plan.copier, (plan.copy, operands, *share))
+        return NO_FAULT
+
+    return run

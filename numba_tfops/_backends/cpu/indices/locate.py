@@ -1,0 +1,348 @@
+"""Turn index tuples into offsets, checking them in the same pass.
+
+Each index is read once, and the checked value is the one used: whatever another thread writes to
+the indices, an offset is inside the target or is DROPPED.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from llvmlite import ir
+from numba import types
+
+from numba_tfops._backends.cpu.language.intrinsics import (
+    I8,
+    I32,
+    I64,
+    WORD,
+    Builder,
+    Value,
+    Vector,
+    call,
+    choose,
+    emits,
+    prefetch,
+    stay_rolled,
+    within,
+)
+from numba_tfops._backends.cpu.language.memory import (
+    bytes_storer,
+    integer_loader,
+    integer_storer,
+    load_line,
+)
+from numba_tfops._backends.cpu.language.tables import (
+    Raw,
+    Words,
+    address,
+    emit_constant,
+    job_kernel,
+    kernel,
+    stack,
+)
+from numba_tfops._backends.cpu.language.vectors import emit_shuffle
+from numba_tfops._backends.cpu.runtime.compiler import Callee, Function, helper
+from numba_tfops._backends.cpu.runtime.machine import LINE
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.arguments import MAX_RANK
+from numba_tfops._core.views import Axis
+from numba_tfops._reductions.arithmetic import constant, splat
+
+from ..language.intrinsics import emit_prefetch
+from ..language.tables import Operands
+from ..language.vectors import emit_elements
+
+MAX_UNROLLED_DEPTH = 5
+ANY_DEPTH = -1
+DROPPED = IMPLIED = -1
+MAX_BLOCK = 1024
+SHORT_BLOCK = 256  # where the work is so light that memory would idle between longer ones
+MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
+
+
+class Dim(NamedTuple):
+    size: int
+    stride: int
+
+
+class Walk(NamedTuple):
+    """How to go through one component in the order of the positions."""
+
+    operand: int  # among the indices' arrays; or IMPLIED, if the offset reached is the value itself
+    start: int
+    first_axis: int  # its loops among the locator's, outermost first. There are at least two.
+    last_axis: int
+
+
+class Locator(NamedTuple):
+    kernel: Callee
+    origin: int  # added to every offset, so that negative strides leave none below zero
+    modulo: int
+    strict: int  # whether a bad index is a fault, rather than dropped
+    compact: int  # whether every size and offset fits in 31 bits
+    dims: Sequence[Dim]  # the indexed axes
+    # For `locate_walks`:
+    staged_kernel: Callee = 0
+    walks: Sequence[Walk] = ()  # one for each component
+    walk_axes: Sequence[Axis] = ()
+
+
+new_offsets = stack(Words, MAX_BLOCK + MAX_AHEAD)
+
+
+@emits(types.int64)
+def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
+    return builder.urem(value, size)
+
+
+_LANES = 8
+READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
+_OFFSETS = ir.VectorType(I64, _LANES)
+
+
+@emits(types.boolean)
+def _any_dropped(builder: Builder, offsets: Value) -> Value:
+    negative = builder.icmp_signed("<", offsets, ir.Constant(_OFFSETS, None))
+    mask = builder.bitcast(negative, ir.IntType(_LANES))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
+def _vector_locator(depth: int, size: int, signed: bool, separate: bool) -> Function:
+    """`locate(indices, position, dims, origin)`: `_LANES` offsets, in 32 bits and with no wraps."""
+    element, narrow = f"int{8 * size}", ir.VectorType(I32, _LANES)
+    wide = ir.VectorType(ir.IntType(max(8 * size, 32)), _LANES)
+
+    def read(b: Builder, indices: Value, array: int, position: Value, components: int) -> Value:
+        start = emit_constant(b, indices, WORD * array)
+        at = b.add(start, b.mul(position, I64(components * size)))
+        for line in range(0, _LANES * components * size, LINE):
+            emit_prefetch(b, b.add(at, I64(line + READ_AHEAD)))
+        return emit_elements(b, at, element, _LANES * components)
+
+    @emits(Vector(_OFFSETS))
+    def offsets(b: Builder, indices: Value, position: Value, dims: Value, origin: Value) -> Value:
+        def spread(word: Value, lanes: ir.VectorType) -> Value:
+            return splat(b, b.trunc(word, lanes.element), _LANES)
+
+        tuples = None if separate else read(b, indices, 0, position, depth)
+        total, valid = spread(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
+        for axis in range(depth):
+            extent, stride = (emit_constant(b, dims, WORD * (2 * axis + at)) for at in (0, 1))
+            if separate:
+                index = read(b, indices, axis, position, 1)
+            else:
+                index = emit_shuffle(b, tuples, tuples, [*range(axis, _LANES * depth, depth)])
+            if size < 4:
+                index = (b.sext if signed else b.zext)(index, wide)
+            valid = b.and_(valid, b.icmp_unsigned("<", index, spread(extent, wide)))
+            if size > 4:
+                index = b.trunc(index, narrow)
+            total = b.add(total, b.mul(index, spread(stride, narrow)))
+        return b.sext(b.select(valid, total, constant(narrow, DROPPED)), _OFFSETS)
+
+    return offsets
+
+
+@kernel
+def locate(fixed_depth: int, size: int, signed: bool, wraps: bool, separate: bool) -> Function:
+    """`locate(locator, indices, first, count, offsets)` is nonzero if it dropped any.
+
+    The indices are contiguous: one array of tuples, or else a `separate` array for each axis.
+    """
+    load, store_offsets = integer_loader(size, signed), bytes_storer(WORD * _LANES)
+    in_vectors = _vector_locator(max(fixed_depth, 1), size, signed, separate)
+
+    def run(plan: Locator, indices: Operands, first: int, count: int, offsets: Words) -> int:
+        dims, origin, modulo, tuples = plan.dims, plan.origin, plan.modulo, indices[0]
+        depth = len(dims) if fixed_depth == ANY_DEPTH else fixed_depth
+        done = dropped = 0
+        # Vectors do the bulk, and leave the rest to the loop below once they meet a bad index.
+        while fixed_depth > 0 and plan.compact and done + _LANES <= count:
+            found = in_vectors(indices, first + done, dims, origin)
+            if _any_dropped(found):
+                break
+            store_offsets(address(offsets[done:]), found)
+            done += _LANES
+        for position in range(done, count):
+            stay_rolled()
+            offset, valid = origin, True
+            for axis in range(depth):
+                extent, stride = dims[axis].size, dims[axis].stride
+                if separate:
+                    index = load(indices[axis] + (first + position) * size)
+                else:
+                    index = load(tuples + ((first + position) * depth + axis) * size)
+                if wraps:
+                    if signed:
+                        index += extent & index >> 63
+                    if modulo and not within(index, extent) and extent > 0:
+                        index = index % extent if signed else _unsigned_remainder(index, extent)
+                if not within(index, extent):
+                    valid = False
+                    break
+                offset += index * stride
+            if not valid:
+                offset, dropped = DROPPED, 1
+            offsets[position] = offset
+        return dropped
+
+    return run
+
+
+_STAGED_WORDS = 2048
+
+
+@kernel
+def locate_walks(size: int, signed: bool) -> Function:
+    """`locate`, for components that are strided, broadcast or implied.
+
+    It lists each one's values for a few positions as words, and locates those.
+    """
+    load = integer_loader(size, signed)
+    new_stage, new_lists = stack(Words, _STAGED_WORDS), stack(Words, MAX_RANK)
+
+    @helper
+    def list_values(
+        plan: Locator, walk: Walk, array: Raw, span: tuple[int, int], to: Words
+    ) -> None:
+        inner, outer = plan.walk_axes[walk.last_axis], plan.walk_axes[walk.last_axis - 1]
+        (line, column), count = divmod(span[0], inner.size), span[1]
+        done = lines_left = start = 0
+        while done < count:
+            if not lines_left:  # only then does a line's start take divisions to find
+                start, rest, lines_left = array + walk.start, line, outer.size - line % outer.size
+                for number in range(walk.last_axis - 1, walk.first_axis - 1, -1):
+                    rest, place = divmod(rest, plan.walk_axes[number].size)
+                    start += place * plan.walk_axes[number].source
+            taken, at = min(inner.size - column, count - done), start + column * inner.source
+            for _ in range(taken):
+                to[done] = at if walk.operand == IMPLIED else load(at)
+                done, at = done + 1, at + inner.source
+            line, column, lines_left, start = line + 1, 0, lines_left - 1, start + outer.source
+
+    def run(plan: Locator, indices: Operands, first: int, count: int, offsets: Words) -> int:
+        stage, lists, depth = new_stage(), new_lists(), len(plan.walks)
+        most, done, dropped = _STAGED_WORDS // depth, 0, 0
+        while done < count:
+            some = min(most, count - done)
+            for axis in range(depth):
+                walk, values = plan.walks[axis], stage[axis * most :]
+                array = 0 if walk.operand == IMPLIED else indices[walk.operand]
+                list_values(plan, walk, array, (first + done, some), values)
+                lists[axis] = address(values)
+            dropped |= call(plan.staged_kernel, (plan, lists, 0, some, offsets[done:]))
+            done += some
+        return dropped
+
+    return run
+
+
+@helper
+def locate_block(
+    locator: Locator, indices: Operands, first: int, count: int, offsets: Words
+) -> tuple[int, int]:
+    """Locate `count` tuples. Returns whether any was dropped, and any position at fault."""
+    dropped = call(locator.kernel, (locator, indices, first, count, offsets))
+    if dropped and locator.strict:
+        for at in range(count):
+            if offsets[at] == DROPPED:
+                return dropped, first + at
+    return dropped, NO_FAULT
+
+
+@helper
+def shifted(offset: int, by: int) -> int:
+    return choose(offset == DROPPED, DROPPED, offset + by)
+
+
+@helper
+def offset_of(axes: Sequence[Axis], number: int) -> int:
+    """The `source` offset of the `number`th position, in C order."""
+    offset, rank = 0, len(axes)
+    while rank > 1:
+        rank -= 1
+        offset += number % axes[rank].size * axes[rank].source
+        number //= axes[rank].size
+    return offset + number * axes[0].source if rank else 0
+
+
+@job_kernel
+def flatten() -> Function:
+    """Keep each tuple's offset in 32 bits, for a `compact` locator. A unit is a tuple."""
+    store = integer_storer(4)
+
+    def run(plan: Locator, flat: Raw, indices: Operands, start: int, stop: int) -> int:
+        offsets = new_offsets()
+        for first in range(start, stop, SHORT_BLOCK):
+            count = min(SHORT_BLOCK, stop - first)
+            fault = locate_block(plan, indices, first, count, offsets)[1]
+            if fault != NO_FAULT:
+                return fault
+            for at in range(count):
+                store(flat + 4 * (first + at), offsets[at])
+        return NO_FAULT
+
+    return run
+
+
+class Lines(NamedTuple):
+    """Every cache line of some contiguous indices that has the same components in each lane."""
+
+    operand: int
+    start: int
+    tuple_step: int
+
+
+class Check(NamedTuple):
+    locator: Locator
+    lines: Sequence[Lines]  # which together hold every index; or none, if those are not contiguous
+    highest: Sequence[int]  # for each of them, a line of the highest valid indices
+
+
+def _line_checker(size: int) -> Function:
+    """`exceeds(first, step, lines, highest)`, for lines of indices that are read as unsigned."""
+    lanes = ir.VectorType(ir.IntType(8 * size), LINE // size)
+    bytes_ = ir.VectorType(I8, LINE)
+
+    @emits(Vector(bytes_))
+    def larger(builder: Builder, first: Value, second: Value) -> Value:
+        pair = builder.bitcast(first, lanes), builder.bitcast(second, lanes)
+        return builder.bitcast(builder.select(builder.icmp_unsigned(">", *pair), *pair), bytes_)
+
+    @emits(types.boolean)
+    def differ(builder: Builder, first: Value, second: Value) -> Value:
+        flags = builder.bitcast(builder.icmp_unsigned("!=", first, second), I64)
+        return builder.icmp_unsigned("!=", flags, I64(0))
+
+    @helper
+    def exceeds(first: Raw, step: int, lines: int, highest: Raw) -> bool:
+        most = bound = load_line(highest)
+        for line in range(lines):
+            prefetch(first + line * step + READ_AHEAD)
+            most = larger(most, load_line(first + line * step))
+        return differ(most, bound)
+
+    return exceeds
+
+
+@job_kernel
+def check(size: int) -> Function:
+    """Find the first bad index. A unit is a tuple. Only what fails a quick look is located."""
+    exceeds, together = _line_checker(size), LINE // size
+
+    def run(plan: Check, indices: Operands, start: int, stop: int) -> int:
+        offsets = new_offsets()
+        for first in range(start, stop, MAX_BLOCK):
+            count = min(MAX_BLOCK, stop - first)
+            lines = count // together if len(plan.lines) else 0
+            for number in range(len(plan.lines)):
+                some, highest = plan.lines[number], address(plan.highest) + number * LINE
+                at = indices[some.operand] + some.start + first * some.tuple_step
+                lines *= not exceeds(at, together * some.tuple_step, lines, highest)
+            passed = lines * together
+            fault = locate_block(plan.locator, indices, first + passed, count - passed, offsets)[1]
+            if fault != NO_FAULT:
+                return fault
+        return NO_FAULT
+
+    return run

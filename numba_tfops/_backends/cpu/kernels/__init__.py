@@ -1,1 +1,0 @@
-"""Kernel factories, and the records that their jobs are made of."""

@@ -1,1 +1,0 @@
-"""Layouts in, jobs out. Plans never see data."""

@@ -1,0 +1,1 @@
+"""The two engines that combine updates. `engines_plan` chooses between them."""

@@ -1,0 +1,270 @@
+"""The key of a call, made from its Python arguments in less time than Python takes to list them.
+
+Two calls have one key only if their arguments differ in nothing but the arrays' contents and
+addresses, the scalars that stand for arrays, and the number of index tuples.
+"""
+
+from typing import NamedTuple
+
+from numba_tfops._backends.cpu.language.intrinsics import (
+    WORD,
+    allocator,
+    external,
+    peek,
+    poke,
+    record,
+    stay_rolled,
+)
+from numba_tfops._backends.cpu.language.python import (
+    HEAD,
+    ITEMSIZE,
+    WRITABLE,
+    data_of,
+    from_int,
+    list_item,
+    list_size,
+    read_array,
+    tuple_item,
+    tuple_size,
+    type_of,
+)
+from numba_tfops._backends.cpu.runtime.compiler import Function, helper, kernel
+from numba_tfops._codegen.conventions import Described
+
+from ..language.python import to_int
+
+MAX_LEAVES = 64
+_MAX_WORDS = 1024
+_SPAN = 3 * WORD  # for each leaf: its lowest address, its highest, and that of its first element
+_LEAF, _INT, _PER_TUPLE = 1, 2, -1  # words of a key that no object's address can be
+
+
+_TOKEN, _ADDRESS, _LOW, _HIGH, _OWN_LEAF = range(len(Described._fields))
+
+
+class Facts(NamedTuple):
+    """What is known of an op's parameters, and the addresses of some of Python's objects.
+
+    Those of the `keywords` follow: the interned names of the parameters that take arrays.
+    """
+
+    arrays: int  # a bit for each position that takes an array
+    indices: int  # the position of the indices, or -1
+    keywords: int
+    none: int
+    ndarray: int
+    described: int
+    tuple_type: int
+    list_type: int
+    int_type: int
+    bool_type: int
+    float_type: int
+    float64: int
+    int64: int
+    scalar: int  # NumPy's base class of them
+    str_type: int
+    type_type: int
+    dtype: int
+    pooled: int  # the type of the pool's memory
+    mmap: int
+    memoryview: int
+
+
+_read_facts, _KEYWORDS = record(Facts), WORD * len(Facts._fields)
+_is_subtype, _next_entry = external("PyType_IsSubtype"), external("PyDict_Next")
+_to_word = external("PyLong_AsLongLongAndOverflow")
+
+
+def most_tuples(count: int) -> int:
+    """The highest of the numbers of index tuples that share their prepared calls with `count`."""
+    most = 4
+    while most < count:
+        most += most if most < 512 else most >> 3
+    return most
+
+
+_most_tuples = helper(most_tuples)
+
+
+@helper
+def _put(words: int, word: int) -> None:
+    """Append to words that start with their number. Those past the limit land on the last."""
+    count = min(peek(words) + 1, _MAX_WORDS)
+    poke(words, count)
+    poke(words + WORD * count, word)
+
+
+@helper
+def _opened(facts: Facts, value: int, key: int) -> int:
+    """Take in the length of a list or of any tuple, such as a `torch.Size`, and give it; or -1."""
+    kind = type_of(value)
+    is_tuple = kind != facts.described and _is_subtype((kind, facts.tuple_type)) & 1
+    if kind != facts.list_type and not is_tuple:
+        return -1
+    size = list_size((value,)) if kind == facts.list_type else tuple_size((value,))
+    _put(key, kind)
+    _put(key, size)
+    return size
+
+
+@helper
+def _item(facts: Facts, sequence: int, at: int) -> int:
+    is_list = type_of(sequence) == facts.list_type
+    return list_item((sequence, at)) if is_list else tuple_item((sequence, at))
+
+
+@helper
+def _is_array(facts: Facts, value: int) -> bool:
+    return type_of(value) == facts.ndarray or type_of(value) == facts.described
+
+
+@helper
+def _note(facts: Facts, value: int, is_data: int, key: int, leaves: int, spare: int) -> bool:
+    """Take in a value that is no sequence, and tell whether that could be done.
+
+    What has no value of one word goes by its identity, so a key's user must keep it alive.
+    """
+    kind = type_of(value)
+    is_number = kind == facts.int_type or kind == facts.float_type or kind == facts.bool_type
+    if _is_array(facts, value) or (
+        is_data and (is_number or _is_subtype((kind, facts.scalar)) & 1)
+    ):
+        _put(key, _LEAF)
+        _put(leaves, value)
+    elif kind == facts.int_type:
+        _put(key, _INT)
+        _put(key, _to_word((value, spare)))
+        return not peek(spare) & 0xFFFFFFFF
+    elif kind == facts.float_type or kind == facts.float64 or kind == facts.int64:
+        _put(key, kind)
+        _put(key, peek(value + HEAD))
+    else:
+        _put(key, -value)
+        is_plain = value == facts.none or kind == facts.bool_type or kind == facts.str_type
+        return is_plain or kind == facts.type_type or _is_subtype((kind, facts.dtype)) & 1 != 0
+    return True
+
+
+@helper
+def _mapped_leaves(facts: Facts, leaves: int) -> int:
+    """How many may lie in a mapped file, and so overlap each other whatever their addresses."""
+    count = 0
+    for number in range(1, peek(leaves) + 1):
+        owner = peek(leaves + WORD * number)
+        kind = type_of(owner)
+        while owner and (kind == facts.ndarray or _is_subtype((kind, facts.ndarray)) & 1):
+            owner = read_array(owner + HEAD).base
+            kind = type_of(owner) if owner else facts.pooled
+        if kind != facts.pooled:
+            count += kind == facts.memoryview or _is_subtype((kind, facts.mmap)) & 1
+    return count
+
+
+@helper
+def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int) -> None:
+    """Take in each leaf's layout, and its relation to each earlier leaf that it is or overlaps."""
+    for number in range(1, peek(leaves) + 1):
+        leaf = peek(leaves + WORD * number)
+        address = low = high = 0
+        _put(key, type_of(leaf))
+        if type_of(leaf) == facts.described:
+            _put(key, tuple_item((leaf, _TOKEN)))
+            address = to_int((tuple_item((leaf, _ADDRESS)),))
+            low = to_int((tuple_item((leaf, _LOW)),))
+            high, leaf = to_int((tuple_item((leaf, _HIGH)),)), tuple_item((leaf, _OWN_LEAF))
+            poke(leaves + WORD * number, leaf)
+        elif type_of(leaf) == facts.ndarray:
+            array = read_array(leaf + HEAD)
+            _put(key, array.dtype)
+            _put(key, array.rank & 0xFF | array.flags & WRITABLE)
+            address, low, high = array.data, array.data, array.data + peek(array.dtype + ITEMSIZE)
+            for at in range(0, WORD * (array.rank & 0xFF), WORD):
+                size, stride = peek(array.shape + at), peek(array.strides + at)
+                _put(key, _PER_TUPLE if at == 0 and size == count > 0 else size)
+                _put(key, stride)
+                low += min((size - 1) * stride, 0)
+                high += max((size - 1) * stride, 0)
+        poke(spans + _SPAN * number, low)
+        poke(spans + _SPAN * number + WORD, high)
+        poke(spans + _SPAN * number + 2 * WORD, address)
+        for other in range(1, number):
+            stay_rolled()
+            earlier, span = peek(leaves + WORD * other), spans + _SPAN * other
+            if earlier == leaf:
+                _put(key, other)
+                break
+            if max(low, peek(span)) < min(high, peek(span + WORD)):
+                _put(key, -other)
+                _put(key, address - peek(span + 2 * WORD))
+
+
+@kernel
+def describe() -> Function:
+    """The Python function `describe(facts, args, kwargs)`, which gives `[key, count, *leaves]`.
+
+    Leaves are the arrays, and the plans and scalars in the place of one. `count` is the length
+    of the indices, or 0 if that is below 2. The key says which arrays are that long, but of `count`
+    holds only `most_tuples`. The result is None if the arguments hold anything unusual.
+    """
+    new_words = allocator(WORD * (_MAX_WORDS + 1))
+    new_spans = allocator(_SPAN * (MAX_LEAVES + 1))
+    new_entry, keep = allocator(4 * WORD), external("Py_IncRef")
+    new_list, set_item = external("PyList_New"), external("PyList_SetItem")
+    new_bytes = external("PyBytes_FromStringAndSize")
+
+    def enter(module: int, arguments: int, given: int) -> int:
+        facts, args = _read_facts(data_of(peek(arguments))), peek(arguments + WORD)
+        key, leaves, entry = new_words(), new_words(), new_entry()
+        for words in (key, leaves, entry):
+            poke(words, 0)
+        _put(key, peek(arguments))  # which tells the op
+        position, positions, count, usable = 0, tuple_size((args,)), 0, True
+        while usable:
+            is_data = 0
+            if position < positions:
+                value, is_data = tuple_item((args, position)), facts.arrays >> min(position, 63) & 1
+            elif (
+                _next_entry((peek(arguments + 2 * WORD), entry, entry + WORD, entry + 2 * WORD)) & 1
+            ):
+                _put(key, peek(entry + WORD))
+                value, names = peek(entry + 2 * WORD), data_of(peek(arguments)) + _KEYWORDS
+                for at in range(facts.keywords):
+                    stay_rolled()
+                    is_data |= peek(names + WORD * at) == peek(entry + WORD)
+            else:
+                break
+            first, size = peek(leaves) + 1, _opened(facts, value, key)
+            usable = size < _MAX_WORDS
+            for at in range(abs(size) if usable else 0):
+                item = value if size < 0 else _item(facts, value, at)
+                usable &= size < 0 or not is_data or _is_array(facts, item)
+                inner = _opened(facts, item, key)  # as for pairs of widths
+                usable &= inner < _MAX_WORDS
+                for place in range(abs(inner) if usable else 0):
+                    each = item if inner < 0 else _item(facts, item, place)
+                    usable &= _note(facts, each, is_data, key, leaves, entry + 3 * WORD)
+            if position == facts.indices < positions and usable and peek(leaves) >= first:
+                indices = peek(leaves + WORD * first)
+                if type_of(indices) == facts.ndarray and read_array(indices + HEAD).rank & 0xFF:
+                    count = peek(read_array(indices + HEAD).shape)
+            position += 1
+        count = count if 2 <= count < 1 << 62 else 0
+        usable = usable and peek(leaves) <= MAX_LEAVES and _mapped_leaves(facts, leaves) < 2
+        if usable:
+            _put(key, _most_tuples(count) if count else 0)
+            _lay_out(facts, leaves, count, key, new_spans())
+        if not usable or peek(key) == _MAX_WORDS:
+            keep((facts.none,))
+            return facts.none
+        text = new_bytes((key + WORD, WORD * peek(key)))
+        number = from_int((count,)) if text else 0
+        found = new_list((2 + peek(leaves),)) if number else 0
+        if found:
+            set_item((found, 0, text))
+            set_item((found, 1, number))
+            for at in range(1, peek(leaves) + 1):
+                keep((peek(leaves + WORD * at),))
+                set_item((found, 1 + at, peek(leaves + WORD * at)))
+        return found
+
+    return enter
