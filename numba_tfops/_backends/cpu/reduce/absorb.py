@@ -28,7 +28,7 @@ from ..language.tables import Raw, Words, kernel
 from ..language.vectors import emit_sweep
 from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
-from .cells import Columns, Piece, Updates, emit_count, emit_set_count
+from .cells import Columns, Piece, Updates, emit_count, emit_set_count, run_bytes
 
 ANY_COLUMNS = 0
 FIXED_COLUMNS = (1, 2, 3, 4)  # lengths of runs with a loop of their own
@@ -60,8 +60,7 @@ class Stream(NamedTuple):
     ahead: int  # updates between a prefetch of their states and its use; 0 if those are in cache
     # An absorber that goes in order reads *entries*: offsets, or the indices themselves.
     entry_step: int  # negative to go from the last update to the first
-    entry_limit: int
-    entry_scale: int  # what turns an entry into an offset
+    row_count: int  # which an index must be below
     read_ahead: int  # from an update to one that is prefetched
     lines: Piece  # pieces that take each entry in turn, so that it is read once for them all
     updates: Updates
@@ -146,7 +145,7 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
     ) -> int:
         given, ahead, weight_step = plan.updates, plan.ahead, plan.updates.weight_step
         scale, width = 1 if given.source_size else given.step, columns * given.item
-        run_bytes = columns * plan.state_item if in_target else plan.run_bytes
+        size = columns * plan.state_item if in_target else plan.run_bytes
         for at in range(min(ahead, count)):
             stay_rolled()
             prefetch(states + offsets[at])
@@ -159,15 +158,15 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
                 if ahead:
                     prefetch(later_run)
                 if ahead and may_straddle:
-                    prefetch(later_run + run_bytes - 1)
+                    prefetch(later_run + size - 1)
             elif in_target:
                 prefetch(later_run)
                 prefetch(later_values)
-                if run_bytes % LINE:
-                    prefetch(later_run + run_bytes - 1)
+                if size % LINE:
+                    prefetch(later_run + size - 1)
                     prefetch(later_values + width - 1)
             elif ahead:
-                prefetch_row(later_run, run_bytes)
+                prefetch_row(later_run, size)
                 prefetch_row(later_values, width)
             update = values, weights + position * weight_step, first + position
             absorb(states + offsets[at], columns, update, (later_run, later_values))
@@ -180,33 +179,45 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
 def absorb_in_order(fixed: int, lines: int, *constants: int | str) -> Function:
     """Take every update of a block in turn, into short runs. It stops at an entry out of range.
 
-    With states in cache, a list or a prefetch would cost as much as the work. LLVM takes the tests
-    of an entry's size and of `ahead` out of the loop, so those need no kernels of their own.
+    With states in cache, a list or a prefetch would cost as much as the work. Indices that it reads
+    as given must name adjacent runs.
     """
-    absorb = _run_absorber(Recipe.of(constants), fixed)
+    recipe = Recipe.of(constants)
+    absorb, row_bytes = _run_absorber(recipe, fixed), run_bytes(recipe, fixed)
     load_int32 = integer_loader(4, signed=True)
-    load = helper(lambda entry, is_word: load_word(entry) if is_word else load_int32(entry))
 
-    def run(
-        plan: Stream, states: Raw, values: Raw, weights: Raw, entries: Raw, first: int, count: int
-    ) -> int:
+    @helper
+    def read(entry: Raw, index_size: int) -> int:
+        return load_int32(entry) if index_size == 4 else load_word(entry)
+
+    @helper
+    def loop(plan: Stream, places: tuple[Raw, Raw, Raw, Raw, int, int], index_size: int) -> int:
+        states, values, weights, entries, first, count = places
         step, weight_step, line = plan.updates.step, plan.updates.weight_step, plan.lines
-        entry_step, limit, scale = plan.entry_step, plan.entry_limit, plan.entry_scale
-        ahead, read_ahead, are_words = plan.ahead, plan.read_ahead, abs(entry_step) == WORD
+        entry_step, limit = plan.entry_step if index_size else WORD, plan.row_count
+        ahead, read_ahead, scale = plan.ahead, plan.read_ahead, row_bytes if index_size else 1
         in_states, in_updates, in_weights = line.target, line.updates, line.weights
         for at in range(count):
-            if ahead and at + ahead < count:
-                prefetch(states + load(entries + ahead * entry_step, are_words) * scale)
+            if index_size and ahead and at + ahead < count:
+                prefetch(states + read(entries + ahead * entry_step, index_size) * scale)
             if lines > 1:
                 prefetch(values + at % lines * in_updates + read_ahead)
-            entry = load(entries, are_words)
-            if not within(entry, limit):
+            entry = read(entries, index_size)
+            if index_size and not within(entry, limit):
                 return first + at
             for number in range(lines):
                 update = values + number * in_updates, weights + number * in_weights, first + at
                 absorb(states + entry * scale + number * in_states, fixed, update, (0, 0))
             entries, values, weights = entries + entry_step, values + step, weights + weight_step
         return NO_FAULT
+
+    def run(
+        plan: Stream, states: Raw, values: Raw, weights: Raw, entries: Raw, first: int, count: int
+    ) -> int:
+        places = states, values, weights, entries, first, count
+        if plan.feed == LOCATED:  # each call becomes a loop of its own
+            return loop(plan, places, 0)
+        return loop(plan, places, 4) if abs(plan.entry_step) == 4 else loop(plan, places, WORD)
 
     return run
 

@@ -99,6 +99,11 @@ class Layout(NamedTuple):
         return max(states, self.work.source_count * self.work.width) <= tuning.CACHED_TARGET_BYTES
 
     @property
+    def suits_indices_as_given(self) -> bool:
+        work = self.work
+        return work.indices.are_positions(work.dims) and work.row_strides == (work.run_bytes,)
+
+    @property
     def goes_in_order(self) -> bool:
         """Whether `absorb_in_order` suits it, unless threads own parts."""
         work, recipe = self.work, self.work.recipe
@@ -108,7 +113,7 @@ class Layout(NamedTuple):
             is_listed = recipe.in_target and not (
                 work.backwards or (work.pieces and recipe.op == "add")
             )
-            return self.fixed == 1 and work.indices.are_positions(work.dims) and not is_listed
+            return self.fixed == 1 and self.suits_indices_as_given and not is_listed
         return self.fixed == 1 or recipe == MOVE or recipe.op in tuning.COMMON_OPERATIONS
 
     @property
@@ -210,8 +215,7 @@ def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: 
         run_bytes=work.run_bytes,
         ahead=rows_ahead(work.run_bytes * (1 if recipe.in_target else 2)) * prefetches,
         entry_step=-entry_size if work.backwards else entry_size,
-        entry_limit=work.dims[0] if feed == AS_GIVEN else NO_FAULT,
-        entry_scale=work.row_strides[0] if feed == AS_GIVEN else 1,
+        row_count=prod(work.dims),
         read_ahead=read_ahead,
         lines=lines,
         updates=work.updates(),
@@ -335,7 +339,7 @@ class Streaming:
         arrays = states, request.updates, request.weights or request.updates
         lists = request.sources.arrays[0] if request.sources else request.updates, *indices.arrays
         if sharing == "serial":
-            as_given = work.indices.are_positions(work.dims) and not (guard and is_checked)
+            as_given = layout.suits_indices_as_given and not (guard and is_checked)
             feed = (AS_GIVEN if as_given else LOCATED) if layout.goes_in_order else LISTED
             job = plan_stream(layout, feed, 1, first_position)
             whole = whole_part(steps, work.columns.size)
@@ -442,9 +446,8 @@ def _with_least_state(work: Work) -> Work:
     recipe, reverse = work.recipe, work.recipe.reduction.backwards
     if recipe.onto and recipe.merges:  # a state that is still the identity shows an untouched cell
         return work._replace(recipe=recipe._replace(counts=False))
-    is_single = (
-        work.columns.size == 1 and not work.sources and work.indices.are_positions(work.dims)
-    )
+    are_adjacent = work.row_strides == (work.columns.target,) and work.columns.size == 1
+    is_single = are_adjacent and not work.sources and work.indices.are_positions(work.dims)
     is_far = work.state_bytes > tuning.CACHED_TARGET_BYTES
     if not (reverse and is_single and is_far and recipe.fields[0].element == recipe.result):
         return work
