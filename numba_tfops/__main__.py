@@ -8,7 +8,7 @@ from typing import Any
 
 from . import __version__
 from ._codegen import store
-from ._warmup import folders, info, selection, warmup
+from ._warmup import info, selection, warmup
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -84,7 +84,7 @@ def _info(options: argparse.Namespace) -> None:
 
 
 def _clear(options: argparse.Namespace) -> None:
-    count, size = folders.clear()
+    count, size = info.clear_cache()
     print(f"Removed {count} files ({info.show_size(size)}) from {store.root()}")
 
 

@@ -25,8 +25,7 @@ from numba_tfops._ops.slicing import may_share
 from numba_tfops._ops.table import OPS, Op
 from numba_tfops._reductions.record import reduction_of
 
-from .calls import Call, Slot, as_tensor, mapped, unobserved
-from .forms import encode
+from .calls import Call, Slot, as_tensor, encode, mapped, unobserved
 from .tracking import Tracking
 
 _IMMUTABLE = frozenset({Slot, IndexPlan, type(None), bool, int, float, str})

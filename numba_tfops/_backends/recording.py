@@ -18,9 +18,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from numba_tfops._core.dtypes import element_of, kind_of
+from numba_tfops._core.strides import dense_strides, extent
 from numba_tfops._core.types import ArrayLike, S
 from numba_tfops._core.view import View
-from numba_tfops._core.views import dense_strides, extent
 
 from .equivalents import Equivalent, Planned, equivalents, policy_options
 from .requests import Request

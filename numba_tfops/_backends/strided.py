@@ -14,9 +14,9 @@ from numba_tfops._core.caches import ARRAYS_PER_ENTRY, Cache
 from numba_tfops._core.casting import are_numbers, check_castable, misfit_among
 from numba_tfops._core.dtypes import INT64, variant_of
 from numba_tfops._core.indexing import bad_index, bad_offset, zero_divisor
+from numba_tfops._core.strides import unravel
 from numba_tfops._core.types import ArrayLike, S, Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import unravel
 from numba_tfops._reductions.record import REDUCTIONS
 
 from . import recording

@@ -1,1 +1,1 @@
-"""What the compiled back ends share: arithmetic as LLVM IR, and the disk store."""
+"""What the compiled back ends share: their conventions, and the disk store."""

@@ -31,7 +31,10 @@ KERNEL_SOURCES = (
     *(f"_backends/cuda/{name}.py" for name in ("plans/copy", "plans/walks", "runtime/compiler")),
     "_backends/cuda/tuning.py",
     "_codegen/",
-    *(f"_core/{name}.py" for name in ("arguments", "caches", "dtypes", "locks", "types", "views")),
+    *(
+        f"_core/{name}.py"
+        for name in ("arguments", "caches", "dtypes", "locks", "strides", "types")
+    ),
     "_reductions/",
 )
 PLAN_SUFFIX = "_plan.py"  # the files in those folders that only choose among kernels

@@ -1,5 +1,10 @@
 """Cast updates, values and fills to a target's dtype, refusing what would lose data."""
 
+import ctypes
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 
 import numpy as np
@@ -7,8 +12,27 @@ import numpy as np
 from .arguments import show
 from .arrays import as_array, check_nothing_is_lost, is_python_value
 from .dtypes import HALVES, STRING_KINDS, element_of, integer_range, kind_of
-from .floats import plain_floats
 from .types import Array, ArrayLike
+
+_SUBNORMAL = math.ulp(0.0)
+_DEFAULT_ENVIRONMENT = ctypes.c_void_p(-1)  # Linux's FE_DFL_ENV
+
+
+@contextmanager
+def plain_floats() -> Iterator[None]:
+    """No warnings, and subnormals kept even if the calling thread flushes them to zero."""
+    with np.errstate(all="ignore"):
+        if _SUBNORMAL + _SUBNORMAL or sys.platform != "linux":
+            yield
+            return
+        c, saved = ctypes.CDLL(None), ctypes.create_string_buffer(256)
+        c.fegetenv(saved)
+        try:
+            c.fesetenv(_DEFAULT_ENVIRONMENT)
+            yield
+        finally:
+            c.fesetenv(saved)
+
 
 # For each kind of target, the kinds that may be cast to it.
 _SOURCES = {

@@ -8,8 +8,8 @@ import numpy as np
 
 from .caches import cached_plan
 from .dtypes import NUMBERS, dtype_of
+from .strides import extent
 from .types import ArrayLike, Shape, Strides
-from .views import extent
 
 if TYPE_CHECKING:
     from torch import Size, Tensor

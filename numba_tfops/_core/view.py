@@ -9,8 +9,8 @@ import numpy as np
 
 from .arguments import check_allocatable, show
 from .caches import cached_plan
+from .strides import broadcast_strides, dense_strides, extent, is_dense
 from .types import ALL, ArrayLike, Shape, Strides, Subscript, SubscriptItem
-from .views import broadcast_strides, dense_strides, extent, is_dense
 
 _BYTE = np.dtype(np.uint8)
 

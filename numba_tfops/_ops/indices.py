@@ -24,8 +24,8 @@ from numba_tfops._core.indexing import (
     common_shape,
     policy_of,
 )
+from numba_tfops._core.strides import broadcasts
 from numba_tfops._core.types import ArrayLike, Shape, ShapeLike, T
-from numba_tfops._core.views import broadcasts
 
 from .table import op
 

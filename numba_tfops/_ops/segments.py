@@ -9,8 +9,8 @@ from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.arguments import axis_of, integer, show
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.indexing import Policy, PolicyName, policy_of
+from numba_tfops._core.strides import broadcasts
 from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, Shape, T
-from numba_tfops._core.views import broadcasts
 from numba_tfops._reductions import ReductionName
 from numba_tfops._reductions.record import Reduction, reduction_of
 

@@ -9,8 +9,8 @@ from numba_tfops._core.casting import is_open, settled
 from numba_tfops._core.dtypes import dtype_of, kind_of, widened
 from numba_tfops._core.indexing import common_shape
 from numba_tfops._core.slices import Slice, reversal
+from numba_tfops._core.strides import broadcasts
 from numba_tfops._core.types import ALL, A, ArrayLike, DTypeLike, ShapeLike, Strided, T
-from numba_tfops._core.views import broadcasts
 from numba_tfops._gradients.terms import fractional
 from numba_tfops._reductions import ADD
 from numba_tfops._reductions.elementwise import ARITY

@@ -14,9 +14,9 @@ from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.casting import are_numbers, as_array_of
 from numba_tfops._core.dtypes import element_of, kind_of, native
 from numba_tfops._core.slices import Slice
+from numba_tfops._core.strides import broadcasts
 from numba_tfops._core.types import ArrayLike, Scalar, Shape, Strided, T
 from numba_tfops._core.view import View
-from numba_tfops._core.views import broadcasts
 from numba_tfops._gradients.terms import DeviceTerm
 
 NEEDS_MEMORY = "this gradient needs arrays in memory"

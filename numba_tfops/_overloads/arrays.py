@@ -11,8 +11,8 @@ from numba.extending import intrinsic
 from numba.np.numpy_support import as_dtype, from_dtype
 
 from numba_tfops._core.arguments import MAX_BYTES
+from numba_tfops._core.strides import dense_strides
 from numba_tfops._core.types import Shape
-from numba_tfops._core.views import dense_strides
 
 from .compiling import Function, called, defined, jitable
 from .deferred import Deferred

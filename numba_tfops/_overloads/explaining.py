@@ -15,8 +15,8 @@ from numba_tfops._core.arguments import shape_of
 from numba_tfops._core.indexing import ambiguous_indices as ambiguous_indices
 from numba_tfops._core.indexing import check_scatter as check_scatter
 from numba_tfops._core.indexing import zero_divisor as zero_divisor
+from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike, DTypeLike, Shape
-from numba_tfops._core.views import check_distinct_elements
 from numba_tfops._ops import segments
 
 overlapping, not_broadcastable = check_distinct_elements, indexing.common_shape

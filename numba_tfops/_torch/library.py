@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 
+import numpy as np
 import torch
 from torch._functorch.autograd_function import VmapInfo
 from torch._library.autograd import make_autograd_impl
@@ -11,15 +12,15 @@ from torch.autograd.function import FunctionCtx
 from torch.utils._pytree import tree_leaves
 
 from numba_tfops._api import PUBLIC
-from numba_tfops._autograd.forms import decode, without_plan
+from numba_tfops._autograd.calls import Call, PlanParts, decode, mapped, without_plan
 from numba_tfops._autograd.function import call_op, gradients_of, shape_only, worth_saving, zeros
-from numba_tfops._autograd.tracking import torch_dtype
+from numba_tfops._autograd.tracking import subscripted, torch_dtype
 from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
+from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.tensors import check_no_tangent, may_have_tangents
-from numba_tfops._ops.table import OPS
-
-from .sketches import result_of
+from numba_tfops._core.types import ArrayLike, Shape, Subscript
+from numba_tfops._ops.table import OPS, Outline, Sketch
 
 Tensors = list[torch.Tensor]
 _ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `forms`
@@ -147,3 +148,37 @@ def _one_by_one(
         return [tensor if axis is None else tensor.select(axis, at) for tensor, axis in pairs]
 
     return torch.stack([operator(example(at), *others) for at in range(info.batch_size)]), 0
+
+
+class _Traced(Sketch):
+    def unknown_size(self) -> int:
+        return torch.library.get_ctx().new_dynamic_size()
+
+    def sliced(self, shape: Shape, subscript: Subscript) -> Shape:
+        return tuple(subscripted(torch.empty(shape), subscript).shape)
+
+
+def result_of(call: Call) -> Outline:
+    op, bound = call.op, call.op.signature.bind(*call.args, **call.kwargs)
+    bound.apply_defaults()
+    named = dict(bound.arguments)
+    for name in op.arrays:
+        if (value := named.get(name)) is not None:
+            is_list = op.is_variadic and name in op.data
+            named[name] = list(map(_outline, value)) if is_list else _outline(value)
+    return op.shape(_Traced(**named)) if op.shape else named[op.data[0]]
+
+
+def _outline(array: ArrayLike) -> Outline:
+    if isinstance(array, PlanParts):
+        return _outline(array.indices)._replace(planned_size=array.shape[0])
+    if isinstance(array, torch.Tensor):
+        return Outline(tuple(array.shape), dtype_of(array.dtype))
+    if type(array) is tuple and any(isinstance(x, torch.Tensor) for x in array):
+        each = list(map(_outline, array))
+        shape = *torch.broadcast_shapes(*(x.shape for x in each)), len(array)
+        return Outline(shape, each[0].dtype, is_per_axis=True)
+    values = np.asarray(
+        mapped(lambda x: 0 if isinstance(x, torch.SymInt | torch.Tensor) else x, array)
+    )
+    return Outline(values.shape, values.dtype)

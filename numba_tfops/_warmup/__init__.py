@@ -65,9 +65,8 @@ def warmup(
     0
     """
     from . import runner, selection
-    from .progress import Progress, visible_progress
 
     chosen = selection.select(ops, dtypes, depths, ranks, device, all, from_file)
-    display = visible_progress() if progress else Progress()
+    display = runner.visible_progress() if progress else runner.Progress()
     needed, missing = runner.run(chosen, selection.job_count(jobs), dry_run, display)
     return WarmupResult(needed, needed - missing, 0 if dry_run else missing)

@@ -13,8 +13,8 @@ from numba_tfops._backends.recording import Call, Json
 from numba_tfops._backends.requests import Copy, Gather, Scatter, Sort, Sum
 from numba_tfops._core.casting import check_castable
 from numba_tfops._core.dtypes import kind_of
+from numba_tfops._core.strides import dense_strides
 from numba_tfops._core.types import Shape, Strides
-from numba_tfops._core.views import dense_strides
 from numba_tfops._ops.table import OPS
 from numba_tfops._reductions.record import REDUCTIONS
 

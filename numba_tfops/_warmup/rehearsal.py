@@ -23,9 +23,9 @@ from numba_tfops._core.arguments import integer, integers, shape_of, show
 from numba_tfops._core.caches import Cache
 from numba_tfops._core.dtypes import INT64, kind_of, widened
 from numba_tfops._core.indexing import STRICT
+from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike, Scalar
 from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
-from numba_tfops._core.views import check_distinct_elements
 from numba_tfops._ops.table import OPS, Op
 
 from .records import named_dtype

@@ -5,16 +5,16 @@ from math import prod
 
 import numpy as np
 
-from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.runtime.machine import LINE
-from numba_tfops._backends.cpu.steps import allocator_for
 from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.requests import Copy, Gather, Join, Mosaic, Request, Scatter
 from numba_tfops._core.arguments import check_allocatable, show
 from numba_tfops._core.casting import as_array_of, cast
 from numba_tfops._core.types import ALL, ArrayLike, Scalar, Shape, Subscript, T
 
+from . import tuning
 from .runtime.describe import MAX_LEAVES
+from .runtime.machine import LINE
+from .steps import allocator_for
 
 Buffers = list[np.ndarray]
 

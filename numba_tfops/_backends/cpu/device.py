@@ -14,9 +14,9 @@ from numba_tfops._core.arrays import as_array, as_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.dtypes import native
+from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike, Scalar, Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import check_distinct_elements
 
 from . import by_numpy, mapped_files, tuning
 from .builder import HostBuilder

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._core.views import extent
+from numba_tfops._core.strides import extent
 
 from .runtime.pool import Memory
 

@@ -13,9 +13,9 @@ from math import prod
 from numba_tfops._backends.indices import cut
 from numba_tfops._backends.requests import Copy, Region, Request, Scatter, Sum
 from numba_tfops._backends.strided import StridedDevice
+from numba_tfops._core.strides import is_dense
 from numba_tfops._core.types import S, Strided
 from numba_tfops._core.view import View
-from numba_tfops._core.views import is_dense
 from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 from . import tuning

@@ -18,9 +18,9 @@ from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not
 from numba_tfops._core.caches import cached_plan, lasting_cache
 from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.dtypes import element_of, native
+from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
-from numba_tfops._core.views import check_distinct_elements
 
 from .builder import GpuBuilder
 from .plans.walks import Spec

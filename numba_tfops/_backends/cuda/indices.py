@@ -9,9 +9,9 @@ from numba_tfops._backends.requests import Dot, Gather
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import GatherLayout, Policy
+from numba_tfops._core.strides import Axis, dense_strides, merged
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.view import View
-from numba_tfops._core.views import Axis, dense_strides, merged
 
 from . import tuning
 from .plans.walks import (
@@ -165,4 +165,6 @@ def dot_rows(queue: Queue, result: View, request: Dot[View]) -> None:
     addresses = (x.address for x in (result, left, right, lists[0], lists[-1]))
     tables = left.shape[0], right.shape[0] if request.sources else 0
     sizes = count, shift, *tables, prod(left.shape[1:]) // pieces, *divisor(pieces)
-    queue.launch(Spec("dot.dot", (result.dtype.name,)), blocks_for(result.size), *addresses, *sizes)
+    queue.launch(
+        Spec("summing.dot", (result.dtype.name,)), blocks_for(result.size), *addresses, *sizes
+    )

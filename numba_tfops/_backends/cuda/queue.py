@@ -13,9 +13,9 @@ from numba_tfops._backends.indices import Memo
 from numba_tfops._backends.strided import Fault
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import INT64, native
+from numba_tfops._core.strides import broadcast_strides
 from numba_tfops._core.types import ArrayLike, Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import broadcast_strides
 from numba_tfops._reductions.elementwise import MAX_OPERANDS, Formula
 
 from . import tuning

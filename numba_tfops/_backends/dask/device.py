@@ -18,12 +18,10 @@ from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.types import ALL, ArrayLike
 
 from . import copying
-from .chunks import capped, common, whole
+from .copying import mosaic
 from .gather import gather
-from .graph import chunk_limit, rechunked, token_of
-from .mosaics import mosaic
-from .scatter import scatter_graph
-from .unfusing import unfused
+from .graph import capped, chunk_limit, common, rechunked, token_of, whole
+from .scatter import scatter_graph, unfused
 
 
 class DaskDevice(Device[Array]):

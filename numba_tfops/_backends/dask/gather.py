@@ -17,9 +17,8 @@ from numba_tfops._backends.requests import Gather
 from numba_tfops._core.types import Shape
 from numba_tfops._reductions import UPDATE
 
-from .chunks import Block, Chunks, blocks, capped, common, edges, largest
 from .copying import materialise
-from .graph import Graph, Key, chunk_limit
+from .graph import Block, Chunks, Graph, Key, blocks, capped, chunk_limit, common, edges, largest
 from .routing import Fault, Group, Router, apply_rows, as_rows, filled, first_fault, take_rows
 
 

@@ -13,7 +13,7 @@ from numba_tfops._core.indexing import STRICT, Policy, bad_index
 from numba_tfops._core.types import Shape, T
 from numba_tfops._reductions.record import Reduction
 
-from .chunks import Block, Chunks, edges
+from .graph import Block, Chunks, edges
 
 
 class Fault(NamedTuple):

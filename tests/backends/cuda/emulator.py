@@ -19,7 +19,7 @@ import pytest
 
 from numba_tfops._backends.cuda.runtime import compiler, driver, libraries
 from numba_tfops._backends.cuda.tuning import BLOCK
-from numba_tfops._core.views import dense_strides
+from numba_tfops._core.strides import dense_strides
 from tests.backends.cuda.host_code import HostKernel, threads
 from tests.backends.cuda.streams import Stream
 

@@ -100,8 +100,8 @@ def test_no_kernel_goes_uncompiled():
         *kernels_of(tfo.segment_reduce, grid, offsets=ROWS),
         *scatter_kernels("add", "f4"),
         *scatter_kernels("update", "f4"),
-        Spec("dot.dot", ("float32",)),
-        Spec("dot.dot", ("float64",)),
+        Spec("summing.dot", ("float32",)),
+        Spec("summing.dot", ("float64",)),
     ]
     folder = Path(cuda.__file__).with_name("kernels")
     written = {

@@ -3,7 +3,7 @@
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from ..language.intrinsics import (
     I64,
     Builder,
     Value,
@@ -11,11 +11,10 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     prefetch,
     stay_rolled,
 )
-from numba_tfops._backends.cpu.language.memory import mover
-from numba_tfops._backends.cpu.language.tables import Raw, kernel
-from numba_tfops._backends.cpu.language.vectors import emit_elements, emit_put, emit_shuffle
-from numba_tfops._backends.cpu.runtime.compiler import Function
-
+from ..language.memory import mover
+from ..language.tables import Raw, kernel
+from ..language.vectors import emit_elements, emit_put, emit_shuffle
+from ..runtime.compiler import Function
 from .tiles import SPLAT, Tile
 from .walk import State
 

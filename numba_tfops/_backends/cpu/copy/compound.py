@@ -6,8 +6,11 @@ The operands are those of each inner job in turn.
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import WORD, call
-from numba_tfops._backends.cpu.language.tables import (
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.arguments import MAX_RANK
+
+from ..language.intrinsics import WORD, call
+from ..language.tables import (
     Operands,
     Raw,
     Words,
@@ -15,9 +18,7 @@ from numba_tfops._backends.cpu.language.tables import (
     job_kernel,
     stack,
 )
-from numba_tfops._backends.cpu.runtime.compiler import Callee, Function
-from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._core.arguments import MAX_RANK
+from ..runtime.compiler import Callee, Function
 
 STAGE_BYTES = 96 << 10
 MAX_OPERANDS = 4  # of a job that goes box by box

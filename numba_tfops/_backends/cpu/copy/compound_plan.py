@@ -7,15 +7,15 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.language.tables import laid_out
-from numba_tfops._backends.cpu.runtime.jobs import Job
-from numba_tfops._backends.cpu.runtime.machine import LINE
+from numba_tfops._core.strides import unravel
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import unravel
 
+from .. import tuning
+from ..language.tables import laid_out
 from ..runtime.compiler import Kernel
+from ..runtime.jobs import Job
+from ..runtime.machine import LINE
 from . import compound
 from .compound import IN_MEMORY, STAGE_BYTES
 from .walk_plan import plan_copy

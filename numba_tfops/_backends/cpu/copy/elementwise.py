@@ -6,26 +6,31 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from numba_tfops._backends.cpu.language.intrinsics import (
-    I64,
-    Builder,
-    Value,
-    emits,
-    end_streaming,
-    stay_rolled,
-)
-from numba_tfops._backends.cpu.language.tables import Operands, Raw, Words, job_kernel, stack
-from numba_tfops._backends.cpu.language.vectors import emit_number, emit_put, emit_whole
-from numba_tfops._backends.cpu.runtime.compiler import Function
-from numba_tfops._backends.cpu.runtime.machine import LINE
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 from numba_tfops._reductions.arithmetic import Arithmetic
 from numba_tfops._reductions.elementwise import Formula
 
-from ..language.intrinsics import emit_loop
-from ..language.tables import Fields, emit_word
-from ..language.vectors import emit_combined, emit_elements, emit_sweep
+from ..language.intrinsics import (
+    I64,
+    Builder,
+    Value,
+    emit_loop,
+    emits,
+    end_streaming,
+    stay_rolled,
+)
+from ..language.tables import Fields, Operands, Raw, Words, emit_word, job_kernel, stack
+from ..language.vectors import (
+    emit_combined,
+    emit_elements,
+    emit_number,
+    emit_put,
+    emit_sweep,
+    emit_whole,
+)
+from ..runtime.compiler import Function
+from ..runtime.machine import LINE
 
 
 class Rows(NamedTuple):

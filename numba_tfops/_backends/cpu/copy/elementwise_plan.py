@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.runtime.jobs import Job
-from numba_tfops._backends.cpu.runtime.machine import LINE
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import element_of, itemsize_of
+from numba_tfops._core.strides import is_dense, merged
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import is_dense, merged
 from numba_tfops._reductions import ADD
 from numba_tfops._reductions.elementwise import MAX_OPERANDS, Formula
 
+from .. import tuning
+from ..runtime.jobs import Job
+from ..runtime.machine import LINE
 from .compound_plan import Stage, Task, copying, even_side, in_boxes
 from .elementwise import Rows, Terms, add_n, evaluate, lanes_for
 

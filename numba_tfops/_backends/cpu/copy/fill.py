@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import end_streaming, external
-from numba_tfops._backends.cpu.language.memory import load_line, move, store_line, stream_line
-from numba_tfops._backends.cpu.language.tables import Raw, job_kernel, stack
-from numba_tfops._backends.cpu.runtime.compiler import Function
-from numba_tfops._backends.cpu.runtime.machine import LINE
 from numba_tfops._codegen.conventions import NO_FAULT
+
+from ..language.intrinsics import end_streaming, external
+from ..language.memory import load_line, move, store_line, stream_line
+from ..language.tables import Raw, job_kernel, stack
+from ..runtime.compiler import Function
+from ..runtime.machine import LINE
 
 MAX_PERIOD = 1 << 10  # the longest pattern
 FILL_UNIT = 4 << 10

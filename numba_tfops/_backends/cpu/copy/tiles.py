@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from ..language.intrinsics import (
     I8,
     Builder,
     Value,
@@ -21,7 +21,7 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     prefetch,
     stay_rolled,
 )
-from numba_tfops._backends.cpu.language.memory import (
+from ..language.memory import (
     bytes_loader,
     bytes_storer,
     load_byte,
@@ -31,12 +31,11 @@ from numba_tfops._backends.cpu.language.memory import (
     store_byte,
     vector_loader,
 )
-from numba_tfops._backends.cpu.language.tables import Raw, address, kernel
-from numba_tfops._backends.cpu.language.vectors import emit_shuffle
-from numba_tfops._backends.cpu.runtime import machine
-from numba_tfops._backends.cpu.runtime.compiler import Function, helper
-from numba_tfops._backends.cpu.runtime.machine import LINE
-
+from ..language.tables import Raw, address, kernel
+from ..language.vectors import emit_shuffle
+from ..runtime import machine
+from ..runtime.compiler import Function, helper
+from ..runtime.machine import LINE
 from .walk import State
 
 VECTOR = 16  # bytes that one shuffle picks from, and gives

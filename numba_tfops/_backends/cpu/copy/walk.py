@@ -8,15 +8,19 @@ Tiles must come in address order. The stage's first line stands for the target l
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import call, end_streaming, stay_rolled
-from numba_tfops._backends.cpu.language.memory import (
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.arguments import MAX_RANK
+from numba_tfops._core.strides import Axis
+
+from ..language.intrinsics import call, end_streaming, stay_rolled
+from ..language.memory import (
     load_line,
     move,
     store_line,
     stream_line,
     zero_line,
 )
-from numba_tfops._backends.cpu.language.tables import (
+from ..language.tables import (
     Mutable,
     Nested,
     Raw,
@@ -26,11 +30,8 @@ from numba_tfops._backends.cpu.language.tables import (
     kernel,
     stack,
 )
-from numba_tfops._backends.cpu.runtime.compiler import Callee, Function, helper
-from numba_tfops._backends.cpu.runtime.machine import LINE
-from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._core.arguments import MAX_RANK
-from numba_tfops._core.views import Axis
+from ..runtime.compiler import Callee, Function, helper
+from ..runtime.machine import LINE
 
 MAX_TILE_BYTES = 8 << 10
 # From its second line on, a walk's state holds the stage, with room for a tile's misalignment and

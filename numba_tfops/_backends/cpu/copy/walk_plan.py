@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.language.memory import FIXED_WIDTHS, streams_well, width_class
-from numba_tfops._backends.cpu.runtime import machine
-from numba_tfops._backends.cpu.runtime.compiler import Kernel
-from numba_tfops._backends.cpu.runtime.jobs import Job
 from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.strides import Axis, Loops, broadcast_strides, copy_loops, extent
 from numba_tfops._core.types import Shape, Strides
-from numba_tfops._core.views import Axis, Loops, broadcast_strides, copy_loops, extent
 
+from .. import tuning
+from ..language.memory import FIXED_WIDTHS, streams_well, width_class
+from ..runtime import machine
+from ..runtime.compiler import Kernel
+from ..runtime.jobs import Job
 from . import channels, fill, tiles, walk
 from .tiles import MAX_WINDOWS, VECTOR
 

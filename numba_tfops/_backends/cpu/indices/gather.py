@@ -7,25 +7,55 @@ for position, index in enumerate(indices):
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from llvmlite import ir
+
+from numba_tfops._codegen.conventions import DOT_LANES, NO_FAULT
+from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._core.strides import Axis
+from numba_tfops._reductions.casts import part_type
+
+from ..language.intrinsics import (
     WORD,
+    Builder,
+    Value,
+    Vector,
     call,
     choose,
+    emits,
     end_streaming,
     prefetch,
     stay_rolled,
+    within,
 )
-from numba_tfops._backends.cpu.language.memory import STREAMED_WIDTH, mover, run_mover
-from numba_tfops._backends.cpu.language.tables import Nested, Raw, Words, job_kernel, kernel, stack
-from numba_tfops._backends.cpu.runtime.compiler import Callee, Function
-from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._core.views import Axis
-
-from ..language.intrinsics import within
-from ..language.memory import integer_loader, load_word
-from ..language.tables import Operands, address
-from ..runtime.compiler import helper
-from .locate import DROPPED, SHORT_BLOCK, Locator, locate_block, new_offsets, offset_of, shifted
+from ..language.memory import (
+    STREAMED_WIDTH,
+    integer_loader,
+    load_word,
+    mover,
+    run_mover,
+)
+from ..language.tables import (
+    Nested,
+    Operands,
+    Raw,
+    Words,
+    address,
+    job_kernel,
+    kernel,
+    stack,
+)
+from ..language.vectors import combiner, emit_shuffle, loader, storer
+from ..runtime.compiler import Callee, Function, helper
+from .locate import (
+    DROPPED,
+    MAX_BLOCK,
+    SHORT_BLOCK,
+    Locator,
+    locate_block,
+    new_offsets,
+    offset_of,
+    shifted,
+)
 
 
 class Rows(NamedTuple):
@@ -234,6 +264,97 @@ def slices(gathers: bool) -> Function:
                 done = position * pieces * plan.by_rows
                 share = max(start - done, 0), min(stop - done, pieces)
                 call(plan.copier, (plan.copy, operands, *share))
+        return NO_FAULT
+
+    return run
+
+
+class Products(NamedTuple):
+    pieces: int
+    columns: int
+    ahead: int
+    gathers: int  # whether there are sources
+    locator: Locator
+    sources: Locator
+
+
+def _run_product(element: str) -> Function:
+    size, lanes = itemsize_of(element), ir.VectorType(part_type(element), DOT_LANES)
+    load, add, times = (
+        loader(element, DOT_LANES),
+        *(combiner(x, element, DOT_LANES) for x in ("add", "mul")),
+    )
+    load_one, add_one, times_one = (
+        loader(element, 1),
+        *(combiner(x, element, 1) for x in ("add", "mul")),
+    )
+    zeros, store = emits(Vector(lanes))(lambda builder: lanes(None)), storer(element, 1)
+
+    @emits(Vector(ir.VectorType(lanes.element, 1)))
+    def joined(builder: Builder, sums: Value) -> Value:
+        while (half := sums.type.count // 2) > 0:
+            halves = (emit_shuffle(builder, sums, sums, [*range(x, x + half)]) for x in (0, half))
+            sums = builder.fadd(*halves)
+        return sums
+
+    @helper
+    def product(to: Raw, left: Raw, right: Raw, columns: int, soon: tuple[int, int]) -> None:
+        sums, whole = zeros(), (columns & -DOT_LANES) * size
+        for at in range(0, whole, DOT_LANES * size):
+            stay_rolled()
+            prefetch(left + soon[0] + at)
+            prefetch(right + soon[1] + at)
+            sums = add(sums, times(load(left + at), load(right + at)))
+        total = joined(sums)
+        for at in range(whole, columns * size, size):
+            stay_rolled()
+            total = add_one(total, times_one(load_one(left + at), load_one(right + at)))
+        store(to, total)
+
+    return product
+
+
+@job_kernel
+def dot(element: str) -> Function:
+    """A unit is a position."""
+    size, product = itemsize_of(element), _run_product(element)
+
+    def run(
+        plan: Products,
+        result: Raw,
+        left: Raw,
+        right: Raw,
+        sources: Operands,
+        indices: Operands,
+        start: int,
+        stop: int,
+    ) -> int:
+        rows, others, pieces, width = new_offsets(), new_offsets(), plan.pieces, plan.columns * size
+        for first in range(start, stop, MAX_BLOCK):
+            count = min(MAX_BLOCK, stop - first)
+            fault = locate_block(plan.locator, indices, first, count, rows)[1]
+            if plan.gathers:
+                fault = min(fault, locate_block(plan.sources, sources, first, count, others)[1])
+            else:
+                for at in range(count):
+                    others[at] = (first + at) * pieces * width
+            if fault != NO_FAULT:
+                return fault
+            for at in range(count):
+                row, other, to = rows[at], others[at], result + (first + at) * pieces * size
+                columns = 0 if row == DROPPED or other == DROPPED else plan.columns
+                soon = rows[at + plan.ahead] - row, others[at + plan.ahead] - other
+                prefetch(right + other + soon[1] + pieces * width - 1)
+                for piece in range(pieces):
+                    stay_rolled()
+                    skipped = piece * width
+                    product(
+                        to + piece * size,
+                        left + row + skipped,
+                        right + other + skipped,
+                        columns,
+                        soon,
+                    )
         return NO_FAULT
 
     return run

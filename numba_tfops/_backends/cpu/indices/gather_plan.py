@@ -5,16 +5,16 @@ from math import prod
 from numba_tfops._backends.requests import Dot
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.indexing import GatherLayout
+from numba_tfops._core.strides import Axis, dense_strides, extent, folded, merged
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.view import View
-from numba_tfops._core.views import Axis, dense_strides, extent, folded, merged
 
 from .. import tuning
 from ..copy.walk_plan import plan_copy
 from ..language.memory import STREAMED_WIDTH, streams_well, width_class
 from ..runtime.jobs import COUNT, Job, PerTuple
 from ..runtime.machine import LINE
-from . import dot, gather
+from . import gather
 from .locate import MAX_BLOCK
 from .locate_plan import (
     NO_LOCATOR,
@@ -140,7 +140,7 @@ def plan_slices(
 def plan_dot(request: Dot[View]) -> Job:
     """For packed arrays."""
     pieces, width, sources = prod(request.shape[1:]), request.left[0].nbytes, request.sources
-    fields = dot.Products(
+    fields = gather.Products(
         pieces=pieces,
         columns=request.left[0].size // pieces,
         ahead=rows_ahead(2 * width),
@@ -152,4 +152,6 @@ def plan_dot(request: Dot[View]) -> Job:
             else NO_LOCATOR
         ),
     )
-    return Job(dot.dot(request.dtype.name), fields, COUNT, request.indices.count * (3 + width / 24))
+    return Job(
+        gather.dot(request.dtype.name), fields, COUNT, request.indices.count * (3 + width / 24)
+    )

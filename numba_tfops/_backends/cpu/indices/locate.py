@@ -10,7 +10,12 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.arguments import MAX_RANK
+from numba_tfops._core.strides import Axis
+from numba_tfops._reductions.arithmetic import constant, splat
+
+from ..language.intrinsics import (
     I8,
     I32,
     I64,
@@ -20,18 +25,20 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     Vector,
     call,
     choose,
+    emit_prefetch,
     emits,
     prefetch,
     stay_rolled,
     within,
 )
-from numba_tfops._backends.cpu.language.memory import (
+from ..language.memory import (
     bytes_storer,
     integer_loader,
     integer_storer,
     load_line,
 )
-from numba_tfops._backends.cpu.language.tables import (
+from ..language.tables import (
+    Operands,
     Raw,
     Words,
     address,
@@ -40,17 +47,9 @@ from numba_tfops._backends.cpu.language.tables import (
     kernel,
     stack,
 )
-from numba_tfops._backends.cpu.language.vectors import emit_shuffle
-from numba_tfops._backends.cpu.runtime.compiler import Callee, Function, helper
-from numba_tfops._backends.cpu.runtime.machine import LINE
-from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._core.arguments import MAX_RANK
-from numba_tfops._core.views import Axis
-from numba_tfops._reductions.arithmetic import constant, splat
-
-from ..language.intrinsics import emit_prefetch
-from ..language.tables import Operands
-from ..language.vectors import emit_elements
+from ..language.vectors import emit_elements, emit_shuffle
+from ..runtime.compiler import Callee, Function, helper
+from ..runtime.machine import LINE
 
 MAX_UNROLLED_DEPTH = 5
 ANY_DEPTH = -1

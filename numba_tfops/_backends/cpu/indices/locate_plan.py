@@ -9,9 +9,9 @@ from numba_tfops._backends.indices import Indices
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import STRICT, Policy
+from numba_tfops._core.strides import Axis, dense_strides, extent, merged
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.view import View
-from numba_tfops._core.views import Axis, dense_strides, extent, merged
 
 from .. import tuning
 from ..language.memory import FIXED_WIDTHS

@@ -7,13 +7,12 @@ and no row is listed.
 
 from typing import NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import choose, prefetch
-from numba_tfops._backends.cpu.language.tables import Raw, Words, address, job_kernel
-from numba_tfops._backends.cpu.runtime.compiler import Function, helper
 from numba_tfops._codegen.conventions import NO_FAULT
 
+from ..language.intrinsics import choose, prefetch
 from ..language.memory import integer_loader
-from ..language.tables import Operands
+from ..language.tables import Operands, Raw, Words, address, job_kernel
+from ..runtime.compiler import Function, helper
 from .locate import DROPPED, MAX_BLOCK, Locator, locate_block, new_offsets
 
 SEGMENTS, SHUFFLED, STARTS = range(3)  # unless SHUFFLED, positions are in order, and are not listed

@@ -5,9 +5,9 @@ from math import prod
 from typing import NamedTuple
 
 from numba_tfops._backends.requests import Scatter
+from numba_tfops._core.strides import broadcast_strides, extent, merged
 from numba_tfops._core.types import Shape, Strided, Strides
 from numba_tfops._core.view import View
-from numba_tfops._core.views import broadcast_strides, extent, merged
 from numba_tfops._reductions.record import ONE_WEIGHT, UNWEIGHTED, WEIGHT_EACH, Recipe
 
 from ..indices.locate_plan import NO_LOCATOR, IndexLayout, index_layout, locator, walk_axes

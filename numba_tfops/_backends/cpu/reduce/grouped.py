@@ -17,7 +17,7 @@ from numba import types
 
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import itemsize_of
-from numba_tfops._core.views import Axis
+from numba_tfops._core.strides import Axis
 from numba_tfops._reductions.arithmetic import Value
 from numba_tfops._reductions.casts import I64
 from numba_tfops._reductions.record import NARROW_SUM_UPDATES, Recipe

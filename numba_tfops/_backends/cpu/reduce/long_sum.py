@@ -26,27 +26,6 @@ from typing import Annotated, NamedTuple
 
 from numba import types
 
-from numba_tfops._backends.cpu.language.intrinsics import (
-    I32,
-    I64,
-    WORD,
-    Builder,
-    Value,
-    atomic,
-    call,
-    choose,
-    emits,
-    prefetch,
-)
-from numba_tfops._backends.cpu.language.memory import (
-    integer_loader,
-    integer_storer,
-    load_word,
-    store_word,
-)
-from numba_tfops._backends.cpu.language.tables import Raw, Table, Words, job_kernel
-from numba_tfops._backends.cpu.runtime.compiler import Callee, Function
-from numba_tfops._backends.cpu.runtime.machine import LINE
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._reductions.arithmetic import like
 from numba_tfops._reductions.casts import F32, F64
@@ -61,8 +40,28 @@ from ..indices.locate import (
     locate_block,
     new_offsets,
 )
-from ..language.tables import Operands
+from ..language.intrinsics import (
+    I32,
+    I64,
+    WORD,
+    Builder,
+    Value,
+    atomic,
+    call,
+    choose,
+    emits,
+    prefetch,
+)
+from ..language.memory import (
+    integer_loader,
+    integer_storer,
+    load_word,
+    store_word,
+)
+from ..language.tables import Operands, Raw, Table, Words, job_kernel
 from ..language.vectors import emit_elements, emit_put
+from ..runtime.compiler import Callee, Function
+from ..runtime.machine import LINE
 from .absorb import Stream
 from .parts import Part, keep_owned
 

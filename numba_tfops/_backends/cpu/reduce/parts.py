@@ -8,7 +8,11 @@ from typing import NamedTuple
 from llvmlite import ir
 from numba import types
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._reductions.arithmetic import splat
+
+from ..indices.locate import DROPPED, MAX_AHEAD, Locator, locate_block
+from ..language.intrinsics import (
     I8,
     I64,
     WORD,
@@ -18,21 +22,17 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     emit_call,
     emits,
 )
-from numba_tfops._backends.cpu.language.memory import load_line, store_line
-from numba_tfops._backends.cpu.language.tables import (
+from ..language.memory import load_line, store_line
+from ..language.tables import (
     Mutable,
+    Operands,
     Table,
     Words,
     address,
     job_kernel,
 )
-from numba_tfops._backends.cpu.runtime import machine
-from numba_tfops._backends.cpu.runtime.compiler import Function, helper
-from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._reductions.arithmetic import splat
-
-from ..indices.locate import DROPPED, MAX_AHEAD, Locator, locate_block
-from ..language.tables import Operands
+from ..runtime import machine
+from ..runtime.compiler import Function, helper
 
 _LANES = machine.LINE // WORD
 _WORDS, _FLAGS = ir.VectorType(I64, _LANES), ir.VectorType(ir.IntType(1), _LANES)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from numba import types
 
 from numba_tfops._codegen.conventions import NO_FAULT
-from numba_tfops._core.views import Axis
+from numba_tfops._core.strides import Axis
 from numba_tfops._reductions.arithmetic import Value
 from numba_tfops._reductions.record import Recipe
 

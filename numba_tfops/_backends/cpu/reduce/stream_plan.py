@@ -13,9 +13,9 @@ from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import HALVES, INT32, INT64, element_of, itemsize_of, native
 from numba_tfops._core.indexing import IGNORE, STRICT
+from numba_tfops._core.strides import Axis, dense_strides, extent, merged
 from numba_tfops._core.types import Strided, Strides
 from numba_tfops._core.view import View
-from numba_tfops._core.views import Axis, dense_strides, extent, merged
 from numba_tfops._reductions import UPDATE
 from numba_tfops._reductions.record import UNWEIGHTED
 

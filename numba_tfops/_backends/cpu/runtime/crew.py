@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.cpu.language.intrinsics import WORD, call, external, peek, poke
-from numba_tfops._backends.cpu.runtime.compiler import Function, kernel
+from ..language.intrinsics import WORD, call, external, peek, poke
+from .compiler import Function, kernel
 
 
 class Member(NamedTuple):

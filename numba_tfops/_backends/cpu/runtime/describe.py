@@ -6,7 +6,9 @@ addresses, the scalars that stand for arrays, and the number of index tuples.
 
 from typing import NamedTuple
 
-from numba_tfops._backends.cpu.language.intrinsics import (
+from numba_tfops._codegen.conventions import Described
+
+from ..language.intrinsics import (
     WORD,
     allocator,
     external,
@@ -15,7 +17,7 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     record,
     stay_rolled,
 )
-from numba_tfops._backends.cpu.language.python import (
+from ..language.python import (
     HEAD,
     ITEMSIZE,
     WRITABLE,
@@ -24,14 +26,12 @@ from numba_tfops._backends.cpu.language.python import (
     list_item,
     list_size,
     read_array,
+    to_int,
     tuple_item,
     tuple_size,
     type_of,
 )
-from numba_tfops._backends.cpu.runtime.compiler import Function, helper, kernel
-from numba_tfops._codegen.conventions import Described
-
-from ..language.python import to_int
+from .compiler import Function, helper, kernel
 
 MAX_LEAVES = 64
 _MAX_WORDS = 1024

@@ -13,8 +13,10 @@ from typing import NamedTuple
 
 from numba import prange
 
-from numba_tfops._backends.cpu.language.checked import admit
-from numba_tfops._backends.cpu.language.intrinsics import (
+from numba_tfops._codegen.conventions import NO_FAULT
+
+from ..language.checked import admit
+from ..language.intrinsics import (
     WORD,
     allocator,
     atomic,
@@ -27,18 +29,17 @@ from numba_tfops._backends.cpu.language.intrinsics import (
     restore_float_mode,
     stay_rolled,
 )
-from numba_tfops._backends.cpu.language.python import data_of, from_int, list_item, to_int
-from numba_tfops._backends.cpu.language.tables import Raw, stack
-from numba_tfops._backends.cpu.runtime import linker
-from numba_tfops._backends.cpu.runtime.compiler import (
+from ..language.python import data_of, from_int, list_item, to_int
+from ..language.tables import Raw, stack
+from . import linker
+from .compiler import (
     Callee,
     Function,
     helper,
     kernel,
     parallel_kernel,
 )
-from numba_tfops._backends.cpu.runtime.machine import LINE
-from numba_tfops._codegen.conventions import NO_FAULT
+from .machine import LINE
 
 MAX_THREADS = 256
 _CHUNK_COST = 10_000  # the least work that is worth taking over from another thread

@@ -13,12 +13,11 @@ import numba
 import numpy as np
 from llvmlite.binding import address_of_symbol
 
-from numba_tfops._backends.cpu import tuning
-from numba_tfops._backends.cpu.runtime import limits
 from numba_tfops._codegen.jit import with_compiler
 from numba_tfops._core.locks import after_fork
 
-from . import crew, entry
+from .. import tuning
+from . import crew, entry, limits
 from .entry import MAX_THREADS
 
 pool = np.array(entry.Pool(), np.int64)  # shared with the compiled code in `entry`

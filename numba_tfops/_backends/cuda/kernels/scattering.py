@@ -4,38 +4,60 @@ Three walks of one rank give addresses: `by_row` in the target, `by_position` in
 `by_column` in both.
 """
 
+from functools import cache
 from typing import Annotated, Any, TypeAlias
 
+from llvmlite import ir
 from numba import cuda
 
 from numba_tfops._core.dtypes import itemsize_of
+from numba_tfops._reductions.arithmetic import Value
 from numba_tfops._reductions.record import Recipe
 
 from ..tuning import BATCH, BLOCK, STAGE
 from .addressing import Divisor, divide, steps_type, walker
-from .combiners import applier
+from .elements import Numbers, split
 from .indexing import lower
 from .intrinsics import (
+    FLAG,
+    I1,
+    I32,
+    I64,
     INT,
     INT32,
     INTS,
+    Builder,
+    Function,
     Int32s,
     Ints,
     Kernel,
+    add_atomically,
     atomic,
     block_count,
     block_index,
+    emitted,
     first_item,
     ints,
     least,
+    load,
     loader,
+    pointer,
     record,
     registers,
+    resized,
     shared,
+    store,
     sync_block,
     thread_index,
+    words,
 )
-from .reducing import ENDING, fetcher, inputs_type, item_type, reducer
+from .reducing import (
+    ENDING,
+    fetcher,
+    inputs_type,
+    item_type,
+    reducer,
+)
 
 
 def _layout_type(rank: int) -> Any:
@@ -182,3 +204,64 @@ def fold_long(recipe: Recipe, rank: int, index: str, wraps: bool) -> Kernel:
             job += block_count()
 
     return run
+
+
+@cache
+def applier(op: str, element: str, lanes: int) -> Function:
+    """`(address, words)`, which combines them into memory, in no order. It tells if all is well.
+
+    "update" is a plain store, and "div" only looks for a zero.
+    """
+    itemsize = itemsize_of(element)
+
+    @emitted(FLAG, INT, words(itemsize * lanes))
+    def apply(b: Builder, address: Value, data: list[Value]) -> Value:
+        numbers = Numbers(b, element)
+        if op == "update":
+            store(b, address, itemsize * lanes, data)
+        elif op == "div":
+            (divisor,) = numbers.scalars(data, lanes)
+            return b.icmp_unsigned("!=", divisor, divisor.type(0))
+        elif op in ("add", "sub"):
+            values = numbers.scalars(data, lanes)
+            negate = numbers.builder.fneg if numbers.kind in "fc" else b.neg
+            add_atomically(b, address, values if op == "add" else [negate(x) for x in values])
+        else:
+            # A stale value is a safe filter: a cell only ever moves one way.
+            seen = split(b, load(b, address, itemsize * lanes), itemsize, lanes)
+            for lane, new in enumerate(numbers.scalars(data, lanes)):
+                with b.if_then(
+                    b.icmp_unsigned("!=", _merged(numbers, op, seen[lane], new), seen[lane])
+                ):
+                    _swap_in(b, numbers, op, b.add(address, I64(lane * itemsize)), new)
+        return I1(1)
+
+    return apply
+
+
+def _merged(numbers: Numbers, op: str, bits: Value, new: Value) -> Value:
+    return numbers.to_bits(numbers.combine(op, numbers.kind, numbers.from_bits(bits), new))
+
+
+def _swap_in(b: Builder, numbers: Numbers, op: str, address: Value, new: Value) -> None:
+    """Compare and swap the bits of the word that holds a cell, until the cell needs no change."""
+    word = I64 if numbers.part_width == 8 else I32
+    within = b.and_(address, I64(3))
+    cell, shift = pointer(b, b.sub(address, within), word), resized(b, b.mul(within, I64(8)), word)
+    first, entry = b.load(cell), b.block
+    look, swap, done = (b.append_basic_block(name) for name in ("look", "swap", "done"))
+    b.branch(look)
+
+    b.position_at_end(look)
+    seen = b.phi(word)
+    old = b.trunc(b.lshr(seen, shift), ir.IntType(8 * numbers.part_width))
+    change = b.shl(b.zext(b.xor(old, _merged(numbers, op, old, new)), word), shift)
+    b.cbranch(b.icmp_unsigned("==", change, word(0)), done, swap)
+
+    b.position_at_end(swap)
+    outcome = b.cmpxchg(cell, seen, b.xor(seen, change), "monotonic", "monotonic")
+    found = b.extract_value(outcome, 0)
+    b.cbranch(b.icmp_unsigned("==", found, seen), done, look)
+    seen.add_incoming(first, entry)
+    seen.add_incoming(found, swap)
+    b.position_at_end(done)

@@ -5,8 +5,8 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.strides import Axis, copy_loops, merged
 from numba_tfops._core.types import Shape, Strides
-from numba_tfops._core.views import Axis, copy_loops, merged
 from numba_tfops._reductions.elementwise import Formula
 
 from .. import tuning

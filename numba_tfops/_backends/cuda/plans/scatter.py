@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
+from numba_tfops._core.strides import Axis, broadcast_strides, merged
 from numba_tfops._core.types import Shape, Strides
-from numba_tfops._core.views import Axis, broadcast_strides, merged
 from numba_tfops._reductions.record import EXACT, REDUCTIONS, Recipe
 
 from .. import tuning

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numba_tfops._core.caches import cached_plan
+from numba_tfops._core.strides import Axis
 from numba_tfops._core.types import Shape, Strided, Strides
-from numba_tfops._core.views import Axis
 
 from ..tuning import BLOCK, VECTOR
 

@@ -13,9 +13,9 @@ from numba_tfops._core import tensors
 from numba_tfops._core.arrays import is_on_gpu, library_name, not_writable
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import dtype_of
+from numba_tfops._core.strides import dense_strides
 from numba_tfops._core.types import ArrayLike, Shape
 from numba_tfops._core.view import View
-from numba_tfops._core.views import dense_strides
 
 from . import driver
 from .gpu import LEGACY_STREAM
