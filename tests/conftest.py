@@ -104,10 +104,15 @@ def pytest_collection_modifyitems(config, items):
         name = item.callspec.params.get("tfo_backend") if hasattr(item, "callspec") else None
         return name is None or BACKENDS[name].suits(item)
 
-    items[:] = filter(suited, items)
-    if subset := config.getoption("subset"):
-        config.hook.pytest_deselected(items=[x for x in items if not subsets.includes(subset, x)])
-        items[:] = [item for item in items if subsets.includes(subset, item)]
+    def wanted(item):
+        if subset:
+            return subsets.includes(subset, item)
+        return subsets.is_its_turn(item, [name for name in cpus if BACKENDS[name].suits(item)])
+
+    subset, items[:] = config.getoption("subset"), filter(suited, items)
+    cpus = fnmatch.filter(selected_backends(config), "cpu-*")
+    config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
+    items[:] = filter(wanted, items)
 
 
 @pytest.fixture

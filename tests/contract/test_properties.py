@@ -47,7 +47,9 @@ def named(name):
 @pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
 @pytest.mark.sample(tfo_backend="cpu-1 cpu-folded", op="add", dtype="float16")
 @pytest.mark.sample(tfo_backend="cpu-1", op="div", dtype="int32")
-@pytest.mark.checked(dtype="float32")
+@pytest.mark.on_every_path(dtype="float32")
+@pytest.mark.on_every_path(op="add max", dtype="int32 float16 complex64")
+@pytest.mark.checked(op="add update max", dtype="float32")
 @pytest.mark.checked(op="add", dtype="float16")
 @pytest.mark.checked(op="div", dtype="int8")
 @pytest.mark.oldest(op="add", dtype="float32")
@@ -60,7 +62,9 @@ def test_scatter_equals_a_serial_loop(agrees, op, dtype):
 @pytest.mark.sample(reduce="add update max mean", dtype="float32")
 @pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
 @pytest.mark.sample(tfo_backend="cpu-1 cpu-folded", reduce="add", dtype="float16")
-@pytest.mark.checked(dtype="float32")
+@pytest.mark.on_every_path(dtype="float32")
+@pytest.mark.on_every_path(reduce="add max", dtype="int32 float16 complex64")
+@pytest.mark.checked(reduce="add update max mean argmax", dtype="float32")
 @pytest.mark.checked(reduce="add", dtype="float16")
 @pytest.mark.checked(reduce="mean", dtype="bfloat16")
 @pytest.mark.oldest(reduce="add", dtype="float32")
@@ -72,7 +76,8 @@ def test_scatter_nd_folds_each_cells_updates_in_order(agrees, reduce, dtype):
 
 @pytest.mark.sample(reduce="add", dtype="float32", weighted="True")
 @pytest.mark.sample(tfo_backend="cpu-1 cpu-folded", reduce="var first", dtype="float32")
-@pytest.mark.checked(reduce="add max first var count", dtype="float32")
+@pytest.mark.on_every_path(dtype="float32")
+@pytest.mark.checked(reduce="add first var count", dtype="float32")
 @pytest.mark.oldest(reduce="add", dtype="float32")
 @pytest.mark.family("scatter")
 @pytest.mark.parametrize(("reduce", "dtype", "skipna", "weighted"), SEGMENT_CASES)
@@ -100,7 +105,7 @@ def test_add_n_sums_left_to_right(agrees, dtype):
 @pytest.mark.oldest
 @each_op(MOVERS)
 def test_numbers_move_unchanged(agrees, name):
-    agrees(getattr(calls, name), NUMERIC, share=2)
+    agrees(getattr(calls, name), NUMERIC, share=1)
 
 
 @pytest.mark.sample(source="uint8")

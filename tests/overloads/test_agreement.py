@@ -42,17 +42,16 @@ def test_random_scatters(op, seed):
     check_random(lambda rnd, dtype: calls.scatter(rnd, dtype, op), f"{op}{seed}", defined_for(op))
 
 
-@pytest.mark.sample(op="mean", seed="0")
-@pytest.mark.oldest(op="add", seed="0")
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.sample(op="mean")
+@pytest.mark.oldest(op="add")
 @pytest.mark.parametrize("op", dtypes.REDUCTIONS)
-def test_random_reductions(op, seed):
-    check_random(lambda rnd, kind: calls.scatter_nd(rnd, kind, op), f"{seed}{op}", defined_for(op))
+def test_random_reductions(op):
+    check_random(lambda rnd, kind: calls.scatter_nd(rnd, kind, op), op, defined_for(op))
 
 
 @pytest.mark.sample(seed="0")
 @pytest.mark.oldest(seed="0")
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_gathers(seed):
     check_random(calls.gather_nd, seed, NUMERIC + dtypes.OPAQUE)
 

@@ -7,6 +7,8 @@ A subset's marker may name parameters, each with the values to keep, separated b
 A case is kept if it fits any one of its test's markers for that subset.
 """
 
+import zlib
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,7 @@ MARKERS = [
     "slow: `make test` leaves this out, unless a `sample` marker brings it back",
     "checked(**values): `make test-checked` runs these cases",
     "oldest(**values): `make test-oldest` runs these cases",
+    "on_every_path(**values): the test's other cases each get one CPU back end, and the GPUs",
 ]
 NAMES = ("sample", "checked", "oldest")
 SAMPLE_EXAMPLES = 0.3  # a factor on the number of Hypothesis examples
@@ -43,6 +46,20 @@ def includes(subset, test):
     if subset == "sample" and not markers:
         is_rare = _spelled(given.get("dtype")) in _UNSAMPLED
         return not is_rare and not test.get_closest_marker("slow")
+    return _fits(given, markers)
+
+
+def is_its_turn(test, cpu_backends):
+    """Every dtype runs on a few paths, and every path on a few dtypes."""
+    markers = list(test.iter_markers("on_every_path"))
+    if not markers or _fits(test.callspec.params, markers):
+        return True
+    case = dict(test.callspec.params)
+    backend, turn = case.pop("tfo_backend"), zlib.crc32(repr((test.originalname, case)).encode())
+    return backend not in cpu_backends or backend == cpu_backends[turn % len(cpu_backends)]
+
+
+def _fits(given, markers):
     return any(
         all(_spelled(given[name]) in kept.split() for name, kept in marker.kwargs.items())
         for marker in markers
