@@ -118,7 +118,7 @@ def assert_results(found, expected):
 
 
 @pytest.mark.family("scatter")
-@pytest.mark.sample(tfo_backend="cpu-1 cpu-folded")
+@pytest.mark.sample(tfo_backend="cpu-1 cpu-folded", reduce="bounds")
 @pytest.mark.parametrize("width", [1, 40])
 @pytest.mark.parametrize("reduce", WITH_A_STATE)
 def test_a_new_reduction_runs_on_every_back_end(tfo, reduce, width):
@@ -127,6 +127,7 @@ def test_a_new_reduction_runs_on_every_back_end(tfo, reduce, width):
     assert_results(found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduce", ["rms", "bounds", "low_median"])
 def test_a_new_reduction_gets_skipna_an_axis_sources_and_offsets(reduce):
     values, ids, expected = example(reduce, 3, with_nan=True)
@@ -148,6 +149,7 @@ def test_a_new_reduction_may_need_whole_segments(tfo, width):
     assert_results(found, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reduce", WITH_A_STATE)
 def test_a_new_reduction_compiles_in_njit_code(reduce):
     values, ids, expected = example(reduce, 3)

@@ -54,7 +54,7 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
         rows = Indices.of(phantom((2,), INT64), STRICT, table.shape, "positions")
         device.run(Dot(table, rows, table, rows, 0))
     if (offsets := arguments.get("offsets")) is not None:
-        device.run(Label(Indices.of_offsets(offsets, MAX_SPAN >> 8, (offsets.size - 1,))))
+        device.run(Label(Indices.of_offsets(offsets, offsets.size, (offsets.size - 1,))))
     return needs
 
 

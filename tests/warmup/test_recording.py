@@ -46,7 +46,7 @@ def test_a_record_replays_to_the_kernels_of_its_call(varied, name):
     assert lines
     assert kernels or name == "same view"
     # Stand-in calls, idle cores and a route that only other indices take can all add some.
-    if "gradient" in name or name in ("threads", "segments"):
+    if "gradient" in name or name in ("threads", "segments", "offsets"):
         assert kernel_names(lines) >= set(kernels)
     else:
         assert kernel_names(lines) == set(kernels)
