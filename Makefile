@@ -47,5 +47,5 @@ clean:
 
 $(VENV)/with-%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q --no-compile -e ".[$*]"
+	$(BIN)/pip install -q -e ".[$*]"
 	touch $@

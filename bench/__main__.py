@@ -11,6 +11,7 @@ SUITES = {
     "workloads": "large and tiny workloads, with each library in a process of its own",
     "draws": "randomly drawn calls",
     "layouts": "awkward layouts, dtypes and forms of indices",
+    "forms": "offsets, moved axes, sorted ids and batched indices, as programs write them",
     "segments": "message passing, group-bys and inner axes",
     "sums": "what the accuracy of long float32 sums costs",
     "copies": "casts, joins and pads",

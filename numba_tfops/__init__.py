@@ -14,6 +14,7 @@ from ._api import (
     gather_nd,
     pad,
     plan_indices,
+    put_along_axis,
     reverse,
     roll,
     scatter_nd,
@@ -29,6 +30,7 @@ from ._api import (
     strided_slice,
     strided_slice_assign,
     strided_slice_grad,
+    take_along_axis,
     tensor_scatter_nd_add,
     tensor_scatter_nd_div,
     tensor_scatter_nd_max,
@@ -39,6 +41,7 @@ from ._api import (
     tensor_strided_slice_update,
     tile,
 )
+from ._at import at
 from ._backends.cpu.runtime.pool import release_memory
 from ._ops.indices import IndexPlan
 
@@ -54,6 +57,7 @@ __all__ = [
     "IndexPlan",
     "TensorArray",
     "add_n",
+    "at",
     "broadcast_to",
     "cache_info",
     "concat",
@@ -64,6 +68,7 @@ __all__ = [
     "gradients",
     "pad",
     "plan_indices",
+    "put_along_axis",
     "release_memory",
     "reverse",
     "roll",
@@ -80,6 +85,7 @@ __all__ = [
     "strided_slice",
     "strided_slice_assign",
     "strided_slice_grad",
+    "take_along_axis",
     "tensor_scatter_nd_add",
     "tensor_scatter_nd_div",
     "tensor_scatter_nd_max",

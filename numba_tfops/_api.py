@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Concatenate, ParamSpec, TypeVar, cast
+from typing import Concatenate, cast
 
 from ._backends.device import Device
 from ._backends.repeats import Args, Kwargs
 from ._core.types import ArrayLike
-from ._ops import extending, indices, joining, scatter, segments, shaping, slicing
+from ._ops import along, extending, indices, joining, scatter, segments, shaping, slicing
 from ._ops import gather as gathering
-from ._ops.entries import Function, op_function
+from ._ops.entries import Function, P, Result, op_function
 from ._ops.table import OPS, Op
 
-P = ParamSpec("P")
-Result = TypeVar("Result")
 PUBLIC: dict[str, Function] = {}
 
 
@@ -47,6 +45,8 @@ gather = public(gathering.gather)
 gather_nd = public(gathering.gather_nd)
 pad = public(extending.pad)
 plan_indices = _returning(indices.plan_indices)
+put_along_axis = public(along.put_along_axis)
+reduce_along_axis = public(along.reduce_along_axis)  # for torch_scatter alone
 reverse = public(shaping.reverse)
 roll = public(extending.roll)
 scatter_nd = public(scatter.scatter_nd)
@@ -62,6 +62,7 @@ stack = public(joining.stack)
 strided_slice = public(slicing.strided_slice)
 strided_slice_assign = public(slicing.strided_slice_assign)
 strided_slice_grad = public(slicing.strided_slice_grad)
+take_along_axis = public(along.take_along_axis)
 tensor_scatter_nd_add = public(scatter.tensor_scatter_nd_add)
 tensor_scatter_nd_div = public(scatter.tensor_scatter_nd_div)
 tensor_scatter_nd_max = public(scatter.tensor_scatter_nd_max)

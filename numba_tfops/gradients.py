@@ -44,6 +44,7 @@ segment_reduce_vjp = _either_of(_api.segment_reduce)
 stack_vjp = _tuple_of(_api.stack)
 strided_slice_grad_vjp = _array_of(_api.strided_slice_grad)
 strided_slice_vjp = _array_of(_api.strided_slice)
+take_along_axis_vjp = _array_of(_api.take_along_axis)
 tensor_scatter_nd_add_vjp = _tuple_of(_api.tensor_scatter_nd_add)
 tensor_scatter_nd_div_vjp = _tuple_of(_api.tensor_scatter_nd_div)
 tensor_scatter_nd_max_vjp = _tuple_of(_api.tensor_scatter_nd_max)
@@ -69,6 +70,7 @@ __all__ = [
     "stack_vjp",
     "strided_slice_grad_vjp",
     "strided_slice_vjp",
+    "take_along_axis_vjp",
     "tensor_scatter_nd_add_vjp",
     "tensor_scatter_nd_div_vjp",
     "tensor_scatter_nd_max_vjp",

@@ -58,9 +58,8 @@ def test_the_reference_lists_every_public_name():
 
 def test_the_porting_pages_caveats_hold():
     rng = np.random.default_rng(0)
-    x, k = rng.random((2, 3, 4)), rng.integers(0, 3, (2, 5, 4))
-    moved = numba_tfops.gather(np.moveaxis(x, 1, -1), np.moveaxis(k, 1, -1), batch_dims=x.ndim - 1)
-    assert np.array_equal(np.moveaxis(moved, -1, 1), np.take_along_axis(x, k, 1))
+    u, k, o = rng.integers(0, 9, 7), rng.integers(0, 3, (2, 5, 4)), np.array([1, 3, 7])
+    assert np.array_equal(numba_tfops.segment_reduce(u, offsets=o), np.add.reduceat(u, o[:-1]))
     assert numba_tfops.scatter_nd_add(np.zeros(3), (k[0],), 1).tolist() == [*np.bincount(k[0].flat)]
     assert numba_tfops.copy(np.array([1e300]), dtype="float32").tolist() == [np.inf]
 

@@ -18,7 +18,7 @@ FLOORS = [
     {"_ops"},
     {"_tensor_array", "_autograd"},
     {"_warmup", "_api"},
-    {"_overloads", "gradients", "_torch"},
+    {"_at", "_overloads", "gradients", "_torch"},
     {""},
     {"__main__", "torch"},
 ]

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 
 from numba_tfops._backends.equivalents import Planned, equivalents, policy_options, slice_arguments
+from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.repeats import Kwargs
 from numba_tfops._backends.requests import Copy, Dot, Gather, Label, Map, Mosaic, Request, Scatter
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.dtypes import dtype_of
+from numba_tfops._core.indexing import IGNORE
 from numba_tfops._core.types import ArrayLike, Shape, Strides, Subscript, SubscriptItem
 from numba_tfops._ops.indices import IndexPlan
 
@@ -70,6 +72,16 @@ _OPERATIONS: dict[str, Callable[..., torch.Tensor]] = {
     "is_known": lambda values: ~values.isnan(),
     "select": lambda values, mask, otherwise: values.where(mask, otherwise),
 }
+
+
+def _resolved(indices: Indices[Tracked], size: int) -> Indices[Tracked]:
+    """Positions with any wrapping done, so that their policy can be "ignore"."""
+    positions, (mode, wrap_negative) = indices.arrays[0].tensor.long(), indices.policy
+    if mode == "wrap" and size:
+        positions = positions % size
+    elif wrap_negative:
+        positions = positions.where(positions >= 0, positions + size)
+    return Indices.of(Tracked(positions), IGNORE, indices.into, "positions")
 
 
 class Tracking(StridedDevice[Tracked]):
@@ -136,7 +148,12 @@ class Tracking(StridedDevice[Tracked]):
                 offsets = request.arrays[0].tensor.long()
                 places = torch.arange(*request.shape, device=self.place)
                 return torch.searchsorted(offsets.contiguous(), places, right=True) - 1
-            case Scatter():
+            case Scatter(sources=Indices() as sources) if sources.policy != request.indices.policy:
+                # An op has one policy for both, so apply theirs here. They have been checked.
+                indices = _resolved(request.indices, *request.dims)
+                sources = _resolved(sources, *request.source_dims)
+                request = replace(request, indices=indices, sources=sources)
+            case Gather() | Scatter():
                 request = replace(request, indices=self.spelled_out(request.indices))
         return self._call(*next(equivalents(request, None, None)))
 

@@ -71,9 +71,7 @@ class Device(ABC, Generic[T]):
             if implied is None:
                 arrays.append(self.read_as(next(stored), dtype, indices.name))
             else:
-                places = np.arange(outer[implied.axis], dtype=dtype)
-                trailing = (1,) * (len(outer) - implied.axis - 1)
-                arrays.append(self.read(places.reshape(len(places), *trailing), "a constant"))
+                arrays.append(self.read(indices.places(implied).astype(dtype), "a constant"))
         return Indices.per_axis(arrays, outer, indices.policy, indices.into)
 
     def concat_unchecked(self, values: list[ArrayLike], axis: object) -> T | None:

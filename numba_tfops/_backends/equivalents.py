@@ -88,9 +88,8 @@ def _tuples(indices: Indices[T]) -> ArrayLike:
     if indices.form == "tuples":
         return indices.arrays[0]
     stored = iter(indices.arrays)
-    places = np.indices(indices.outer, sparse=True) if indices.implied else ()
     components: list[ArrayLike] = [
-        places[x.axis].astype(indices.arrays[0].dtype) if x else next(stored)
+        indices.places(x).astype(indices.arrays[0].dtype) if x else next(stored)
         for x in indices.implied or (None,) * indices.depth
     ]
     return tuple(
@@ -142,5 +141,6 @@ def _segments(request: Scatter[T], out: T | None) -> Equivalent:
     arguments = {"data": request.updates, "segment_ids": _labels(request.indices, size), "out": out}
     arguments |= {"num_segments": size, "axis": request.axis, "weights": request.weights}
     arguments |= {"indices": sources and _labels(sources, *request.source_dims)}
-    options = policy_options(request.indices.policy) | _reduction(request)
+    policy = sources.policy if sources and request.drops_sources else request.indices.policy
+    options = policy_options(policy) | _reduction(request)
     return "segment_reduce", {**arguments, **options, "dtype": request.reduced}

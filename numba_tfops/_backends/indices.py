@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+
+from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import IGNORE, STRICT, Policy
 from numba_tfops._core.types import Array, Shape, T
 
@@ -16,7 +19,7 @@ Memo: TypeAlias = dict[Hashable, object]
 class Coordinate(NamedTuple):
     """A component that is never stored: each position's own place along an axis."""
 
-    axis: int
+    axis: int | None  # None for a component that is always 0
 
 
 @dataclass(slots=True)
@@ -46,6 +49,7 @@ class Indices(Generic[T]):
     memo: Memo | None = None
     name: str = "indices"  # the argument's
     implied: tuple[Coordinate | None, ...] = ()  # for each component, unless all are stored
+    margins: tuple[int, int] = (0, 0)  # the argument's axes of size 1 before and after `outer`
 
     @staticmethod
     def of(array: U, policy: Policy, into: Shape, form: Form = "tuples") -> "Indices[U]":
@@ -86,6 +90,24 @@ class Indices(Generic[T]):
         """Whether `arrays` hold every component."""
         return self.form != "offsets" and not self.implied
 
+    @property
+    def coordinate_axes(self) -> set[int]:
+        """The axes of `outer` along which no two positions name the same row."""
+        return {x.axis for x in self.implied if x and x.axis is not None}
+
+    @property
+    def most_per_row(self) -> int:
+        """The most positions that can name one row."""
+        axes = self.coordinate_axes
+        return prod(size for axis, size in enumerate(self.outer) if axis not in axes)
+
+    def places(self, coordinate: Coordinate) -> np.ndarray:
+        """An implied component, written out on the host. It broadcasts to `outer`."""
+        if coordinate.axis is None:
+            return np.zeros((), INT64)
+        trailing = (None,) * (len(self.outer) - coordinate.axis - 1)
+        return np.arange(self.outer[coordinate.axis], dtype=INT64)[(..., *trailing)]
+
     def components(self) -> tuple[T, ...]:
         """An array for each stored component. They broadcast to `outer`."""
         if self.form == "tuples":
@@ -107,7 +129,7 @@ class Indices(Generic[T]):
         if memo is not None and taken[0] is not self.arrays[0]:
             memo = {}  # a prepared call must keep no plan alive
         facts = self.form, self.outer, self.depth, self.policy, self.into
-        return Indices(taken, *facts, memo, self.name, self.implied)
+        return Indices(taken, *facts, memo, self.name, self.implied, self.margins)
 
 
 def cut(array: U, rank: int, part: slice) -> U:

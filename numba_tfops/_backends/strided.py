@@ -143,8 +143,11 @@ class StridedDevice(Device[S]):
             skipped = len(position) - array.ndim if indices.form == "axes" else 0
             at = [i % size for i, size in zip(position[skipped:], array.shape, strict=False)]
             found.append(self.to_host(array[(*at, ...)]).tolist())
-        index = found if indices.form == "axes" else found[0]
-        return bad_index(position, index, indices.into, indices.name)
+        is_tuple = indices.form == "axes" and not (indices.implied and len(found) == 1)
+        index, (before, after) = found if is_tuple else found[0], indices.margins
+        return bad_index(
+            (*(0,) * before, *position, *(0,) * after), index, indices.into, indices.name
+        )
 
     def share(self, view: S, only_dense: bool) -> S | None:
         dense = View(0, view.shape, view.strides, view.dtype).is_dense

@@ -30,6 +30,7 @@ class Policy(NamedTuple):
 
 
 STRICT, IGNORE = Policy("error", False), Policy("ignore", False)
+NUMPY = Policy("error", wrap_negative=True)
 PolicyName = Literal["error", "ignore", "wrap", "ERROR", "IGNORE", "WRAP", "default", "DEFAULT", ""]
 
 _MODES = {"error": "error", "ignore": "ignore", "wrap": "wrap", "default": "error", "": "error"}

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -31,6 +32,8 @@ from .table import Op
 from .values import read_dy
 
 Function = Callable[..., ArrayLike]
+P = ParamSpec("P")
+Result = TypeVar("Result")
 
 
 def op_function(op: Op, for_torch: Route | None = None) -> Function:
@@ -49,9 +52,13 @@ def op_function(op: Op, for_torch: Route | None = None) -> Function:
 def _as_function(function: Function, name: str, doc: str | None, op: Op) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__, function.__module__ = doc, "numba_tfops"
-    # `torch.compile` then leaves the call out of its graph, and says why.
-    vars(function).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=IMPORT_HINT)
     vars(function)["__signature__"] = op.signature
+    return outside_graphs(function)
+
+
+def outside_graphs(function: Callable[P, Result]) -> Callable[P, Result]:
+    """Have `torch.compile` leave its calls out of a graph, and say why."""
+    vars(function).update(_torchdynamo_disable=True, _torchdynamo_disable_msg=IMPORT_HINT)
     return function
 
 
@@ -124,7 +131,7 @@ def _plain(op: Op, given: Kwargs, name: str) -> ArrayLike:
         return _indices(value)
     if name in op.data and op.is_variadic:
         return list(map(_read, value))
-    if name in ("updates", "value") and is_python_value(value):
+    if name in ("updates", "value", "values") and is_python_value(value):
         return _in_target_dtype(op, given, value)
     if name in op.arrays:
         return _read(value)
@@ -151,8 +158,9 @@ def _in_target_dtype(op: Op, given: Kwargs, value: ArrayLike) -> ArrayLike:
     """A list or a scalar, which has no dtype of its own."""
     if given.get("dtype") is not None:
         return as_array_of(value, dtype_of(given["dtype"]), "value")
-    has_other_dtype = reduction_of(given.get("reduce", "add")).gives_integers
-    target = given[op.data[0]] if op.data[1:] else None if has_other_dtype else given.get("out")
+    target = given[op.data[0]] if op.data[1:] else given.get("out")
+    if not op.data[1:] and reduction_of(given.get("reduce", "add")).gives_integers:
+        target = None
     return _read(value) if target is None else as_array_of(value, _read(target).dtype, "value")
 
 

@@ -26,7 +26,7 @@ from .table import Outline, Sketch, op
 from .values import NEEDS_MEMORY, read_fill
 
 
-def _scattered_back(
+def scattered_back(
     device: Device[Strided], dy: Strided, request: Gather[Strided]
 ) -> Iterator[Strided]:
     """Each row is the sum of the rows of `dy` that were taken from it.
@@ -55,9 +55,7 @@ def _gather_nd_shape(call: Sketch) -> Outline:
     return Outline((*outer, *row), call.params.dtype)
 
 
-@op(
-    Gather, data=("params",), indices=("indices",), shape=_gather_nd_shape, gradient=_scattered_back
-)
+@op(Gather, data=("params",), indices=("indices",), shape=_gather_nd_shape, gradient=scattered_back)
 def gather_nd(
     device: Device[A],
     /,
@@ -99,7 +97,7 @@ def _gather_shape(call: Sketch) -> Outline:
     return Outline((*shape[:axis], *outer[batch:], *shape[axis + 1 :]), call.params.dtype)
 
 
-@op(Gather, data=("params",), indices=("indices",), shape=_gather_shape, gradient=_scattered_back)
+@op(Gather, data=("params",), indices=("indices",), shape=_gather_shape, gradient=scattered_back)
 def gather(
     device: Device[A],
     /,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from numba_tfops._api import gather, scatter_nd, segment_reduce
+from numba_tfops._api import gather, reduce_along_axis, segment_reduce
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.indexing import PolicyName
 from numba_tfops._core.types import Scalar
@@ -58,11 +58,12 @@ class Groups:
             return result
         if self.size is None:
             self.size = int(index.max()) + 1 if index.numel() else 0
-        shape = (*self.shape[:dim], self.size, *self.shape[dim + 1 :])
-        result = scatter_nd(self._cells(), values, shape, **options)
+        index = self._varying()
+        result = reduce_along_axis(values, index, self.size, dim, **options)
         if not reduce.startswith("arg") or not values.numel():
             return result
-        along = result // self.shape[dim + 1 :].numel() % self.shape[dim]
+        last = max(axis for axis, size in enumerate(index.shape) if size != 1 or axis == dim)
+        along = result // self.shape[dim + 1 : last + 1].numel() % self.shape[dim]
         return along.where(result >= 0, -1)
 
     def counts(self) -> Tensor:
@@ -123,6 +124,13 @@ class Groups:
     def _repeats_along(self, axes: list[int]) -> bool:
         is_constant = all(self.shape[axis] == 1 or not self.index.stride(axis) for axis in axes)
         return is_constant and self.shape.numel() > 0
+
+    def _varying(self) -> Tensor:
+        """The index, with a size of 1 along each other axis that it repeats along."""
+        repeats = [
+            axis != self.dim and self._repeats_along([axis]) for axis in range(len(self.shape))
+        ]
+        return self.index[tuple(slice(1 if repeat else None) for repeat in repeats)]
 
     def _cells(self) -> tuple[Tensor, ...]:
         """An index for each axis."""

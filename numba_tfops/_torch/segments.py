@@ -5,7 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from numba_tfops._api import gather
+from numba_tfops._api import gather, segment_reduce
+from numba_tfops._core.types import Scalar
 from numba_tfops._ops.indices import IndexPlan
 
 from .groups import Groups, is_traced
@@ -64,6 +65,37 @@ def _csr(src: Tensor, indptr: Tensor) -> Groups:
     return groups
 
 
+class _Offsets(Groups):
+    """The segments of pointers that serve all the other dimensions alike. It cannot `spread`."""
+
+    def __init__(self, src: Tensor, indptr: Tensor) -> None:
+        self.dim, self.shape, self.device, self.indptr = (
+            indptr.ndim - 1,
+            src.shape,
+            src.device,
+            indptr,
+        )
+
+    def reduce(self, values: Tensor, reduce: str, **options: Scalar) -> Tensor:
+        if not values.is_floating_point():
+            options.setdefault("dtype", values.dtype)
+        options.update(reduce=reduce, axis=self.dim)
+        offsets = self.indptr[(0,) * self.dim] if self.dim else self.indptr
+        try:
+            return segment_reduce(values, offsets=offsets, **options)
+        except IndexError:
+            _checked(self.indptr, self.shape[self.dim])  # which words it for `indptr`
+            raise
+
+    def counts(self) -> Tensor:
+        return self._along(self.indptr.flatten().long().diff(), self.dim)
+
+
+def _segments(src: Tensor, indptr: Tensor) -> Groups:
+    is_shared = indptr.shape[: _last_dim(src, indptr)].numel() == 1 and indptr.shape[-1] > 0
+    return _Offsets(src, indptr) if is_shared and not is_traced(src, indptr) else _csr(src, indptr)
+
+
 def _written(out: Tensor | None, result: Tensor) -> Tensor:
     return result if out is None else out.copy_(result)
 
@@ -83,7 +115,7 @@ def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
     """Reduce `src` from each pointer up to the next. `out` is overwritten."""
-    return _written(out, reduced(_csr(src, indptr), src, None, reduce, "trunc"))
+    return _written(out, reduced(_segments(src, indptr), src, None, reduce, "trunc"))
 
 
 def _extreme_coo(
@@ -95,7 +127,7 @@ def _extreme_coo(
 def _extreme_csr(
     op: str, src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
-    values, positions = extreme(_csr(src, indptr), src, None, op)
+    values, positions = extreme(_segments(src, indptr), src, None, op)
     return _written(out, values), positions
 
 

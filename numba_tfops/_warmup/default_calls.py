@@ -35,12 +35,18 @@ _POLICIES: tuple[Arguments, ...] = (
     {"bad_indices_policy": "ignore"},
     {"bad_indices_policy": "wrap"},
 )
-# A TensorArray needs what these do.
-_TENSOR_ARRAY = ("copyto", "gather", "scatter_nd_update")
+_IN_PLACE = tuple(name for name, op in OPS.items() if op.reduction and op.target)
+# What needs no other kernels than some ops do.
+_SAME_KERNELS = {
+    "TensorArray": ("copyto", "gather", "scatter_nd_update"),
+    "at": _IN_PLACE,
+    "put_along_axis": _IN_PLACE,
+    "take_along_axis": ("gather", "gather_nd"),
+}
 
 
 def default_calls(filters: Filters) -> Iterator[Call]:
-    ops = (part for op in filters.ops for part in (_TENSOR_ARRAY if op == "TensorArray" else [op]))
+    ops = (part for op in filters.ops for part in _SAME_KERNELS.get(op, [op]))
     # Every op that copies needs the same kernels.
     for op in dict.fromkeys("copyto" if OPS[op].family is Copy else op for op in ops):
         if op == "copyto":

@@ -20,7 +20,7 @@ from . import records
 Choice = TypeVar("Choice")
 
 PUBLIC_OPS = tuple(sorted(name for name, op in table.OPS.items() if op.is_public))
-OPS = (*PUBLIC_OPS, "TensorArray")
+OPS = (*PUBLIC_OPS, "at", "TensorArray")
 DTYPES = tuple(NUMBERS)
 INDEX_DTYPES = tuple(name for name in DTYPES if ELEMENTS[name].kind in "iu")
 # Both ranges go past the last value that has a specialised kernel, to include the general kernel.

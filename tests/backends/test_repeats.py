@@ -12,7 +12,7 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu.device import Host
-from numba_tfops._core.caches import CACHE_SIZE
+from numba_tfops._core.caches import CACHE_SIZE, forget_plans
 from numba_tfops._core.locks import USE_LOCKING
 from numba_tfops._ops.table import OPS
 from tests.support.backends import cpu
@@ -206,7 +206,13 @@ def test_a_library_that_is_barred_from_import_counts_as_absent(monkeypatch):
         tfo.copy(TABLE, dtype="bfloat16")
 
 
-def test_no_array_is_kept_alive():
+def test_no_array_is_kept_alive_even_until_a_collection(request):
+    tfo.scatter_nd_add(TABLE.copy(), PLAN, TABLE[:3])  # the compiler leaves frames in cycles
+    tfo.scatter_nd_add(TABLE.copy(), ROWS, TABLE[:3])
+    tfo.add_n([TABLE, TABLE])
+    forget_plans()
+    gc.disable()
+    request.addfinalizer(gc.enable)
     arrays = [TABLE.copy(), ROWS.copy(), np.ones((3, 3))]
     arrays.append(tfo.plan_indices(ROWS, TABLE.shape))
     references = list(map(weakref.ref, [*arrays[:3], arrays[3]._indices]))
@@ -216,7 +222,6 @@ def test_no_array_is_kept_alive():
         tfo.copyto(arrays[0][:3], arrays[2])
         tfo.add_n([arrays[2], arrays[2]])
     del arrays
-    gc.collect()
     assert [reference() for reference in references] == [None] * 4
 
 

@@ -70,6 +70,7 @@ def test_every_half_converts_and_rounds_as_numpy_does(tfo, op, dtype):
     assert_same(scatter(every[None], [0], other[None]), expected[None])
 
 
+@pytest.mark.on_every_path(dtype="int32")
 @pytest.mark.parametrize("dtype", INTEGERS, ids=str)
 def test_integers_wrap(expect, dtype):
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

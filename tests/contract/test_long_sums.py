@@ -52,6 +52,7 @@ def test_one_long_cell_among_short_ones_is_noticed(tfo, row, longest, size):
 
 
 @pytest.mark.slow
+@pytest.mark.on_every_path(form="sorted")
 @pytest.mark.parametrize("size", SIZES)
 @pytest.mark.parametrize("form", ["plan", "sorted", "last axis", "weighted", "gathered", "skipna"])
 def test_every_form_of_a_segment_sum_follows_the_rule(tfo, form, size):

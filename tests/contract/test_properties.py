@@ -12,6 +12,8 @@ from tests.support.strategies import guarded_arrays, randoms
 MOVERS = [
     "gather_nd",
     "gather",
+    "take_along_axis",
+    "put_along_axis",
     "strided_slice",
     "strided_slice_grad",
     "strided_slice_assign",
@@ -85,6 +87,16 @@ def test_segment_reduce_gathers_weighs_and_folds(agrees, reduce, dtype, skipna, 
     agrees(calls.segment_reduce, named(dtype), reduce, skipna, weighted, share=0.2)
 
 
+@pytest.mark.sample(reduce="add")
+@pytest.mark.checked(reduce="add")
+@pytest.mark.family("scatter")
+@pytest.mark.parametrize(
+    ("reduce", "dtype"), [("add", "float32"), ("max", "float16"), ("div", "int32")]
+)
+def test_put_along_axis_combines_in_order(agrees, reduce, dtype):
+    agrees(calls.put_along_axis, named(dtype), reduce, share=0.4)
+
+
 @pytest.mark.slow
 @pytest.mark.family("scatter")
 @pytest.mark.parametrize("reduce", ["count", "first", "var"])
@@ -102,7 +114,7 @@ def test_add_n_sums_left_to_right(agrees, dtype):
 
 
 @pytest.mark.checked
-@pytest.mark.oldest
+@pytest.mark.oldest(tfo_backend="cpu-streamed")
 @each_op(MOVERS)
 def test_numbers_move_unchanged(agrees, name):
     agrees(getattr(calls, name), NUMERIC, share=1)
@@ -119,7 +131,7 @@ def test_casts_are_numpys_in_any_layout(agrees, source, target, scales):
 
 @pytest.mark.sample(tfo_backend="cpu-owners")
 @pytest.mark.checked
-@pytest.mark.oldest
+@pytest.mark.oldest(tfo_backend="cpu-owners")
 @pytest.mark.host
 @each_op(MOVERS)
 def test_strings_dates_and_records_move_unchanged(agrees, name):

@@ -49,6 +49,7 @@ def test_a_maximum_may_be_negative(expect):
 
 
 @pytest.mark.sample(tfo_backend="cpu-1", dtype="float32")
+@pytest.mark.on_every_path(dtype="float32 int32")
 @pytest.mark.parametrize("dtype", [*FLOATS, *INTEGERS, np.dtype(bool)], ids=str)
 @pytest.mark.parametrize("reduce", ["min", "max"])
 def test_an_update_equal_to_the_identity_still_reaches_its_cell(expect, reduce, dtype):

@@ -38,6 +38,7 @@ def segments(rnd, dtype, reduce, weighted=False):
 # For each op: a source of calls, and the places or names of its data arguments.
 OPS = {
     "gather": (calls.gather, [0]),
+    "take_along_axis": (calls.take_along_axis, [0]),
     "gather_nd": (calls.gather_nd, [0]),
     "strided_slice": (calls.strided_slice, [0]),
     "slice_update": (calls.tensor_strided_slice_update, [0, 4]),

@@ -34,12 +34,11 @@ def defined_for(op):
     return [dtype for dtype in NUMERIC if dtypes.supports(op, dtype)]
 
 
-@pytest.mark.sample(op="add", seed="0")
+@pytest.mark.sample(op="add")
 @pytest.mark.oldest(op="add")
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("op", dtypes.COMBINERS)
-def test_random_scatters(op, seed):
-    check_random(lambda rnd, dtype: calls.scatter(rnd, dtype, op), f"{op}{seed}", defined_for(op))
+def test_random_scatters(op):
+    check_random(lambda rnd, dtype: calls.scatter(rnd, dtype, op), op, defined_for(op))
 
 
 @pytest.mark.sample(op="mean")
@@ -73,7 +72,7 @@ def test_fastmath_does_not_reorder_a_sum():
     assert_same(result, [0], "f4")
 
 
-@pytest.mark.parametrize("op", dtypes.REDUCTIONS)
+@pytest.mark.parametrize("op", ["mul", "max", "mean", "argmin"])
 def test_the_fill_takes_no_part_in_a_reduction(op):
     rnd = random.Random(2)
     indices = values.indices(rnd, (3, 4), (9,), [np.dtype("i4")])

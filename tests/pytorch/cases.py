@@ -25,6 +25,9 @@ CASES = {
     "weights for each": call("segment_reduce", FIVE, IDS, 3, weights=FIVE),
     "offsets": call("segment_reduce", FIVE, offsets=np.array([1, 3, 3, 4]), reduce="var"),
     "bag": call("segment_reduce", GRID, offsets=IDS[:2], indices=SOURCES, weights=FIVE[:, 0]),
+    "wrapped bag": call(
+        "segment_reduce", GRID, offsets=IDS[:2] + 1, indices=SOURCES - 2, wrap_negative=True
+    ),
     "planned": call("segment_reduce", GRID, PLANS[0], indices=PLANS[1], weights=FIVE[:, 0]),
     "planned gather": call("gather", GRID, PLANS[1]),
     "batched gather": call("gather", GRID, SOURCES[:3], batch_dims=1),

@@ -21,7 +21,7 @@ class Call(NamedTuple):
 
     @property
     def in_place(self):
-        return self.name.startswith(("scatter_nd_", "strided_slice_assign", "copyto"))
+        return self.name.startswith(("scatter_nd_", "strided_slice_assign", "copyto", "put_"))
 
     def run(self, tfo, **extra):
         return getattr(tfo, self.name)(*self.args, **self.kwargs, **extra)
@@ -142,6 +142,31 @@ def _gather_call(rnd, name, shape, dtype, indices, options):
 
 def _batch_dims(rnd, rank):
     return rnd.randrange(rank) if chance(rnd, 40) else 0
+
+
+def _along(rnd):
+    """An array's shape, indices along one of its axes, that axis, and the shape that they pick."""
+    picked = values.shape(rnd, values.rank(rnd, low=1))
+    axis, (size,) = rnd.randrange(len(picked)), values.shape(rnd, 1, 40)
+    shape = [size if at == axis else 1 if chance(rnd, 10) else n for at, n in enumerate(picked)]
+    own = [1 if at != axis and chance(rnd, 35) else n for at, n in enumerate(picked)]
+    indices = values.indices(rnd, tuple(own), [size], INDEX_DTYPES, chance(rnd, 10))[..., 0]
+    if indices.dtype.kind == "i" and chance(rnd, 40):
+        indices = np.where(indices % 2, indices, indices - size)
+    picked = [own[at] if at == axis or n == 1 else n for at, n in enumerate(shape)]
+    return tuple(shape), indices, axis - len(shape) * chance(rnd, 30), tuple(picked)
+
+
+def take_along_axis(rnd, dtype):
+    shape, indices, axis, _ = _along(rnd)
+    return call("take_along_axis", values.array(rnd, shape, dtype), indices, axis)
+
+
+def put_along_axis(rnd, dtype, reduce="update"):
+    shape, indices, axis, picked = _along(rnd)
+    given = rnd.choice([picked, picked, _repeating(rnd, picked)[rnd.randint(0, len(picked)) :]])
+    arrays = values.array(rnd, shape, dtype), indices, values.array(rnd, given, dtype)
+    return call("put_along_axis", *arrays, axis, reduce=reduce)
 
 
 def gather_nd(rnd, dtype):

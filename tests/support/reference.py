@@ -203,6 +203,22 @@ def gather_nd(params, indices, batch_dims=0, *, fill_value=None, **policy):
     return result
 
 
+def _tuples_along(shape, indices, axis):
+    each = list(np.indices(shape, sparse=True))
+    each[axis] = np.minimum(indices, 2**62) if indices.dtype.itemsize == 8 else indices
+    return np.stack(np.broadcast_arrays(*(x.astype("i8") for x in each)), -1)
+
+
+def take_along_axis(arr, indices, axis=-1):
+    return gather_nd(arr, _tuples_along(arr.shape, indices, axis), wrap_negative=True)
+
+
+def put_along_axis(arr, indices, values, axis, *, reduce="update"):
+    tuples = _tuples_along(arr.shape, indices, axis)
+    updates = np.broadcast_to(values, tuples.shape[:-1])
+    return scatter(reduce, arr, tuples, updates, wrap_negative=True)
+
+
 def gather(params, indices, *, axis=None, batch_dims=0, fill_value=None, **policy):
     params, indices = _array(params), np.asarray(indices)
     axis = batch_dims if axis is None else axis % params.ndim

@@ -7,6 +7,7 @@ from tests.support.calls import call
 from tests.support.dtypes import COMBINERS
 
 SPEC = [2, 0], [0, 4], [-1, 1]  # [2:0:-1, 0:4]
+ALONG = np.array([[3, 0], [1, 1], [-1, 2]])
 
 
 def samples(grid=None):
@@ -20,6 +21,8 @@ def samples(grid=None):
         call("segment_reduce", pair, rows[:, 0], 3),
         call("gather_nd", grid, rows),
         call("gather", grid, rows[:, 0]),
+        call("take_along_axis", grid, ALONG),
+        call("put_along_axis", grid.copy(), ALONG, grid[:, :2].copy(), 1),
         call("strided_slice", grid, *SPEC),
         call("strided_slice_grad", (3, 4), *SPEC, pair),
         call("strided_slice_assign", grid.copy(), *SPEC, pair),
@@ -39,8 +42,8 @@ def samples(grid=None):
 
 
 def family_of(name):
-    if name == "segment_reduce":
-        return "scatter"
+    if name in ("segment_reduce", "put_along_axis", "take_along_axis"):
+        return "gather" if name == "take_along_axis" else "scatter"
     return next((family for family in ("scatter", "gather", "add_n") if family in name), "copy")
 
 
@@ -53,7 +56,7 @@ def each_op(names):
 ALL = list(samples())
 IN_PLACE = [name for name, sample in samples().items() if sample.in_place]
 WITH_OUT = [name for name in ALL if name not in IN_PLACE]
-INDEXED = [name for name in ALL if family_of(name) in ("scatter", "gather")]
+INDEXED = [name for name in ALL if family_of(name) in ("scatter", "gather") and "along" not in name]
 MOVING = [n for n in ALL if family_of(n) in ("copy", "gather") or n.endswith("_update")]
 
 
@@ -79,7 +82,8 @@ def run_into(tfo, sample, target):
 
 
 def target_name(name):
-    return "destination" if name == "copyto" else "ref" if name in IN_PLACE else "out"
+    special = {"copyto": "destination", "put_along_axis": "arr"}
+    return special.get(name, "ref" if name in IN_PLACE else "out")
 
 
 def long_and_short_cells(dtype, row):

@@ -68,6 +68,8 @@ CALLS = {
     "threads": lambda: tfo.tensor_scatter_nd_div(ones(9, 64, dtype="i4"), at(90000), 1 + at(1, 1)),
     "segments": lambda: tfo.segment_reduce(x, at(90), indices=[0] * 90, reduce="var", skipna=True),
     "offsets": lambda: tfo.segment_reduce(x, offsets=at(9, dtype="i2"), reduce="std"),
+    "along": lambda: tfo.put_along_axis(x.copy(), at(60, 9), 2, axis=1, reduce="sub"),
+    "at": lambda: tfo.at(np.maximum, x.copy(), np.s_[::2, [1, 2]], 5),
     "planned segments": lambda: tfo.segment_reduce(x, tfo.plan_indices(at(70), 3), axis=-1),
     "scaled copy": lambda: tfo.copy(
         at(3, 999, dtype="u1").T, dtype="f2", scale=[1, 2, 3], offset=1

@@ -33,7 +33,7 @@ from .indices.gather_plan import plan_dot, plan_gather, plan_slices
 from .indices.locate_plan import index_layout
 from .indices.segments_plan import Sorting, segment_layout
 from .reduce import engines_plan
-from .reduce.cells_plan import readable
+from .reduce.cells_plan import in_memory_order, readable
 from .reduce.stream_plan import Streaming
 from .runtime.describe import most_tuples
 from .runtime.machine import CHECKED
@@ -173,6 +173,9 @@ class HostBuilder(Steps):
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
         if not engines_plan.only_moves(request):
             request = self._in_native_order(request)
+            if turned := in_memory_order(request):
+                result = turned[1](engines_plan.combine(self, [turned[0]], []))
+                return result if out else self.copied(result)
         targets = [out] if out and out.dtype == request.dtype else []
         return engines_plan.combine(self, [request], targets)
 

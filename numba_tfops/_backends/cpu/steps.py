@@ -174,6 +174,9 @@ class Steps(Builder, ABC):
         return replace(indices, arrays=tuple(arrays))
 
     def find_bad_index(self, indices: Indices[View], dims: Shape) -> None:
+        if indices.implied:  # those cannot be bad
+            dims = tuple(size for size, x in zip(dims, indices.implied, strict=True) if x is None)
+            indices = Indices.per_axis(indices.arrays, indices.outer, indices.policy, dims)
         job = plan_check(most_tuples(indices.count), dims, index_layout(indices))
         self.launch(job, *indices.arrays)
 

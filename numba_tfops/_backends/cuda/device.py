@@ -11,7 +11,7 @@ import numpy as np
 from numba_tfops._backends.builder import place_of
 from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.indices import Memo
-from numba_tfops._backends.requests import Copy, Region, Request, Scatter
+from numba_tfops._backends.requests import Copy, Gather, Region, Request, Scatter
 from numba_tfops._backends.strided import PreparedCall, StridedDevice
 from numba_tfops._codegen.conventions import Described
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
@@ -194,12 +194,12 @@ class CudaDevice(StridedDevice[View]):
         )
 
     def run(self, request: Request[View], out: View | None = None) -> View:
-        if isinstance(request, Scatter) and request.indices.implied:
+        if isinstance(request, Gather | Scatter) and request.indices.implied:
             request = replace(request, indices=self.spelled_out(request.indices))
         return super().run(request, out)
 
     def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
-        is_implied = isinstance(request, Scatter) and request.indices.implied
+        is_implied = isinstance(request, Gather | Scatter) and request.indices.implied
         return None if is_implied else super().as_one_call(request, out)
 
     def execute(

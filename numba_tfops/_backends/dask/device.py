@@ -88,6 +88,8 @@ class DaskDevice(Device[Array]):
                 return _copy(request)
             case Sum():
                 return copying.add_n(request.arrays)
+            case Gather() | Scatter() if not request.indices.are_stored:
+                return self.run(replace(request, indices=self.spelled_out(request.indices)))
             case Gather():
                 return gather(request, _tuples(request.indices))
             case Label():
@@ -96,8 +98,6 @@ class DaskDevice(Device[Array]):
                 raise TypeError(
                     f"reduce={request.reduction.name!r} is not supported on Dask arrays"
                 )
-            case Scatter() if not request.indices.are_stored:
-                return self.run(replace(request, indices=self.spelled_out(request.indices)))
             case Scatter() if request.axis or request.sources or request.weights is not None:
                 return unfused(request, self.run)
             case Scatter():

@@ -1,5 +1,6 @@
 """Memory and the number of kernels do not grow with the calls made, or with a target's size."""
 
+import gc
 import os
 import random
 import sys
@@ -34,8 +35,10 @@ def call_with_new_shapes(rnd, calls):
 def test_ever_new_shapes_leave_memory_and_kernels_bounded():
     rnd = random.Random(0)
     call_with_new_shapes(rnd, 18_000)  # fills every plan cache
+    gc.collect()
     blocks, kernels = sys.getallocatedblocks(), len(compiler._addresses)
     call_with_new_shapes(rnd, CALLS)
+    gc.collect()
     assert sys.getallocatedblocks() - blocks < 15_000
     assert len(compiler._addresses) - kernels <= 3
 

@@ -53,7 +53,7 @@ from ..runtime.machine import LINE
 
 MAX_UNROLLED_DEPTH = 5
 ANY_DEPTH = -1
-DROPPED = IMPLIED = -1
+DROPPED = -1
 MAX_BLOCK = 1024
 SHORT_BLOCK = 256  # where the work is so light that memory would idle between longer ones
 MAX_AHEAD = 64  # offset lists have this many spare entries, so that prefetching needs no test
@@ -67,7 +67,7 @@ class Dim(NamedTuple):
 class Walk(NamedTuple):
     """How to go through one component in the order of the positions."""
 
-    operand: int  # among the indices' arrays; or IMPLIED, if the offset reached is the value itself
+    operand: int  # among the indices' arrays
     start: int
     first_axis: int  # its loops among the locator's, outermost first. There are at least two.
     last_axis: int
@@ -79,10 +79,10 @@ class Locator(NamedTuple):
     modulo: int
     strict: int  # whether a bad index is a fault, rather than dropped
     compact: int  # whether every size and offset fits in 31 bits
-    dims: Sequence[Dim]  # the indexed axes
+    dims: Sequence[Dim]  # the axes that the stored components index
     # For `locate_walks`:
     staged_kernel: Callee = 0
-    walks: Sequence[Walk] = ()  # one for each component
+    walks: Sequence[Walk] = ()  # one for each of those; then one for all the implied components
     walk_axes: Sequence[Axis] = ()
 
 
@@ -195,17 +195,17 @@ _STAGED_WORDS = 2048
 def locate_walks(size: int, signed: bool) -> Function:
     """`locate`, for components that are strided, broadcast or implied.
 
-    It lists each one's values for a few positions as words, and locates those.
+    It lists each stored one's values for a few positions as words, and locates those. Then it adds
+    what the implied ones contribute, which needs no check.
     """
     load = integer_loader(size, signed)
     new_stage, new_lists = stack(Words, _STAGED_WORDS), stack(Words, MAX_RANK)
 
     @helper
-    def list_values(
-        plan: Locator, walk: Walk, array: Raw, span: tuple[int, int], to: Words
-    ) -> None:
+    def follow(plan: Locator, walk: Walk, array: Raw, span: tuple[int, int], to: Words) -> None:
         inner, outer = plan.walk_axes[walk.last_axis], plan.walk_axes[walk.last_axis - 1]
         (line, column), count = divmod(span[0], inner.size), span[1]
+        length, step, line_step, is_implied = inner.size, inner.source, outer.source, not array
         done = lines_left = start = 0
         while done < count:
             if not lines_left:  # only then does a line's start take divisions to find
@@ -213,23 +213,33 @@ def locate_walks(size: int, signed: bool) -> Function:
                 for number in range(walk.last_axis - 1, walk.first_axis - 1, -1):
                     rest, place = divmod(rest, plan.walk_axes[number].size)
                     start += place * plan.walk_axes[number].source
-            taken, at = min(inner.size - column, count - done), start + column * inner.source
-            for _ in range(taken):
-                to[done] = at if walk.operand == IMPLIED else load(at)
-                done, at = done + 1, at + inner.source
-            line, column, lines_left, start = line + 1, 0, lines_left - 1, start + outer.source
+            taken, at, own = min(length - column, count - done), start + column * step, to[done:]
+            if is_implied:
+                for place in range(taken):
+                    own[place], at = shifted(own[place], at), at + step
+            elif step == size:  # the same loop as the next, which LLVM can then vectorise
+                prefetch(at + READ_AHEAD)
+                for place in range(taken):
+                    own[place] = load(at + place * size)
+            else:
+                for place in range(taken):
+                    own[place] = load(at + place * step)
+            line, column, lines_left, start = line + 1, 0, lines_left - 1, start + line_step
+            done += taken
 
     def run(plan: Locator, indices: Operands, first: int, count: int, offsets: Words) -> int:
-        stage, lists, depth = new_stage(), new_lists(), len(plan.walks)
-        most, done, dropped = _STAGED_WORDS // depth, 0, 0
+        stage, lists, depth = new_stage(), new_lists(), len(plan.dims)
+        most, done, dropped = min(_STAGED_WORDS // depth, MAX_BLOCK // 2), 0, 0
         while done < count:
             some = min(most, count - done)
-            for axis in range(depth):
-                walk, values = plan.walks[axis], stage[axis * most :]
-                array = 0 if walk.operand == IMPLIED else indices[walk.operand]
-                list_values(plan, walk, array, (first + done, some), values)
-                lists[axis] = address(values)
-            dropped |= call(plan.staged_kernel, (plan, lists, 0, some, offsets[done:]))
+            for number in range(len(plan.walks)):
+                walk, to, array = plan.walks[number], offsets[done:], 0
+                if number < depth:
+                    to, array = stage[number * most :], indices[walk.operand]
+                    lists[number] = address(to)
+                follow(plan, walk, array, (first + done, some), to)
+                if number == depth - 1:
+                    dropped |= call(plan.staged_kernel, (plan, lists, 0, some, offsets[done:]))
             done += some
         return dropped
 

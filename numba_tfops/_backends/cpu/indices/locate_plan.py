@@ -1,11 +1,12 @@
 """Plan the reading of indices where they lie, and what gathers and scatters reckon alike."""
 
-from math import gcd
+from itertools import zip_longest
+from math import gcd, prod
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.indices import Coordinate, Indices
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.indexing import STRICT, Policy
@@ -24,7 +25,7 @@ NO_LOCATOR = locate.Locator(kernel=0, origin=0, modulo=0, strict=0, compact=0, d
 
 
 class Component(NamedTuple):
-    operand: int  # or IMPLIED
+    operand: int
     start: int
     axes: tuple[Axis, ...]
 
@@ -37,6 +38,14 @@ class IndexLayout(NamedTuple):
     # Contiguous tuples, a contiguous array for each axis, or anything else.
     arrangement: Literal["tuples", "separate", "walks"] = "tuples"
     components: tuple[Component, ...] = ()  # for "walks"
+    implied: tuple[Coordinate | None, ...] = ()
+    outer: Shape = ()  # if any are implied
+
+    @property
+    def batches(self) -> int:
+        """How many equal runs the positions fall into, of which no two name the same row."""
+        axes = {coordinate.axis for coordinate in self.implied if coordinate}
+        return prod(self.outer[: min({*range(len(self.outer) + 1)} - axes)])
 
     def are_positions(self, dims: Shape) -> bool:
         """Whether a kernel can use them as they are, once it has checked them."""
@@ -49,24 +58,19 @@ def index_layout(indices: Indices[View]) -> IndexLayout:
     dtype = arrays[0].dtype if arrays else INT64
     if not indices.implied and all(x.is_dense and x.size >= indices.count for x in arrays):
         return IndexLayout(dtype, indices.policy, "separate" if arrays[1:] else "tuples")
-    stored, components = iter(enumerate(indices.components())), []
-    for implied in indices.implied or (None,) * indices.depth:
-        if implied is None:
-            number, array = next(stored)
-            operand = number if indices.form == "axes" else 0
-            start, strides = array.address - arrays[operand].address, array.broadcast(outer).strides
-        else:
-            operand, start = locate.IMPLIED, 0
-            strides = tuple(int(axis == implied.axis) for axis in range(len(outer)))
-        outermost, *inner = walk_axes(outer, strides) or [Axis(1, 0, 0)]
-        padding = [Axis(1, 0, 0)] * (not inner)
-        axes = (*padding, outermost._replace(size=_ENDLESS), *inner)
-        components.append(Component(operand, start, axes))
-    return (
-        IndexLayout(dtype, indices.policy, "walks", tuple(components))
-        if components
-        else (IndexLayout(dtype, indices.policy))
-    )
+    components = []
+    for number, array in enumerate(indices.components()):
+        operand = number if indices.form == "axes" else 0
+        start, strides = array.address - arrays[operand].address, array.broadcast(outer).strides
+        components.append(_component(operand, start, outer, strides))
+    layout = IndexLayout(dtype, indices.policy, "walks" if components else "tuples", (*components,))
+    return layout._replace(implied=indices.implied, outer=outer) if indices.implied else layout
+
+
+def _component(operand: int, start: int, outer: Shape, strides: Strides) -> Component:
+    outermost, *inner = walk_axes(outer, strides) or [Axis(1, 0, 0)]
+    padding = [Axis(1, 0, 0)] * (not inner)
+    return Component(operand, start, (*padding, outermost._replace(size=_ENDLESS), *inner))
 
 
 def walk_axes(sizes: Shape, strides: Strides) -> list[Axis]:
@@ -77,26 +81,32 @@ def walk_axes(sizes: Shape, strides: Strides) -> list[Axis]:
 @cached_plan
 def locator(dims: Shape, strides: Strides, origin: int, layout: IndexLayout) -> locate.Locator:
     """What turns each tuple into `origin` plus its components times `strides`."""
-    depth = len(dims) if len(dims) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
+    # A size-1 axis may have any stride at all.
+    pairs = [locate.Dim(size, step * (size > 1)) for size, step in zip(dims, strides, strict=True)]
+    stored = [dim for dim, x in zip_longest(pairs, layout.implied) if x is None]
+    depth = len(stored) if len(stored) <= locate.MAX_UNROLLED_DEPTH else locate.ANY_DEPTH
     size = layout.dtype.itemsize
     signed = layout.dtype.kind == "i"
     modulo = layout.policy.mode == "wrap"
     wraps, separate = modulo or layout.policy.wrap_negative, layout.arrangement == "separate"
-    # A size-1 axis may have any stride at all.
-    pairs = [locate.Dim(size, step * (size > 1)) for size, step in zip(dims, strides, strict=True)]
     fields = locate.Locator(
         kernel=locate.locate(depth, size, signed, wraps, separate),
         origin=origin,
         modulo=modulo,
         strict=layout.policy.mode != "ignore",
         compact=origin + sum(dim.size * (abs(dim.stride) + 1) for dim in pairs) < 2**31,
-        dims=pairs,
+        dims=stored,
     )
     if layout.arrangement != "walks":
         return fields
     walks: list[locate.Walk] = []
     axes: list[Axis] = []
-    for operand, start, own in layout.components:
+    components = list(layout.components)
+    if layout.implied:
+        steps = {x.axis: dim.stride for dim, x in zip(pairs, layout.implied, strict=True) if x}
+        by_axis = tuple(steps.get(axis, 0) for axis in range(len(layout.outer)))
+        components.append(_component(0, 0, layout.outer, by_axis))
+    for operand, start, own in components:
         last = len(axes) + len(own) - 1
         walks.append(
             locate.Walk(operand=operand, start=start, first_axis=len(axes), last_axis=last)
@@ -105,7 +115,7 @@ def locator(dims: Shape, strides: Strides, origin: int, layout: IndexLayout) -> 
     return fields._replace(
         kernel=locate.locate_walks(size, signed),
         staged_kernel=locate.locate(
-            depth, INT64.itemsize, signed or size < 8, wraps, len(dims) > 1
+            depth, INT64.itemsize, signed or size < 8, wraps, len(stored) > 1
         ),
         walks=walks,
         walk_axes=axes,

@@ -231,3 +231,10 @@ def restore_float_mode(builder: Builder, mode: Value) -> None:
     if machine.is_x86() or machine.is_arm():
         with builder.if_then(builder.icmp_signed(">=", mode, I64(0)), likely=False):
             _float_mode(builder, mode)
+
+
+@emits(types.boolean)
+def rarely(builder: Builder, condition: Value) -> Value:
+    """The same condition, for which LLVM then keeps a branch, and lays it out as not taken."""
+    flag = builder.icmp_signed("!=", condition, condition.type(0))
+    return emit_call(builder, "llvm.expect.i1", flag.type, flag, flag.type(0))

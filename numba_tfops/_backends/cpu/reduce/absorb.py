@@ -20,6 +20,7 @@ from ..language.intrinsics import (
     emit_prefetch,
     emits,
     prefetch,
+    rarely,
     stay_rolled,
     within,
 )
@@ -45,14 +46,16 @@ class Stream(NamedTuple):
     """Distances are in bytes."""
 
     absorber: Callee
+    lines_absorber: Callee  # for `lines.size` pieces at once; or 0
     feed: int
     tuples: int
     block: int  # tuples that are located at a time
     slab: int  # tuples that are partitioned at a time
     first_position: int
     pieces_per_unit: int
-    shares: int  # of the tuples, each with states of its own
+    shares: int  # of the tuples. Each has states of its own, or else names rows of its own.
     share_bytes: int
+    grain: int  # the tuples in a share are a multiple of this
     parts: int  # for each share
     states_low: int  # where the offsets that `locator` gives start
     state_item: int  # from one column to the next, if parts may split a run
@@ -61,6 +64,7 @@ class Stream(NamedTuple):
     # An absorber that goes in order reads *entries*: offsets, or the indices themselves.
     entry_step: int  # negative to go from the last update to the first
     row_count: int  # which an index must be below
+    wrap: int  # what is added to a negative one
     read_ahead: int  # from an update to one that is prefetched
     lines: Piece  # pieces that take each entry in turn, so that it is read once for them all
     updates: Updates
@@ -203,8 +207,10 @@ def absorb_in_order(fixed: int, lines: int, *constants: int | str) -> Function:
             if lines > 1:
                 prefetch(values + at % lines * in_updates + read_ahead)
             entry = read(entries, index_size)
-            if index_size and not within(entry, limit):
-                return first + at
+            if index_size and rarely(not within(entry, limit)):
+                entry += plan.wrap
+                if not within(entry, limit):
+                    return first + at
             for number in range(lines):
                 update = values + number * in_updates, weights + number * in_weights, first + at
                 absorb(states + entry * scale + number * in_states, fixed, update, (0, 0))

@@ -1,5 +1,6 @@
 """A reduction's layouts as both engines see them: rows, pieces and columns."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
@@ -155,3 +156,46 @@ def work_of(request: Scatter[View], target: View) -> Work:
         source_count=request.source_dims[0] if request.sources else 0,
         ddof=request.ddof,
     )
+
+
+def in_memory_order(request: Scatter[View]) -> tuple[Scatter[View], Callable[[View], View]] | None:
+    """The same reduction with its other axes in the order and direction of the updates' memory,
+    and what turns its result back. None unless that gives longer runs of columns."""
+    updates, axis, slices = request.updates, request.axis, request.slices
+    indexed = range(axis, axis + len(request.indices.outer))
+    others = [at for at in range(len(slices)) if at not in indexed]
+    is_whole = updates.ndim == len(slices) and all(updates.shape[at] == slices[at] for at in others)
+    if not is_whole or prod(request.shape) > 2 * prod(slices):  # turning it back would cost more
+        return None
+    step = min((abs(updates.strides[at]) for at in indexed if updates.shape[at] > 1), default=0)
+    others.sort(key=lambda at: -abs(updates.strides[at]))
+    before = sum(abs(updates.strides[at]) > step for at in others)
+    order = [*others[:before], *indexed, *others[before:]]
+    flips = tuple(
+        slice(None, None, -1 if at in others and updates.strides[at] < 0 else 1) for at in order
+    )
+    dims, gap = range(axis, axis + len(request.dims)), len(request.dims) - len(indexed)
+    moved = [at if at < axis else at + gap for at in others]
+    result_order = [*moved[:before], *dims, *moved[before:]]
+    turned = replace(
+        request,
+        shape=tuple(request.shape[at] for at in result_order),
+        updates=updates.transpose(order)[flips],
+        weights=request.weights and request.weights.transpose(order)[flips],
+        axis=before,
+    )
+    result_flips = (*flips[:before], *(slice(None),) * len(dims), *flips[before + len(indexed) :])
+    back = [result_order.index(at) for at in range(len(result_order))]
+    if _columns(turned) <= _columns(request):
+        return None
+    return turned, lambda result: result[result_flips].transpose(back)
+
+
+def _columns(request: Scatter[View]) -> int:
+    """How many of the last elements are contiguous in the updates."""
+    updates, count = request.updates, 1
+    for size, stride in zip(request.row[::-1], updates.strides[::-1], strict=False):
+        if size > 1 and stride != count * updates.itemsize:
+            break
+        count *= size
+    return count

@@ -18,7 +18,7 @@ from ..runtime.describe import most_tuples
 from ..steps import Steps
 from .absorb import FIXED_COLUMNS
 from .cells_plan import Result, readable, work_of
-from .grouped_plan import reduce_segments, segments_of
+from .grouped_plan import reduce_segments, segments_of, suits_runs
 from .long_sum_plan import after_counting, stream_long
 from .stream_plan import (
     Streaming,
@@ -50,13 +50,24 @@ def only_moves(request: Scatter[View]) -> bool:
 
 def method_of(request: Scatter[View], target: View) -> Method:
     """For a request that is `readable`."""
+    method, rows, count = _if_shuffled(request, target), prod(request.dims), request.indices.count
+    if method.engine != "stream" or only_moves(request) or request.reduction.selects:
+        return method
+    # Sorted ids make each update wait for the last one's store, and leave all threads but one idle.
+    work, is_long = work_of(request, target), most_tuples(count) >= tuning.UPDATES_PER_RUN * rows
+    is_large = work.max_tuples * work.piece_count >= tuning.MIN_SORTED_UPDATES
+    looks = is_long and is_large and suits_runs(work) and not request.indices.implied
+    return method._replace(engine="grouped if sorted") if looks else method
+
+
+def _if_shuffled(request: Scatter[View], target: View) -> Method:
     rows, count = prod(request.dims), most_tuples(request.indices.count)
     if request.indices.form == "offsets" or request.reduction.needs_segment:
         return Method("grouped")
     planned = request.indices.memo is not None
     may_be_short = request.may_sum_long and count <= rows * NARROW_SUM_UPDATES
     if is_direct(request) or (may_be_short and _is_direct_if_short(request, target)):
-        if _shares_well(request, rows, count):
+        if not request.indices.implied and _shares_well(request, rows, count):
             return Method("stream")
         # An index plan's order beats the order given once wide rows fall out of the cache.
         row_bytes = prod(request.row) * request.updates.itemsize
@@ -108,9 +119,10 @@ def combine(
     and gets a new array. With `guard`, a bad index is found before any write.
     """
     request, count = requests[0], most_tuples(requests[0].indices.count)
+    longest = request.indices.most_per_row if request.indices.implied else count
     if request.indices.form == "offsets" and (request.drops_sources or only_moves(request)):
         request = replace(request, indices=steps.labels(request.indices))
-    request = readable(steps, replace(request, short_cells=count <= NARROW_SUM_UPDATES))
+    request = readable(steps, replace(request, short_cells=longest <= NARROW_SUM_UPDATES))
     method = method_of(
         request, targets[0] if targets else View.dense(0, request.shape, request.dtype)
     )
@@ -125,15 +137,15 @@ def combine(
     targets = targets or [steps.empty(request.shape, request.dtype)]
     results, planned = list(map(Result, requests, targets)), steps.planned_segments
 
-    def grouped(groups: View) -> None:
+    def grouped(groups: View, in_order: bool = True) -> None:
         for result in results:
-            reduce_segments(steps, request, result, groups)
+            reduce_segments(steps, request, result, groups, in_order)
 
     streamed = partial(_stream, steps, request, method, results, guard)
     if method.engine == "stream":
         streamed()
     elif method.engine == "grouped":
-        grouped(segments_of(steps, request, planned))
+        grouped(segments_of(steps, request, planned), request.indices.form == "offsets")
     elif planned:
         steps.branch(planned[SHUFFLED], partial(grouped, planned), streamed)
     else:

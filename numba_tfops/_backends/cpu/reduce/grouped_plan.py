@@ -1,8 +1,10 @@
 """The steps of the grouped engine."""
 
 from numba_tfops._backends.requests import Scatter
+from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.view import View
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 from .. import tuning
 from ..indices.locate_plan import rows_ahead, walk_axes
@@ -10,8 +12,9 @@ from ..indices.segments_plan import Sorting, read_offsets, segment_layout
 from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
 from ..steps import Steps
-from . import grouped, ranking
-from .cells_plan import Result, work_of
+from . import grouped, ranking, runs
+from .absorb import FIXED_COLUMNS
+from .cells_plan import Result, Work, work_of
 
 
 def segments_of(steps: Steps, request: Scatter[View], planned: View | None) -> View:
@@ -24,7 +27,15 @@ def segments_of(steps: Steps, request: Scatter[View], planned: View | None) -> V
     return planned or Sorting(steps, request.indices, request.dims).finish()
 
 
-def reduce_segments(steps: Steps, request: Scatter[View], result: Result, groups: View) -> None:
+def suits_runs(work: Work) -> bool:
+    """Whether `fold_runs` can do it, if its updates come in order."""
+    is_plain = not (work.sources or work.recipe.weighs or work.recipe.reduction.needs_segment)
+    return is_plain and work.columns.size in FIXED_COLUMNS and len(work.dims) == 1
+
+
+def reduce_segments(
+    steps: Steps, request: Scatter[View], result: Result, groups: View, in_order: bool
+) -> None:
     """Add the job that writes each segment's row. `request` must be `readable`."""
     work = work_of(request, result.target)
     recipe = work.recipe._replace(
@@ -48,6 +59,10 @@ def reduce_segments(steps: Steps, request: Scatter[View], result: Result, groups
         updates=work.updates(),
     )
     cost = work.max_tuples * work.piece_count * (2 + work.width / 32)
+    if in_order and suits_runs(work):
+        return _fold_runs(
+            steps, work._replace(recipe=recipe), fields, result, groups, request.updates
+        )
     # An absent operand gets a placeholder, which the kernel never reads.
     updates, last = request.updates, request.sources.arrays[0] if request.sources else groups
     if folds:
@@ -57,3 +72,19 @@ def reduce_segments(steps: Steps, request: Scatter[View], result: Result, groups
         job = Job(ranking.pick(*recipe), fields, COUNT, cost * 4 * work.columns.size, written=2)
         operands = steps.empty((work.max_tuples,), INT64), updates
     steps.launch(job, result.target, *operands, groups, result.fill(steps), last)
+
+
+def _fold_runs(
+    steps: Steps, work: Work, fields: grouped.Grouped, result: Result, groups: View, updates: View
+) -> None:
+    """The segments whose sums go on in float64 get a job of their own."""
+    recipe, limit = work.recipe, NARROW_SUM_UPDATES
+    by_length = [(0, limit, False), (limit + 1, NO_FAULT, True)]
+    fields, fill = fields._replace(folder=0, long_folder=0), result.fill(steps)
+    for shortest, longest, long in by_length if recipe.long else [(0, NO_FAULT, False)]:
+        own = runs.Runs(
+            shortest=shortest, longest=longest, row_step=work.row_strides[0], grouped=fields
+        )
+        kernel = runs.fold_runs(work.columns.size, *recipe._replace(long=long))
+        job = Job(kernel, own, COUNT, cost=work.max_tuples * work.piece_count)
+        steps.launch(job, result.target, updates, groups, fill)

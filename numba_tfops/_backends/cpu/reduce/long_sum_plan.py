@@ -7,8 +7,10 @@ from math import prod
 
 import numpy as np
 
+from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.dtypes import INT32, INT64
+from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
@@ -27,15 +29,16 @@ def after_counting(
     steps: Steps, request: Scatter[View], add_steps: Callable[[Scatter[View]], None]
 ) -> None:
     """Count each row's updates. If all are few, go on with a request that says so."""
-    indices, count, rows = request.indices, most_tuples(request.indices.count), prod(request.dims)
+    indices, dims = _without_repeats(request.indices, request.dims)
+    count, rows = most_tuples(indices.count), prod(dims)
     wanted = max(count // tuning.UPDATES_PER_BUCKET, min(count, tuning.CACHED_BUCKETS))
     bits = (min(rows, wanted) - 1).bit_length()
     fields = long_sum.Tally(
-        tuples=COUNT,
+        tuples=indices.count if indices.implied else COUNT,
         shares=min(max(count // tuning.TALLY_SHARE, 1), tuning.MAX_TALLY_SHARES),
         buckets=1 << bits,
         shift=32 - bits if rows > 1 << bits else 0,
-        locator=row_numbers(request.dims, index_layout(indices)),
+        locator=row_numbers(dims, index_layout(indices)),
     )
     tables = steps.empty((fields.shares, fields.buckets), np.dtype(f"u{long_sum.TALLY_BYTES}"))
     crowded = steps.empty((1,), INT64)
@@ -43,6 +46,19 @@ def after_counting(
     steps.launch(Job(long_sum.find_crowded(), fields, 1, cost=0, written=2), crowded, tables)
     short = replace(request, short_cells=True)
     steps.branch(crowded[0], partial(add_steps, short), partial(add_steps, request))
+
+
+def _without_repeats(indices: Indices[View], dims: Shape) -> tuple[Indices[View], Shape]:
+    """Leave out the batches whose indices are the same as the first one's."""
+    shapes = [(1,) * (len(indices.outer) - x.ndim) + x.shape for x in indices.arrays]
+    repeated = {axis for axis in indices.coordinate_axes if all(x[axis] == 1 for x in shapes)}
+    if not repeated:
+        return indices, dims
+    outer = tuple(1 if axis in repeated else size for axis, size in enumerate(indices.outer))
+    pairs = zip(dims, indices.implied, strict=True)
+    return replace(indices, outer=outer), tuple(
+        1 if x and x.axis in repeated else n for n, x in pairs
+    )
 
 
 def stream_long(steps: Steps, request: Scatter[View], target: View) -> None:

@@ -87,7 +87,12 @@ def _absorb(
         if plan.feed == LISTED:
             fault = call(plan.absorber, (*places, *lists, first, count, part.columns))
         else:
-            fault = call(plan.absorber, (*places, lists[0], first, count))
+            absorber, lines = plan.absorber, plan.lines.size
+            if lines > 1 and piece + lines <= last:
+                finest = given.piece_axes[len(given.piece_axes) - 1].size
+                if piece % finest + lines <= finest:
+                    absorber, piece = plan.lines_absorber, piece + lines - 1
+            fault = call(absorber, (*places, lists[0], first, count))
         piece += 1
     return fault
 
@@ -119,7 +124,9 @@ def stream() -> Function:
             if unit or plan.shares > 1:  # a small call is spared the divisions
                 rest, number = divmod(unit, plan.parts)
                 part, (group, share) = parts[number], divmod(rest, plan.shares)
-                first, end = end * share // plan.shares, end * (share + 1) // plan.shares
+                grains = end // plan.grain
+                first = grains * share // plan.shares * plan.grain
+                end = grains * (share + 1) // plan.shares * plan.grain
                 own_states += share * plan.share_bytes
             piece = group * plan.pieces_per_unit
             pieces = piece, min(piece + plan.pieces_per_unit, given.pieces)

@@ -25,6 +25,7 @@ from ..indices.locate import MAX_AHEAD, READ_AHEAD, SHORT_BLOCK, Locator
 from ..indices.locate_plan import NO_LOCATOR, locator, plan_flatten, row_cost, rows_ahead
 from ..language.intrinsics import WORD
 from ..language.memory import width_class
+from ..runtime.compiler import Kernel
 from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
 from ..steps import Steps
@@ -90,18 +91,26 @@ class Layout(NamedTuple):
         work = self.work
         inner = prod(piece.size for piece in work.pieces[_outer_pieces(work) :])
         most = min(tuning.PIECES_TOGETHER, work.piece_count // tuning.CHUNKS_PER_THREAD)
+        if work.piece_count >= 2 * tuning.LINES:
+            most = max(most // tuning.LINES, 1) * tuning.LINES
         return max(inner, most), -(-work.piece_count // max(inner, most))
+
+    @property
+    def independent_parts(self) -> int:
+        """The parts of the work that share no state, whatever the indices hold."""
+        return self.piece_groups[1] * self.work.indices.batches
 
     @property
     def is_cached(self) -> bool:
         """Whether the states and any table of sources are in cache, and need no prefetch."""
-        states = self.span // self.piece_groups[1]
+        states = self.span // self.independent_parts
         return max(states, self.work.source_count * self.work.width) <= tuning.CACHED_TARGET_BYTES
 
     @property
     def suits_indices_as_given(self) -> bool:
         work = self.work
-        return work.indices.are_positions(work.dims) and work.row_strides == (work.run_bytes,)
+        indices = work.indices._replace(policy=work.indices.policy._replace(wrap_negative=False))
+        return indices.are_positions(work.dims) and work.row_strides == (work.run_bytes,)
 
     @property
     def goes_in_order(self) -> bool:
@@ -122,7 +131,7 @@ class Layout(NamedTuple):
         work = self.work
         # Two owners of neighbouring rows pass the line between those back and forth.
         crowded = work.run_bytes < tuning.MIN_HOT_ROW_BYTES and self.span < tuning.MIN_SHARED_BYTES
-        has_units = self.shares * self.piece_groups[1] > 1
+        has_units = self.shares * self.independent_parts > 1
         if crowded or has_units or work.backwards or self.cost < tuning.PARALLEL_SCATTER_COST:
             return 0
         is_heavy = work.columns.size > 1 and work.max_tuples * work.step >= tuning.FAR_INPUT_BYTES
@@ -167,11 +176,12 @@ def apart(work: Work, shares: int = 1) -> Layout:
 def _lines(layout: Layout) -> Piece:
     """As many of the finest pieces as can take each index in turn, with their states in L1."""
     work, recipe = layout.work, layout.work.recipe
-    is_sum = recipe.op == "add" and not (recipe.counts or recipe.weighs) and layout.fixed == 1
-    if not (is_sum and work.pieces) or work.pieces[-1].size % tuning.LINES:
-        return _ONE_LINE  # the others are too rare to repay a kernel of their own
+    # Only a step that computes must wait for the one before it.
+    waits = recipe.reduction.reads_values and not (recipe.reduction.selects or recipe.weighs)
+    if not (waits and layout.fixed == 1 and work.pieces) or recipe.reduction.needs_base:
+        return _ONE_LINE
     fit = tuning.LINES_BYTES * work.piece_count // work.state_bytes
-    suits = min(layout.piece_groups[0], fit) >= tuning.LINES
+    suits = min(layout.piece_groups[0], fit, work.pieces[-1].size) >= tuning.LINES
     return work.pieces[-1]._replace(size=tuning.LINES) if suits else _ONE_LINE
 
 
@@ -186,29 +196,33 @@ def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: 
     absorber, block = absorb.absorb_listed(fixed, *recipe), tuning.BLOCK
     if feed != LISTED:
         prefetches = prefetches and lines.size == 1 and not work.backwards
-        absorber = absorb.absorb_in_order(fixed, lines.size, *recipe)
+        absorber = absorb.absorb_in_order(fixed, 1, *recipe)
     if feed == AS_GIVEN and _outer_pieces(work) == len(work.pieces):
         block *= tuning.BLOCK  # no other piece reads the same lines, so nothing gains by a pause
     elif feed == LOCATED and work.max_tuples > block:
         block = min(block, SHORT_BLOCK)
     read_ahead = -READ_AHEAD if work.step < 0 else READ_AHEAD
+    lines_absorber: Kernel | int = 0
     if lines.size > 1:
-        *coarser, finest = work.pieces
-        finest = Piece(finest.size // lines.size, *(lines.size * step for step in finest[1:]))
-        work, together = work._replace(pieces=(*coarser, finest)), together // lines.size
-        groups = -(-work.piece_count // together)
-        if finest.updates < tuning.MAX_READ_AHEAD:
-            read_ahead = max(read_ahead, finest.updates)
+        lines_absorber = absorb.absorb_in_order(fixed, lines.size, *recipe)
+        if not (work.pieces[-1].size % lines.size or together % lines.size):  # none is left over
+            absorber = lines_absorber
+        if lines.size * lines.updates < tuning.MAX_READ_AHEAD:
+            read_ahead = max(read_ahead, lines.size * lines.updates)
+    batches = work.indices.batches
+    shares = layout.shares if batches == 1 else min(batches, tuning.MAX_BATCH_SHARES)
     fields = absorb.Stream(
         absorber=absorber,
+        lines_absorber=lines_absorber,
         feed=feed,
         tuples=COUNT,
         block=block,
         slab=tuning.SLAB,
         first_position=first_position,
         pieces_per_unit=together,
-        shares=layout.shares,
-        share_bytes=layout.share_bytes,
+        shares=shares,
+        share_bytes=layout.share_bytes if batches == 1 else 0,
+        grain=1 if batches == 1 else prod(work.indices.outer) // batches,
         parts=part_count,
         states_low=0 if feed == AS_GIVEN else layout.low,
         state_item=recipe.cell_bytes,
@@ -216,12 +230,13 @@ def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: 
         ahead=rows_ahead(work.run_bytes * (1 if recipe.in_target else 2)) * prefetches,
         entry_step=-entry_size if work.backwards else entry_size,
         row_count=prod(work.dims),
+        wrap=prod(work.dims) * work.indices.policy.wrap_negative,
         read_ahead=read_ahead,
         lines=lines,
         updates=work.updates(),
         locator=NO_LOCATOR if feed == AS_GIVEN else layout.locator(),
     )
-    return Job(stream.stream(), fields, groups * layout.shares * part_count, layout.cost)
+    return Job(stream.stream(), fields, groups * shares * part_count, layout.cost)
 
 
 def plan_settle(work: Work, layout: Layout, begins: bool = False) -> Job:
@@ -331,7 +346,7 @@ class Streaming:
         steps, request, work = self.steps, self.request, layout.work
         sharing, indices = self._sharing(layout), request.indices
         # Locating checks a whole block before it writes, and partitioning checks everything.
-        is_one_block = work.max_tuples <= tuning.BLOCK and layout.piece_groups[1] == 1
+        is_one_block = work.max_tuples <= tuning.BLOCK and layout.independent_parts == 1
         is_checked = sharing == "partition" or (sharing == "serial" and is_one_block)
         if guard and not is_checked:
             steps.check(indices, request.dims)
@@ -391,7 +406,7 @@ class Streaming:
     def _shares(self, layout: Layout) -> int:
         """How many sets of states are worth filling and merging, so that threads share none."""
         work = layout.work
-        if not work.recipe.merges or work.backwards or layout.piece_groups[1] > 1:
+        if not work.recipe.merges or work.backwards or layout.independent_parts > 1:
             return 1
         most = work.max_tuples // (tuning.UPDATES_PER_SHARED_ROW * prod(work.dims))
         if most < 2 or layout.cost < tuning.PARALLEL_SCATTER_COST:
@@ -423,7 +438,12 @@ class Streaming:
         """
         steps, request, work = self.steps, self.request, work_of(self.request, target)
         depth, size = len(work.dims), len(work.dims) * work.indices.dtype.itemsize
-        if depth < 2 or size <= INT32.itemsize or work.max_tuples * size < tuning.FAR_INPUT_BYTES:
+        if (
+            depth < 2
+            or request.indices.implied
+            or size <= INT32.itemsize
+            or work.max_tuples * size < tuning.FAR_INPUT_BYTES
+        ):
             return None
         plan = plan_flatten(work.max_tuples, work.dims, work.row_strides, work.indices)
         if plan is None:

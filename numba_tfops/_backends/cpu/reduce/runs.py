@@ -1,0 +1,178 @@
+"""The grouped engine's kernel for narrow updates that come in order. As a plain loop:
+
+    for row in rows:
+        result[row] = reduce(updates[starts[row] : starts[row + 1]])
+
+Each step of a sum must wait for the one before, which leaves a core three quarters idle. So long
+segments are folded several at a time, each in a *way* of its own.
+"""
+
+from typing import NamedTuple
+
+from numba import types
+
+from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._reductions.arithmetic import Value
+from numba_tfops._reductions.record import Recipe
+
+from ..indices.segments import STARTS
+from ..language.intrinsics import I64, WORD, Builder, emit_loop, emit_prefetch, emits
+from ..language.tables import Fields, Mutable, Raw, Table, Words, address, job_kernel, stack
+from ..runtime.compiler import Function, helper
+from .cells import Carried, Columns, piece_offsets, run_bytes
+from .grouped import Grouped, segments_of
+
+WAYS = 4
+SHORT = 48  # the processor overlaps shorter segments by itself
+READ_AHEAD = 128  # updates
+
+
+class Runs(NamedTuple):
+    shortest: int  # of the segments that this job does
+    longest: int
+    row_step: int  # in the target
+    grouped: Grouped
+
+
+class Way(Mutable):
+    """A segment that is being folded."""
+
+    updates: int  # the address of its next one
+    position: int
+    count: int  # of those so far
+    left: int  # 0 if the way is idle
+    target: int
+
+
+def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function, Function]:
+    """What folds a whole segment; and what begins, advances and ends those in the ways."""
+    state_bytes = run_bytes(recipe, columns)
+
+    def cells_of(b: Builder) -> Columns:
+        return Columns(b, recipe, columns, I64(0))
+
+    def start(cells: Columns, to: Value) -> list[Value]:
+        return cells.read_target(to) if recipe.onto else cells.start()
+
+    def finish(cells: Columns, state: list[Value], to: Value, count: Value, rest: Value) -> None:
+        fill, ddof = (cells.b.extract_value(rest, at) for at in range(2))
+        with cells.b.if_then(cells.compare(">" if recipe.onto else ">=", count, 0)):
+            cells.write_target(to, cells.finish(state, count, cells.read_fill(fill), ddof))
+
+    @emits(types.void)
+    def fold_whole(b: Builder, to: Value, segment: Value, step: Value, rest: Value) -> None:
+        (updates, first, length), cells = (
+            (b.extract_value(segment, x) for x in range(3)),
+            cells_of(b),
+        )
+        state = Carried(b, start(cells, to))
+        emit_prefetch(b, b.add(updates, b.mul(step, I64(4 * READ_AHEAD))))
+        with emit_loop(b, I64(0), length) as at:
+            value = cells.read_update(b.add(updates, b.mul(at, step)), updates)
+            state.set(cells.step(state.get(), at, value, b.add(first, at)))
+        finish(cells, state.get(), to, length, rest)
+
+    @emits(types.void)
+    def begin(b: Builder, state: Value, to: Value) -> None:
+        cells = cells_of(b)
+        cells.store(state, I64(columns), start(cells, to))
+
+    @emits(types.void)
+    def advance(b: Builder, ways: Value, states: Value, step: Value, length: Value) -> None:
+        cells, size = cells_of(b), WORD * len(Way.__annotations__)
+        fields = [Fields(b, Way, b.add(ways, I64(at * size))) for at in range(WAYS)]
+        firsts = [(way.updates, way.position, way.count) for way in fields]
+        places = [b.add(states, I64(at * state_bytes)) for at in range(WAYS)]
+        carried = [Carried(b, cells.load(place, I64(columns))) for place in places]
+        with emit_loop(b, I64(0), length) as at:
+            for state, (updates, position, count) in zip(carried, firsts, strict=True):
+                update = b.add(updates, b.mul(at, step))
+                emit_prefetch(b, b.add(update, b.mul(step, I64(READ_AHEAD))))
+                value = cells.read_update(update, update)
+                state.set(cells.step(state.get(), b.add(count, at), value, b.add(position, at)))
+        for state, place in zip(carried, places, strict=True):
+            cells.store(place, I64(columns), state.get())
+
+    @emits(types.void)
+    def end(b: Builder, state: Value, to: Value, count: Value, rest: Value) -> None:
+        cells = cells_of(b)
+        finish(cells, cells.load(state, I64(columns)), to, count, rest)
+
+    return fold_whole, begin, advance, end
+
+
+@job_kernel
+def fold_runs(columns: int, *constants: int | str) -> Function:
+    """A unit is an entry, and does the segments that start there. They are complete."""
+    recipe = Recipe.of(constants)
+    fold_whole, begin, advance, end = _folders(recipe, columns)
+    state_bytes = run_bytes(recipe, columns)
+    new_ways = stack(Table[Way], WAYS)
+    new_states = stack(Words, WAYS * state_bytes // WORD + 1)
+
+    @helper
+    def free_a_way(ways: Table[Way], states: Raw, step: int, rest: tuple[Raw, int]) -> int:
+        """Go on until a segment ends, and give the number of ways that are still busy."""
+        length, soonest, busy = NO_FAULT, 0, 0
+        for number in range(WAYS):
+            if 0 < ways[number].left < length:
+                length, soonest = ways[number].left, number
+        for number in range(WAYS):
+            if not ways[number].left:  # it repeats another's reads, which costs no time
+                ways[number].updates, ways[number].count = ways[soonest].updates, 1 << 40
+        advance(address(ways), states, step, length)
+        for number in range(WAYS):
+            way = ways[number]
+            if way.left:
+                way.updates, way.position = way.updates + length * step, way.position + length
+                way.count, way.left = way.count + length, way.left - length
+                busy += way.left > 0
+                if not way.left:
+                    end(states + number * state_bytes, way.target, way.count, rest)
+        return busy
+
+    def run(
+        plan: Runs, target: Raw, updates: Raw, groups: Words, fill: Raw, start: int, stop: int
+    ) -> int:
+        given, starts, ways, states = (
+            plan.grouped.updates,
+            groups[STARTS:],
+            new_ways(),
+            new_states(),
+        )
+        (first, last), rest = (
+            segments_of(plan.grouped, groups, start, stop),
+            (fill, plan.grouped.ddof),
+        )
+        step, row_step, shortest, longest = given.step, plan.row_step, plan.shortest, plan.longest
+        for number in range(WAYS):
+            ways[number].left = 0
+        for word in range(WAYS * state_bytes // WORD + 1):  # a stray subnormal would be slow
+            states[word] = 0
+        busy = piece = 0
+        segment, to, values = first, target, updates
+        while first < last:
+            while busy < WAYS and piece < given.pieces:
+                position = starts[segment]
+                length, row = starts[segment + 1] - position, to + segment * row_step
+                if shortest <= length < SHORT and length <= longest:
+                    fold_whole(row, (values + position * step, position, length), step, rest)
+                elif shortest <= length <= longest:
+                    number = 0
+                    while ways[number].left:
+                        number += 1
+                    way, busy = ways[number], busy + 1
+                    way.updates, way.position, way.target = values + position * step, position, row
+                    way.count, way.left = 0, length
+                    begin(address(states) + number * state_bytes, row)
+                segment += 1
+                if segment == last:
+                    segment, piece = first, piece + 1
+                    in_target, in_updates, _ = piece_offsets(given, piece * (piece < given.pieces))
+                    to, values = target + in_target, updates + in_updates
+            if not busy:
+                break
+            busy = free_a_way(ways, address(states), step, rest)
+        return NO_FAULT
+
+    return run
