@@ -72,7 +72,7 @@ LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the 
 MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
 STREAMED_STATE_BYTES = L3 // 2  # larger states of wide rows repay a sort
 # It pays to look whether narrow updates are sorted if there are this many, and this many a row.
-MIN_SORTED_UPDATES, UPDATES_PER_RUN = 30_000, 4
+MIN_SORTED_UPDATES, UPDATES_PER_RUN = 100_000, 12
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 

@@ -47,7 +47,7 @@ from ..language.tables import (
     kernel,
     stack,
 )
-from ..language.vectors import emit_elements, emit_shuffle
+from ..language.vectors import emit_elements, emit_put, emit_shuffle
 from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
 
@@ -94,43 +94,43 @@ def _unsigned_remainder(builder: Builder, value: Value, size: Value) -> Value:
     return builder.urem(value, size)
 
 
-_LANES = 8
+LANES = 8
 READ_AHEAD = 4096  # bytes; the hardware prefetcher rests while a block's rows are moved
-_OFFSETS = ir.VectorType(I64, _LANES)
+_OFFSETS = ir.VectorType(I64, LANES)
 
 
 @emits(types.boolean)
 def _any_dropped(builder: Builder, offsets: Value) -> Value:
     negative = builder.icmp_signed("<", offsets, ir.Constant(_OFFSETS, None))
-    mask = builder.bitcast(negative, ir.IntType(_LANES))
+    mask = builder.bitcast(negative, ir.IntType(LANES))
     return builder.icmp_unsigned("!=", mask, mask.type(0))
 
 
 def _vector_locator(depth: int, size: int, signed: bool, separate: bool) -> Function:
-    """`locate(indices, position, dims, origin)`: `_LANES` offsets, in 32 bits and with no wraps."""
-    element, narrow = f"int{8 * size}", ir.VectorType(I32, _LANES)
-    wide = ir.VectorType(ir.IntType(max(8 * size, 32)), _LANES)
+    """`locate(indices, position, dims, origin)`: `LANES` offsets, in 32 bits and with no wraps."""
+    element, narrow = f"int{8 * size}", ir.VectorType(I32, LANES)
+    wide = ir.VectorType(ir.IntType(max(8 * size, 32)), LANES)
 
     def read(b: Builder, indices: Value, array: int, position: Value, components: int) -> Value:
         start = emit_constant(b, indices, WORD * array)
         at = b.add(start, b.mul(position, I64(components * size)))
-        for line in range(0, _LANES * components * size, LINE):
+        for line in range(0, LANES * components * size, LINE):
             emit_prefetch(b, b.add(at, I64(line + READ_AHEAD)))
-        return emit_elements(b, at, element, _LANES * components)
+        return emit_elements(b, at, element, LANES * components)
 
     @emits(Vector(_OFFSETS))
     def offsets(b: Builder, indices: Value, position: Value, dims: Value, origin: Value) -> Value:
         def spread(word: Value, lanes: ir.VectorType) -> Value:
-            return splat(b, b.trunc(word, lanes.element), _LANES)
+            return splat(b, b.trunc(word, lanes.element), LANES)
 
         tuples = None if separate else read(b, indices, 0, position, depth)
-        total, valid = spread(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), _LANES), 1)
+        total, valid = spread(origin, narrow), ir.Constant(ir.VectorType(ir.IntType(1), LANES), 1)
         for axis in range(depth):
             extent, stride = (emit_constant(b, dims, WORD * (2 * axis + at)) for at in (0, 1))
             if separate:
                 index = read(b, indices, axis, position, 1)
             else:
-                index = emit_shuffle(b, tuples, tuples, [*range(axis, _LANES * depth, depth)])
+                index = emit_shuffle(b, tuples, tuples, [*range(axis, LANES * depth, depth)])
             if size < 4:
                 index = (b.sext if signed else b.zext)(index, wide)
             valid = b.and_(valid, b.icmp_unsigned("<", index, spread(extent, wide)))
@@ -148,7 +148,7 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool, separate: boo
 
     The indices are contiguous: one array of tuples, or else a `separate` array for each axis.
     """
-    load, store_offsets = integer_loader(size, signed), bytes_storer(WORD * _LANES)
+    load, store_offsets = integer_loader(size, signed), bytes_storer(WORD * LANES)
     in_vectors = _vector_locator(max(fixed_depth, 1), size, signed, separate)
 
     def run(plan: Locator, indices: Operands, first: int, count: int, offsets: Words) -> int:
@@ -156,12 +156,12 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool, separate: boo
         depth = len(dims) if fixed_depth == ANY_DEPTH else fixed_depth
         done = dropped = 0
         # Vectors do the bulk, and leave the rest to the loop below once they meet a bad index.
-        while fixed_depth > 0 and plan.compact and done + _LANES <= count:
+        while fixed_depth > 0 and plan.compact and done + LANES <= count:
             found = in_vectors(indices, first + done, dims, origin)
             if _any_dropped(found):
                 break
             store_offsets(address(offsets[done:]), found)
-            done += _LANES
+            done += LANES
         for position in range(done, count):
             stay_rolled()
             offset, valid = origin, True
@@ -191,6 +191,16 @@ def locate(fixed_depth: int, size: int, signed: bool, wraps: bool, separate: boo
 _STAGED_WORDS = 2048
 
 
+@emits(types.void)
+def _shift_lanes(b: Builder, offsets: Value, first: Value, step: Value) -> None:
+    """Add `first`, `first + step` and so on to `LANES` offsets, unless they are DROPPED."""
+    found = emit_elements(b, offsets, "int64", LANES)
+    steps = b.mul(splat(b, step, LANES), ir.Constant(_OFFSETS, [*range(LANES)]))
+    moved = b.add(found, b.add(splat(b, first, LANES), steps))
+    is_dropped = b.icmp_signed("==", found, constant(_OFFSETS, DROPPED))
+    emit_put(b, offsets, "int64", b.select(is_dropped, found, moved))
+
+
 @kernel
 def locate_walks(size: int, signed: bool) -> Function:
     """`locate`, for components that are strided, broadcast or implied.
@@ -200,6 +210,12 @@ def locate_walks(size: int, signed: bool) -> Function:
     """
     load = integer_loader(size, signed)
     new_stage, new_lists = stack(Words, _STAGED_WORDS), stack(Words, MAX_RANK)
+
+    @emits(types.void)
+    def widen_lanes(b: Builder, to: Value, values: Value) -> None:
+        emit_prefetch(b, b.add(values, I64(READ_AHEAD)))
+        found = emit_elements(b, values, f"int{8 * size}", LANES)
+        emit_put(b, to, "int64", (b.sext if signed else b.zext)(found, _OFFSETS))
 
     @helper
     def follow(plan: Locator, walk: Walk, array: Raw, span: tuple[int, int], to: Words) -> None:
@@ -214,16 +230,17 @@ def locate_walks(size: int, signed: bool) -> Function:
                     rest, place = divmod(rest, plan.walk_axes[number].size)
                     start += place * plan.walk_axes[number].source
             taken, at, own = min(length - column, count - done), start + column * step, to[done:]
-            if is_implied:
-                for place in range(taken):
-                    own[place], at = shifted(own[place], at), at + step
-            elif step == size:  # the same loop as the next, which LLVM can then vectorise
-                prefetch(at + READ_AHEAD)
-                for place in range(taken):
-                    own[place] = load(at + place * size)
-            else:
-                for place in range(taken):
-                    own[place] = load(at + place * step)
+            whole = taken - taken % LANES if is_implied or step == size else 0
+            for place in range(0, whole, LANES):
+                stay_rolled()
+                if is_implied:
+                    _shift_lanes(address(own[place:]), at + place * step, step)
+                else:
+                    widen_lanes(address(own[place:]), at + place * size)
+            for place in range(whole, taken):
+                stay_rolled()
+                there = at + place * step
+                own[place] = shifted(own[place], there) if is_implied else load(there)
             line, column, lines_left, start = line + 1, 0, lines_left - 1, start + line_step
             done += taken
 

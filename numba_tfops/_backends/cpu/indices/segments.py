@@ -7,13 +7,17 @@ and no row is listed.
 
 from typing import NamedTuple
 
+from llvmlite import ir
+from numba import types
+
 from numba_tfops._codegen.conventions import NO_FAULT
 
-from ..language.intrinsics import choose, prefetch
+from ..language.intrinsics import I64, WORD, Builder, Value, choose, emits, prefetch, stay_rolled
 from ..language.memory import integer_loader
 from ..language.tables import Operands, Raw, Words, address, job_kernel
+from ..language.vectors import emit_elements
 from ..runtime.compiler import Function, helper
-from .locate import DROPPED, MAX_BLOCK, Locator, locate_block, new_offsets
+from .locate import DROPPED, LANES, MAX_BLOCK, Locator, locate_block, new_offsets
 
 SEGMENTS, SHUFFLED, STARTS = range(3)  # unless SHUFFLED, positions are in order, and are not listed
 _AHEAD = 16
@@ -50,6 +54,14 @@ def first_from(rising: Words, count: int, least: int) -> int:
     return low
 
 
+@emits(types.boolean)
+def _any_falls(b: Builder, rows: Value) -> Value:
+    """Whether any of `LANES` words is above the next."""
+    these, later = (emit_elements(b, b.add(rows, I64(at)), "int64", LANES) for at in (0, WORD))
+    mask = b.bitcast(b.icmp_signed(">", these, later), ir.IntType(LANES))
+    return b.icmp_unsigned("!=", mask, mask.type(0))
+
+
 @job_kernel
 def find_ends() -> Function:
     """Note where each row's segment ends, or else that they are SHUFFLED. A unit is a tuple.
@@ -60,13 +72,16 @@ def find_ends() -> Function:
     def run(plan: Group, groups: Words, indices: Operands, start: int, stop: int) -> int:
         rows, ends = new_offsets(), groups[STARTS + 1 :]
         for first in range(start, stop, MAX_BLOCK):
+            if groups[SHUFFLED]:
+                break
             count = min(MAX_BLOCK, stop - first)
             beyond = first + count < plan.tuples
-            rows[count] = NO_FAULT
+            for at in range(count, count + LANES + 1):
+                rows[at] = NO_FAULT
             falls = locate_block(plan.locator, indices, first, count + beyond, rows)[0]
-            for at in range(count):
-                falls |= rows[at] > rows[at + 1]
-            if falls or groups[SHUFFLED]:
+            for at in range(0, count, LANES):
+                falls |= _any_falls(address(rows[at:]))
+            if falls:
                 groups[SHUFFLED] = 1
                 break
             count = first_from(rows, count, rows[count])  # a later block ends the last segment
@@ -75,6 +90,7 @@ def find_ends() -> Function:
                     ends[row] = first + first_from(rows, count, row + 1)
             else:
                 for at in range(count):
+                    stay_rolled()  # LLVM would use scatter instructions, which are slower
                     ends[rows[at]] = first + at + 1
         return NO_FAULT
 

@@ -100,10 +100,9 @@ def tally() -> Function:
                 dropped = locate_block(plan.locator, indices, first, size, rows)[0]
                 for at in range(size if dropped else 0):  # count those in all the buckets in turn
                     rows[at] = choose(rows[at] == DROPPED, first + at & mask, rows[at])
-                for at in range(size if shift else 0):
-                    rows[at] = _hashed(rows[at]) >> shift
                 for at in range(size):
-                    place = counts + rows[at] * TALLY_BYTES
+                    bucket = _hashed(rows[at]) >> shift if shift else rows[at]
+                    place = counts + bucket * TALLY_BYTES
                     count = _load(place) + 1
                     _store(place, count)
                     most = max(most, count)
