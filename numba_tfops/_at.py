@@ -46,6 +46,15 @@ def at(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, b: ArrayLike = None) -
     if not isinstance(ufunc, np.ufunc):
         raise TypeError(f"ufunc must be a NumPy ufunc such as np.add, got {show(ufunc)}")
     items = indices if isinstance(indices, tuple) else (indices,)
+    if type(a) is np.ndarray and {*map(type, items)} == {np.ndarray}:
+        # The usual call needs no view. Whatever the scatter refuses is read properly below.
+        is_plain = type(b) in (np.ndarray, int, float)
+        if is_plain and (values := _operand(HOST, ufunc, a.dtype, b)) is not None:
+            try:
+                PUBLIC[_SCATTERS[ufunc][0]](a, items, values, wrap_negative=True)
+                return None
+            except (IndexError, TypeError, ValueError):
+                pass
     if isinstance(a, np.ndarray) and type(a) not in (np.ndarray, np.memmap):
         return ufunc.at(a, indices, *[b] * (b is not None))  # a subclass has rules of its own
     device = in_memory(select(a, b, *items), "a must be in memory to be changed in place")
@@ -64,7 +73,7 @@ def at(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, b: ArrayLike = None) -
 
 
 def _operand(
-    device: StridedDevice[Strided], ufunc: np.ufunc, dtype: np.dtype, b: ArrayLike
+    device: StridedDevice[ArrayLike], ufunc: np.ufunc, dtype: np.dtype, b: ArrayLike
 ) -> Strided | None:
     """`b` in `dtype`, if a scatter of that has NumPy's bits. NumPy computes in the wider dtype."""
     if b is None or ufunc not in _SCATTERS or dtype.kind not in _SCATTERS[ufunc][1]:

@@ -31,6 +31,9 @@ CALLS = {
         "tfo.gather_nd(x, (rows, cols))",
         "tfo.strided_slice(x, [1, 0], [7, 8], [2, 1])",
         "tfo.add_n([x, y])",
+        "tfo.scatter_nd(plan, values, (8, 8))",
+        "tfo.segment_reduce(values, rows)",
+        "tfo.at(np.add, y, (rows, cols), values)",
     ),
     8: ("tfo.gather_nd(tx, tpairs)", "tfo.scatter_nd_add(ty, tpairs, tvalues)"),
 }
@@ -47,6 +50,7 @@ def variables():
 
         names |= {f"t{name}": torch.from_numpy(array) for name, array in names.items()}
     rows, cols = pairs.T.copy()
+    names |= {"np": np, "plan": tfo.plan_indices(pairs, (8, 8))}
     return names | {"tfo": tfo, "view": x[::2, ::-1], "rows": rows, "cols": cols}
 
 

@@ -76,6 +76,7 @@ class Reduction:
     merges: ClassVar[str] = ""  # the kinds for which `merge` has the bits of one ordered pass
     selects: ClassVar[bool] = False  # whether each step keeps one of two values, so nothing rounds
     sums: ClassVar[bool] = False  # whether its state is a sum, which float32 holds only for a while
+    accumulates: ClassVar[bool] = False  # whether a step adds, so kernels had best interleave cells
     needs_count: ClassVar[bool] = True  # false if a field that holds a position shows a cell empty
     reads_values: ClassVar[bool] = True
     takes_ddof: ClassVar[bool] = False

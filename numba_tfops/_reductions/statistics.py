@@ -29,7 +29,7 @@ class _Summing(Reduction):
     quotient from 2 * 24 + 2 bits on.
     """
 
-    sums = True
+    sums = accumulates = True
 
     def fields(self, recipe: Recipe) -> list[Field]:
         fields = super().fields(recipe)
@@ -168,7 +168,7 @@ class Variance(Reduction):
     """
 
     name, kinds, results, works_in, takes_ddof = "var", REALS, ("fraction",), "float64", True
-    gradient_uses = "values"
+    accumulates, gradient_uses = True, "values"
     FIRST_MOVE = 32  # moving sooner would mispredict a branch for most small cells
 
     def fields(self, recipe: Recipe) -> list[Field]:

@@ -198,6 +198,7 @@ def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Ca
         for own in filters.index_dtypes if 1 in filters.depths else ():  # they need no locator
             yield from ((dtype, _Case(*size, 1, 1, own, {})) for size in _CROWDED)
             yield from ((dtype, _Case(*_SIZES[0], width, 1, own, {})) for width in _widths(dtype))
+            yield from ((dtype, _Case(*_CROWDED[0], width, 1, own, {})) for width in (2, 3, 4))
         yield dtype, _Case(*_SIZES[1], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
 
 
@@ -227,7 +228,7 @@ def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
 
 def _segments(reduce: str, filters: Filters) -> Iterator[Arguments]:
     for dtype, case in _cases(filters._replace(depths=(1,)), filters.dtypes):
-        if not _takes(reduce, dtype) or not (case.varied or case.policy or case.width <= 2):
+        if not _takes(reduce, dtype) or not (case.varied or case.policy or case.width <= 4):
             continue
         ids, data = _array(case.index_dtype, (case.tuples,)), _array(dtype, case.updates)
         arguments = {"data": data, "segment_ids": ids, **case.policy}
@@ -242,8 +243,8 @@ def _segments(reduce: str, filters: Filters) -> Iterator[Arguments]:
             weighted = {**arguments, "weights": _array(dtype, (case.tuples,))}
             yield from (weighted, {**weighted, "indices": ids}, {**arguments, "indices": ids})
             yield {**weighted, "data": _array(dtype, (3, case.tuples)), "axis": 1}
-            yield {**arguments, "data": _array(dtype, (3, case.tuples)), "axis": 1}
-            yield {**arguments, "data": _array(dtype, (64, case.tuples)), "axis": 1}
+        for lines in (3, 65):
+            yield {**arguments, "data": _array(dtype, (lines, case.tuples)), "axis": 1}
 
 
 def _combining(op: str, reduce: str, filters: Filters) -> Iterator[Arguments]:

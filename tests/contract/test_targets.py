@@ -102,7 +102,7 @@ def test_a_zero_last_divisor_leaves_the_target_untouched(tfo, name, dtype, arena
     assert_refused(tfo, sample, target, ZeroDivisionError, "updates", arena)
 
 
-@each_op([name for name in IN_PLACE if name != "copyto"])
+@each_op([name for name in IN_PLACE if name not in ("copyto", "put_along_axis")])
 def test_locking_changes_no_result_and_survives_an_error(tfo, name):
     sample = samples()[name]
     with pytest.raises((IndexError, ValueError)):

@@ -123,6 +123,9 @@ def cases(home, monkeypatch):
 
 
 def result_shape(case):
+    if case.call.name == "take_along_axis":  # which has no policy
+        arr, indices, axis = case.call.args
+        return tfo.take_along_axis(arr.sum(axis, keepdims=True), indices * 0, axis).shape
     kwargs = case.call.kwargs | {"bad_indices_policy": "ignore"}
     return case.call._replace(kwargs=kwargs).run(tfo).shape
 

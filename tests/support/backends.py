@@ -58,7 +58,7 @@ def repeated(threads, settings=None):
     with cpu(threads, settings) as package:
         from numba_tfops._api import PUBLIC
 
-        ops = {name: partial(_twice, getattr(package, name)) for name in PUBLIC}
+        ops = {name: partial(_twice, function) for name, function in PUBLIC.items()}
         yield SimpleNamespace(**vars(package) | ops)
 
 

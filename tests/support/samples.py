@@ -7,7 +7,7 @@ from tests.support.calls import call
 from tests.support.dtypes import COMBINERS
 
 SPEC = [2, 0], [0, 4], [-1, 1]  # [2:0:-1, 0:4]
-ALONG = np.array([[3, 0], [1, 1], [-1, 2]])
+ALONG = np.array([[3, 0, 0, 1], [1, 1, 2, 0], [-1, 2, 0, 0]])
 
 
 def samples(grid=None):
@@ -22,7 +22,7 @@ def samples(grid=None):
         call("gather_nd", grid, rows),
         call("gather", grid, rows[:, 0]),
         call("take_along_axis", grid, ALONG),
-        call("put_along_axis", grid.copy(), ALONG, grid[:, :2].copy(), 1),
+        call("put_along_axis", grid.copy(), ALONG, grid[::-1].copy(), 1),
         call("strided_slice", grid, *SPEC),
         call("strided_slice_grad", (3, 4), *SPEC, pair),
         call("strided_slice_assign", grid.copy(), *SPEC, pair),
@@ -56,8 +56,10 @@ def each_op(names):
 ALL = list(samples())
 IN_PLACE = [name for name, sample in samples().items() if sample.in_place]
 WITH_OUT = [name for name in ALL if name not in IN_PLACE]
+# The along-axis pair uploads its coordinates in each call.
+ON_A_GPU_ALONE = [name for name in ALL if "along" not in name]
 INDEXED = [name for name in ALL if family_of(name) in ("scatter", "gather") and "along" not in name]
-MOVING = [n for n in ALL if family_of(n) in ("copy", "gather") or n.endswith("_update")]
+MOVING = [n for n in ALL if family_of(n) in ("copy", "gather") or n.endswith(("_update", "_axis"))]
 
 
 def with_argument(sample, position, value):

@@ -161,8 +161,32 @@ def test_many_threads_partition_and_few_filter(kernels):
 def test_offsets_reach_the_grouped_engine_as_they_are(kernels):
     offsets = np.arange(0, 9001, 9)
     used = kernels(lambda: tfo.segment_reduce(np.ones((9000, 4)), offsets=offsets))
-    assert "fold" in used
-    assert not factories(used) & {"label", "group", "locate"}
+    assert factories(used) == {"read_offsets", "fold_runs"}
+
+
+def test_sorted_ids_are_folded_and_shuffled_ones_streamed(monkeypatch):
+    launched, real = [], Job.step
+
+    def step(job, *arguments):
+        run = real(job, *arguments)
+        return lambda *call: launched.append(job.kernel.factory) or run(*call)
+
+    monkeypatch.setattr(Job, "step", step)
+    with tuned({}):
+        for ids, kernel in (
+            (np.arange(200_000) // 99, "fold_runs"),
+            (np.arange(200_000) % 99, "stream"),
+        ):
+            launched.clear()
+            tfo.segment_reduce(np.ones(200_000), ids, 2100)
+            assert {"fold_runs", "stream"} & set(launched) == {kernel}
+
+
+def test_a_moved_axis_is_reduced_in_the_order_of_its_memory(kernels):
+    cube, ids = np.ones((90, 7, 40)), np.arange(90) % 3
+    natural = kernels(lambda: tfo.segment_reduce(cube, ids, 3, reduce="mean"))
+    moved = np.moveaxis(cube[:, ::-1], 0, -1)
+    assert natural <= kernels(lambda: tfo.segment_reduce(moved, ids, 3, axis=-1, reduce="mean"))
 
 
 def test_an_index_for_each_axis_is_not_stacked(kernels):

@@ -51,7 +51,7 @@ def only_moves(request: Scatter[View]) -> bool:
 def method_of(request: Scatter[View], target: View) -> Method:
     """For a request that is `readable`."""
     method, rows, count = _if_shuffled(request, target), prod(request.dims), request.indices.count
-    if method.engine != "stream" or only_moves(request) or request.reduction.selects:
+    if method.engine != "stream" or not request.reduction.accumulates or request.recipe().merges:
         return method
     # Sorted ids make each update wait for the last one's store, and leave all threads but one idle.
     work, is_long = work_of(request, target), most_tuples(count) >= tuning.UPDATES_PER_RUN * rows

@@ -29,7 +29,7 @@ def segments_of(steps: Steps, request: Scatter[View], planned: View | None) -> V
 
 def suits_runs(work: Work) -> bool:
     """Whether `fold_runs` can do it, if its updates come in order."""
-    is_plain = not (work.sources or work.recipe.weighs or work.recipe.reduction.needs_segment)
+    is_plain = work.recipe.reduction.accumulates and not (work.sources or work.recipe.weighs)
     return is_plain and work.columns.size in FIXED_COLUMNS and len(work.dims) == 1
 
 

@@ -176,9 +176,8 @@ def apart(work: Work, shares: int = 1) -> Layout:
 def _lines(layout: Layout) -> Piece:
     """As many of the finest pieces as can take each index in turn, with their states in L1."""
     work, recipe = layout.work, layout.work.recipe
-    # Only a step that computes must wait for the one before it.
-    waits = recipe.reduction.reads_values and not (recipe.reduction.selects or recipe.weighs)
-    if not (waits and layout.fixed == 1 and work.pieces) or recipe.reduction.needs_base:
+    is_bare = layout.fixed == layout.shares == 1 and not recipe.weighs
+    if not (recipe.reduction.accumulates and is_bare and work.pieces):
         return _ONE_LINE
     fit = tuning.LINES_BYTES * work.piece_count // work.state_bytes
     suits = min(layout.piece_groups[0], fit, work.pieces[-1].size) >= tuning.LINES
