@@ -18,6 +18,7 @@ from ._core.types import ArrayLike, Shape, Strided, SubscriptItem
 from ._ops.along import with_rank
 from ._ops.entries import outside_graphs
 from ._ops.table import OPS
+from ._reductions.record import element_or_time
 
 # For each ufunc, its scatter, and the kinds of dtype for which that has NumPy's bits.
 _SCATTERS: dict[np.ufunc, tuple[str, str]] = {
@@ -78,7 +79,8 @@ def _operand(
     """`b` in `dtype`, if a scatter of that has NumPy's bits. NumPy computes in the wider dtype."""
     if b is None or ufunc not in _SCATTERS or dtype.kind not in _SCATTERS[ufunc][1]:
         return None
-    if dtype.char == "e" and ufunc not in _SELECTING:  # a scatter rounds halves only at the end
+    # No kernel has long doubles, and a scatter rounds halves only at the end.
+    if not element_or_time(dtype) or (dtype.char == "e" and ufunc not in _SELECTING):
         return None
     values: Strided = np.asarray(b) if is_python_value(b) else device.read(b, "b")
     if values.dtype == dtype:

@@ -112,6 +112,9 @@ def test_other_calls_go_to_numpy():
     assert assert_as_numpy(np.add, np.array(["a", "b", "c"], object), index, "d")
     assert assert_as_numpy(np.add, np.arange(3).astype("M8[D]"), index, np.timedelta64(2, "D"))
     assert not assert_as_numpy(np.add, np.arange(3), index)
+    wide = np.zeros(3, np.longdouble)
+    tfo.at(np.add, wide, index, wide + 1)
+    assert wide.tolist() == [2, 0, 1]
 
 
 def test_at_reads_its_inputs_before_it_writes():
