@@ -52,6 +52,8 @@ def _read_along(
         )
     varying = [own, *(at for at in others if array.shape[at] != 1)]
     shape = tuple((array.shape if at in varying else into)[at] for at in range(rank))
+    if 0 in shape:  # nothing is picked, so as in NumPy no index is checked
+        varying += others
     first, end = 0 if varying[1:] else own, max(varying) + 1
     stored = array[(*(0,) * first, ..., *(0,) * (rank - end))]
     if varying[1:]:

@@ -150,6 +150,12 @@ def test_at_changes_other_libraries_arrays(home):  # noqa: F811
     assert_same(home.get(there), a)
 
 
+def test_an_index_that_picks_nothing_is_not_checked():
+    arr, indices = np.ones((0, 5)), np.array([[7, 9]])
+    assert tfo.take_along_axis(arr, indices).shape == np.take_along_axis(arr, indices, 1).shape
+    assert tfo.put_along_axis(arr, indices, 1, 1) is arr
+
+
 def test_the_along_axis_pair_agrees_with_numpys():
     for seed in range(200):
         take = calls.take_along_axis(random.Random(seed), np.dtype("f4"))
