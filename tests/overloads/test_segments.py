@@ -59,7 +59,7 @@ def test_bad_values_raise_the_plain_errors():
         (IDS, -1, {}),
         (IDS[1:].copy(), 5, {}),
         (IDS, 5, {"indices": ROWS + 99}),
-        (IDS, 5, {"weights": np.ones(1)}),
+        (IDS, 5, {"weights": np.ones(2)}),
         (IDS, 5, {"ddof": -1}),
     ]:
         assert isinstance(
