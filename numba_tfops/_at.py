@@ -8,14 +8,13 @@ import numpy as np
 from ._api import PUBLIC
 from ._backends.cpu.device import HOST, Host
 from ._backends.dispatch import in_memory, select
-from ._backends.requests import indexed_first
+from ._backends.requests import indexed_first, with_rank
 from ._backends.strided import StridedDevice
 from ._core.arguments import show
 from ._core.arrays import is_python_value
 from ._core.indexing import bad_index, common_shape
 from ._core.strides import broadcasts
 from ._core.types import ArrayLike, Shape, Strided, SubscriptItem
-from ._ops.along import with_rank
 from ._ops.entries import outside_graphs
 from ._ops.table import OPS
 from ._reductions.record import element_or_time
@@ -57,7 +56,7 @@ def at(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, b: ArrayLike = None) -
             except (IndexError, TypeError, ValueError):
                 pass
     if isinstance(a, np.ndarray) and type(a) not in (np.ndarray, np.memmap):
-        return ufunc.at(a, indices, *[b] * (b is not None))  # a subclass has rules of its own
+        return _by_numpy(ufunc, a, indices, b)  # a subclass has rules of its own
     device = in_memory(select(a, b, *items), "a must be in memory to be changed in place")
     target = device.writable(a, "a")
     values = _operand(device, ufunc, target.dtype, b)
@@ -66,11 +65,18 @@ def at(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, b: ArrayLike = None) -
     elif isinstance(device, Host):
         arrays = tuple(device.read(x, "indices") if hasattr(x, "shape") else x for x in items)
         operand = b if is_python_value(b) or b is None else device.read(b, "b")
-        ufunc.at(np.asarray(target), arrays, *[operand] * (b is not None))
+        _by_numpy(ufunc, target, arrays, operand)
     else:
         given = getattr(b, "dtype", type(b).__name__)
         raise TypeError(f"a GPU cannot {ufunc.__name__} b of {given} to a of dtype {target.dtype}")
     device.deliver(target, a)
+
+
+def _by_numpy(ufunc: np.ufunc, a: ArrayLike, indices: ArrayLike, b: ArrayLike) -> None:
+    if b is None:  # NumPy would take None for an operand
+        ufunc.at(a, indices)
+    else:
+        ufunc.at(a, indices, b)
 
 
 def _operand(

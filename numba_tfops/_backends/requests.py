@@ -305,6 +305,11 @@ class Scatter(Generic[T]):
         )
 
 
+def with_rank(array: U, rank: int) -> U:
+    """A view with leading axes of size 1 added, or removed."""
+    return array[(*(None,) * (rank - array.ndim), *(0,) * (array.ndim - rank), ...)]
+
+
 def indexed_first(array: U, axis: int, count: int) -> U:
     """A view whose `count` axes from `axis` on come first. Swapping the two numbers undoes it."""
     if not (axis and count and array.ndim):

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from numba_tfops._backends.indices import Indices
-from numba_tfops._backends.requests import Map, Scatter
+from numba_tfops._backends.requests import Map, Scatter, with_rank
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.dtypes import FLOAT64, kind_of, native
 from numba_tfops._core.indexing import common_shape
@@ -91,8 +91,7 @@ class DeviceTerm:
     def summed_to(self, shape: Shape) -> Self:
         """A new array of `shape`, by sums along the axes that broadcasting would repeat."""
         array, result = self.array, self.device.empty(shape, self.dtype)
-        missing = array.ndim - len(shape)
-        totals = result[(*(None,) * missing, *(0,) * -missing, ...)]
+        totals = with_rank(result, array.ndim)
         axes = tuple(axis for axis, size in enumerate(array.shape) if size != totals.shape[axis])
         if not axes:
             self.device.copy(array, out=totals)

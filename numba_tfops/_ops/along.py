@@ -7,7 +7,7 @@ import numpy as np
 from numba_tfops._backends.cpu.device import HOST
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.indices import Coordinate, Indices
-from numba_tfops._backends.requests import Gather, Scatter, indexed_first
+from numba_tfops._backends.requests import Gather, Scatter, indexed_first, with_rank
 from numba_tfops._core.arguments import axis_of, check_allocatable, integer, show
 from numba_tfops._core.indexing import NUMPY, GatherLayout, Policy, PolicyName, policy_of
 from numba_tfops._core.strides import broadcasts
@@ -54,9 +54,10 @@ def _read_along(
     shape = tuple((array.shape if at in varying else into)[at] for at in range(rank))
     if 0 in shape:  # nothing is picked, so as in NumPy no index is checked
         varying += others
-    first, end = 0 if varying[1:] else own, max(varying) + 1
+    has_coordinates = len(varying) > 1
+    first, end = 0 if has_coordinates else own, max(varying) + 1
     stored = array[(*(0,) * first, ..., *(0,) * (rank - end))]
-    if varying[1:]:
+    if has_coordinates:
         coordinates = [Coordinate(None if into[at] == 1 else at) for at in range(end)]
         components: list[T | Coordinate] = [*coordinates[:own], stored, *coordinates[own + 1 :]]
         read = Indices.per_axis(components, shape[:end], policy, into)
@@ -131,11 +132,6 @@ def put_along_axis(
     updates = with_rank(updates, len(shape))
     base, updates = (indexed_first(array, first, 1) for array in (target, updates))
     return InPlace(Scatter(reduction, base.shape, read, updates, base=base), base)
-
-
-def with_rank(array: T, rank: int) -> T:
-    """With leading axes of size 1 added, or removed."""
-    return array[(*(None,) * (rank - array.ndim), *(0,) * (array.ndim - rank), ...)]
 
 
 def _reduced_shape(call: Sketch) -> Outline:

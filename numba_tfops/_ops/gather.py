@@ -7,7 +7,7 @@ import numpy as np
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import in_memory
 from numba_tfops._backends.indices import Coordinate, Indices
-from numba_tfops._backends.requests import Gather, Scatter
+from numba_tfops._backends.requests import Gather, Scatter, with_rank
 from numba_tfops._core.arguments import integer, show
 from numba_tfops._core.indexing import (
     GatherLayout,
@@ -43,7 +43,7 @@ def scattered_back(
     batch, rank = layout.batch_dims, len(indices.outer)
     outer = request.params.shape[: layout.axis] + indices.outer[batch:]
     repeated = (*(slice(None),) * batch, *(None,) * (layout.axis - batch), ...)
-    stored = [x[(*(None,) * (rank - x.ndim), ...)][repeated] for x in indices.components()]
+    stored = [with_rank(x, rank)[repeated] for x in indices.components()]
     components: list[Strided | Coordinate] = [*map(Coordinate, range(layout.axis)), *stored]
     indices = Indices.per_axis(components, outer, indices.policy, indices.into)
     yield device.run(Scatter(ADD, request.params.shape, indices, dy))

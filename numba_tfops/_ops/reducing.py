@@ -9,7 +9,7 @@ import numpy as np
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import in_memory
 from numba_tfops._backends.indices import Indices
-from numba_tfops._backends.requests import Copy, Gather, Scatter
+from numba_tfops._backends.requests import Copy, Gather, Scatter, with_rank
 from numba_tfops._core.arguments import check_allocatable, flag, integer, show
 from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.casting import casts_as_it_reads, is_open, settled
@@ -121,7 +121,7 @@ def run_reduction(device: Device[T], work: Reducing[T], out: ArrayLike | None) -
 def _by_position(device: Device[T], request: Scatter[T], out: ArrayLike | None) -> ArrayLike:
     """Select among the coordinates of the updates, and then gather those that are kept."""
     updates, axis = request.updates, request.axis
-    updates = updates[(*(None,) * (len(request.slices) - updates.ndim), ...)]
+    updates = with_rank(updates, len(request.slices))
     held = updates.shape[axis : axis + len(request.indices.outer)]
     places = np.moveaxis(np.indices(held, INT64), 0, -1) if held else np.zeros(1, INT64)
     updates = updates if held else updates[(*(slice(None),) * axis, None, ...)]

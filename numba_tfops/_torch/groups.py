@@ -48,10 +48,13 @@ class Groups:
 
     def reduce(self, values: Tensor, reduce: str, **options: Scalar) -> Tensor:
         """Each cell's reduction. "argmin" and "argmax" give positions along the dimension."""
-        dim, index = self.dim, self.index
-        options.update(reduce=reduce, bad_indices_policy=self.policy)
-        if not values.is_floating_point():
+        if not values.is_floating_point():  # torch_scatter never widens integers
             options.setdefault("dtype", values.dtype)
+        return self._reduce(values, options | {"reduce": reduce})
+
+    def _reduce(self, values: Tensor, options: dict[str, Scalar]) -> Tensor:
+        dim, index = self.dim, self.index
+        options["bad_indices_policy"] = self.policy
         if self.is_shared:
             result = segment_reduce(values, index, self.size, axis=dim, **options)
             self.size = result.shape[dim]
@@ -60,7 +63,7 @@ class Groups:
             self.size = int(index.max()) + 1 if index.numel() else 0
         index = self._varying()
         result = reduce_along_axis(values, index, self.size, dim, **options)
-        if not reduce.startswith("arg") or not values.numel():
+        if not options["reduce"].startswith("arg") or not values.numel():
             return result
         last = max(axis for axis, size in enumerate(index.shape) if size != 1 or axis == dim)
         along = result // self.shape[dim + 1 : last + 1].numel() % self.shape[dim]

@@ -23,7 +23,7 @@ from numba_tfops._core.types import ArrayLike, Shape, Subscript
 from numba_tfops._ops.table import OPS, Outline, Sketch
 
 Tensors = list[torch.Tensor]
-_ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `forms`
+_ARGUMENTS = "Tensor[] tensors, SymInt[] integers, str form"  # see `calls.encode`
 _LIBRARY = torch.library.Library("numba_tfops", "IMPL")
 
 

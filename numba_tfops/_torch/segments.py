@@ -69,20 +69,13 @@ class _Offsets(Groups):
     """The segments of pointers that serve all the other dimensions alike. It cannot `spread`."""
 
     def __init__(self, src: Tensor, indptr: Tensor) -> None:
-        self.dim, self.shape, self.device, self.indptr = (
-            indptr.ndim - 1,
-            src.shape,
-            src.device,
-            indptr,
-        )
+        self.dim, self.shape, self.device = indptr.ndim - 1, src.shape, src.device
+        self.indptr = indptr
 
-    def reduce(self, values: Tensor, reduce: str, **options: Scalar) -> Tensor:
-        if not values.is_floating_point():
-            options.setdefault("dtype", values.dtype)
-        options.update(reduce=reduce, axis=self.dim)
+    def _reduce(self, values: Tensor, options: dict[str, Scalar]) -> Tensor:
         offsets = self.indptr[(0,) * self.dim] if self.dim else self.indptr
         try:
-            return segment_reduce(values, offsets=offsets, **options)
+            return segment_reduce(values, offsets=offsets, axis=self.dim, **options)
         except IndexError:
             _checked(self.indptr, self.shape[self.dim])  # which words it for `indptr`
             raise
