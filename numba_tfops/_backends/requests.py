@@ -6,6 +6,7 @@ everything else that the work depends on, and `on` makes the same request of oth
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Generic, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from numba_tfops._core.dtypes import INT64, native, widened
 from numba_tfops._core.indexing import GatherLayout
 from numba_tfops._core.types import ALL, Shape, Subscript, T
+from numba_tfops._reductions.blocks import block_count
 from numba_tfops._reductions.elementwise import MASKS
 from numba_tfops._reductions.record import UNWEIGHTED, Recipe, Reduction, element_or_time
 
@@ -189,6 +191,7 @@ class Scatter(Generic[T]):
     ddof: int = 0
     widened: np.dtype | None = None  # what the updates are cast to, if `casts_as_it_reads`
     short_cells: bool = False  # set once it is known that no cell exceeds NARROW_SUM_UPDATES
+    blocks: int = 0  # set by a device that cuts a dense call, as `with_blocks` does
     result_number: int = 0  # among those of a reduction that has several
 
     @property
@@ -240,10 +243,28 @@ class Scatter(Generic[T]):
         return self.reduction.operation == "div" and self.dtype.kind in "iu"
 
     @property
-    def may_sum_long(self) -> bool:
-        """Whether it is a float32 sum or mean of which some cell may have to go on in float64."""
+    def sums_narrowly(self) -> bool:
+        """Whether it is a sum or a mean of float32, or of what accumulates in that."""
         sums = self.base is None and self.reduction.sums
-        return sums and not self.short_cells and widened(self.dtype) in (np.float32, np.complex64)
+        return sums and widened(self.dtype) in (np.float32, np.complex64)
+
+    @property
+    def may_sum_long(self) -> bool:
+        """Whether some cell of such a sum may have to go on in float64."""
+        return self.sums_narrowly and not (self.short_cells or self.blocks)
+
+    @property
+    def may_be_cut(self) -> bool:
+        """Whether it would be cut into blocks if it were dense."""
+        rounds = self.base is None and self.reduction.accumulates and not self.recipe().merges
+        return rounds and not self.indices.implied
+
+    def with_blocks(self) -> "Scatter[T]":
+        if not self.may_be_cut:
+            return self
+        rows, others = prod(self.dims), prod(self.shape[: self.axis] + self.row)
+        blocks = block_count(self.indices.count, rows, others)
+        return replace(self, blocks=blocks if blocks > 1 or self.sums_narrowly else 0)
 
     @property
     def fill_is_identity(self) -> bool:
@@ -275,6 +296,8 @@ class Scatter(Generic[T]):
             skipna=self.skipna,
             weighs=weighs,
             long=self.may_sum_long,
+            wide=self.sums_narrowly and self.blocks > 0,
+            in_blocks=self.blocks > 1,
             onto=not alone,
             result_number=self.result_number,
         )

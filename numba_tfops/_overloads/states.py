@@ -6,7 +6,8 @@
     for cell in rows:
         result[cell] = finish(states[cell], counts[cell]) if counts[cell] else fill
 
-Each field of the states is an array of the result's shape.
+Each field of the states is an array of the result's shape, behind an axis for the blocks of a dense
+call.
 """
 
 from collections.abc import Sequence
@@ -24,12 +25,14 @@ from numba_tfops._core.dtypes import INT64, TIME
 from numba_tfops._core.types import Shape
 from numba_tfops._reductions import UPDATE
 from numba_tfops._reductions.arithmetic import Arithmetic, Number, Value
+from numba_tfops._reductions.blocks import block_count
 from numba_tfops._reductions.record import (
     NARROW_SUM_UPDATES,
     ONE_WEIGHT,
     REDUCTIONS,
     Recipe,
     Reducer,
+    State,
 )
 
 from .arrays import Place, allocator, as_array
@@ -99,16 +102,19 @@ def reducer(
 
     def loop(request: Scatter[np.ndarray]) -> Function:
         reduction = request.reduction
-        if request.is_plain and not request.may_sum_long:
+        if request.is_plain and not (request.may_sum_long or request.blocks):
             # The fill must take no part, unless it is the identity.
             restarts = reduction is not UPDATE and (has_fill or not request.fill_is_identity)
             return _in_target(follow, reduction.name, request.dtype, restarts)
         recipe = request.recipe(ONE_WEIGHT * (request.weights is not None))
-        return _by_states(follow, recipe._replace(counts=recipe.reduction.needs_count), *dtypes)
+        recipe = recipe._replace(counts=recipe.reduction.needs_count, in_blocks=request.may_be_cut)
+        return _by_states(follow, recipe, *dtypes)
 
-    if not request.may_sum_long:
-        return loop(request)
-    return _by_longest_cell(follow, loop(replace(request, short_cells=True)), loop(request))
+    if request.may_sum_long:
+        return _by_length(follow, loop(replace(request, short_cells=True)), loop(request), True)
+    if request.may_be_cut and request.is_plain:
+        return _by_length(follow, loop(request), loop(replace(request, blocks=1)), False)
+    return loop(request)
 
 
 @cache
@@ -139,9 +145,21 @@ def _in_target(follow: Function, name: str, dtype: np.dtype, restarts: bool) -> 
 _new_counts = allocator(INT64, zeros=True)
 
 
+_block_count = jitable(block_count)
+
+
+@jitable
+def _blocks_of(dims: Shape, route: Route, target: np.ndarray) -> int:
+    rows = 1
+    for size in dims:
+        rows *= size
+    return _block_count(tuple_count(route.indices), rows, target.size // max(rows, 1))
+
+
 @cache
-def _by_longest_cell(follow: Function, short: Function, long: Function) -> Function:
-    """For a float32 sum, which goes on in float64 only if a row takes too many updates."""
+def _by_length(follow: Function, short: Function, long: Function, is_narrow: bool) -> Function:
+    """For a sum that needs the `long` loop only if it is dense, or `is_narrow` and has a row that
+    takes too many updates."""
 
     @jitable
     def is_crowded(dims: Shape, route: Route) -> bool:
@@ -159,10 +177,9 @@ def _by_longest_cell(follow: Function, short: Function, long: Function) -> Funct
     def reduce(
         dims: Shape, route: Route, target: Any, updates: Any, weights: Any, fill: Any, ddof: int
     ) -> None:
-        if (
-            target.size
-            and tuple_count(route.indices) > NARROW_SUM_UPDATES
-            and is_crowded(dims, route)
+        is_large = target.size and tuple_count(route.indices) > NARROW_SUM_UPDATES
+        if is_large and (
+            _blocks_of(dims, route, target) or (is_narrow and is_crowded(dims, route))
         ):
             long(dims, route, target, updates, weights, fill, ddof)
         else:
@@ -178,7 +195,12 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
         INT64 if field.element == TIME else np.dtype(field.element) for field in recipe.fields
     ]
     new_states = together([allocator(field) for field in fields])
-    take, finish = _stepper(recipe, source, result), _finisher(recipe, result)
+    take, finish, in_blocks = (
+        _stepper(recipe, source, result),
+        _finisher(recipe, result),
+        recipe.in_blocks,
+    )
+    merge = _merger(recipe)
 
     @jitable
     def reduce(
@@ -186,25 +208,39 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
     ) -> None:
         if not target.size:
             return
-        counts, states, length = _new_counts(dims), new_states(target.shape), route.indices.length
-        for number, line in enumerate(np.ndindex(route.indices.lines)):
-            for step in range(length):
+        dense = _blocks_of(dims, route, target) if in_blocks else 0
+        blocks, narrow = max(dense, 1), 0 if dense else NARROW_SUM_UPDATES
+        counts, states = _new_counts((blocks, *dims)), new_states((blocks, *target.shape))
+        total, position, block, end = tuple_count(route.indices), 0, -1, 0
+        for line in np.ndindex(route.indices.lines):
+            for step in range(route.indices.length):
+                if position == end:
+                    block, end = block + 1, total * (block + 2) // blocks
                 where, cell, origin, found = follow(route, line, step, dims)
                 if found:
+                    own = (block, *cell)
                     take(
                         states,
-                        cell,
+                        own,
                         updates,
                         origin,
                         weights,
                         where,
-                        counts[cell],
-                        number * length + step,
+                        (counts[own], position, narrow),
                     )
-                    counts[cell] += 1
+                    counts[own] += 1
+                position += 1
         for cell in np.ndindex(dims):
-            if counts[cell]:
-                finish(target, cell, states, counts[cell], fill, ddof)
+            kept, count = (0, *cell), 0
+            for block in range(blocks):
+                own = (block, *cell)
+                if not count:
+                    kept = own
+                elif in_blocks and counts[own]:
+                    merge(states, kept, own, count, counts[own])
+                count += counts[own]
+            if count:
+                finish(target, cell, states, kept, (count, ddof, narrow), fill)
             else:
                 assign(target, cell, fill, ())
 
@@ -223,6 +259,18 @@ def _number(b: Any, pointer: Value, place: Place, dtype: np.dtype) -> Number:
     return list(value) if dtype.kind == "c" else [value]
 
 
+def _read_state(b: Any, fields: list[Place], pointers: list[Value]) -> State:
+    return [load(b, at, field.dtype) for at, field in zip(pointers, fields, strict=False)]
+
+
+def _write_state(b: Any, fields: list[Place], pointers: list[Value], state: State) -> None:
+    for pointer, field, value in zip(pointers, fields, state, strict=False):
+        store(b, pointer, field.dtype, value)
+
+
+_THREE_WORDS = types.UniTuple(types.int64, 3)
+
+
 def _stepper(recipe: Recipe, source: np.dtype, result: np.dtype) -> Function:
     """Takes one update into the states of a row, which it starts if the row's count is 0."""
 
@@ -235,24 +283,17 @@ def _stepper(recipe: Recipe, source: np.dtype, result: np.dtype) -> Function:
         origin: Any,
         weights: Any,
         where: Any,
-        count: Any,
-        position: Any,
+        numbers: Any,
     ) -> Any:
         def emit(context: Any, b: Any, values: Sequence[Value]) -> None:
             row, slice_, place = (cgutils.unpack_tuple(b, values[at]) for at in (1, 3, 5))
             fields = _fields_of(context, b, states, values[0], row)
             reducer = Reducer(Arithmetic(b), recipe)
+            count, position, reducer.narrow_updates = cgutils.unpack_tuple(b, values[6])
             inputs = [Place(context, b, updates, values[2], slice_)]
             inputs += [Place(context, b, weights, values[4], place)] if recipe.weighs else []
 
-            def write(pointers: list[Value], state: list[Value]) -> None:
-                for pointer, field, value in zip(pointers, fields, state, strict=False):
-                    store(b, pointer, field.dtype, value)
-
             def step(pointers: list[Value]) -> None:
-                state = [
-                    load(b, at, field.dtype) for at, field in zip(pointers, fields, strict=False)
-                ]
                 update, *weight = (
                     _number(b, at, array, dtype)
                     for at, array, dtype in zip(
@@ -260,38 +301,60 @@ def _stepper(recipe: Recipe, source: np.dtype, result: np.dtype) -> Function:
                     )
                 )
                 value = reducer.prepared(update, weight[0] if weight else [])
-                write(pointers, reducer.step(state, values[6], value, values[7]))
+                state = reducer.step(_read_state(b, fields, pointers), count, value, position)
+                _write_state(b, fields, pointers, state)
 
             if fields:  # a count alone has none
-                with b.if_then(reducer.compare("==", values[6], 0), likely=False):
-                    each_column(fields, lambda pointers: write(pointers, reducer.start()))
+                with b.if_then(reducer.compare("==", count, 0), likely=False):
+                    each_column(fields, lambda at: _write_state(b, fields, at, reducer.start()))
                 each_column([*fields, *inputs], step)
 
-        arguments = [states, cell, updates, origin, weights, where, types.int64, types.int64]
+        arguments = [states, cell, updates, origin, weights, where, _THREE_WORDS]
         return defined(types.none, arguments, emit)
 
     return take
 
 
+def _merger(recipe: Recipe) -> Function:
+    """Takes the states of a later block's row into an earlier one's."""
+
+    @intrinsic
+    def merge(typing: Any, states: Any, cell: Any, later: Any, count: Any, more: Any) -> Any:
+        def emit(context: Any, b: Any, values: Sequence[Value]) -> None:
+            rows = (cgutils.unpack_tuple(b, value) for value in values[1:3])
+            fields, others = (_fields_of(context, b, states, values[0], row) for row in rows)
+
+            def combine(pointers: list[Value]) -> None:
+                state, other = (_read_state(b, fields, pointers[at:]) for at in (0, len(fields)))
+                state = Reducer(Arithmetic(b), recipe).merge(state, values[3], other, values[4])
+                _write_state(b, fields, pointers, state)
+
+            if recipe.in_blocks:
+                each_column([*fields, *others], combine)
+
+        return defined(types.none, [states, cell, later, types.int64, types.int64], emit)
+
+    return merge
+
+
 def _finisher(recipe: Recipe, result: np.dtype) -> Function:
     @intrinsic
     def finish(
-        typing: Any, target: Any, cell: Any, states: Any, count: Any, fill: Any, ddof: Any
+        typing: Any, target: Any, cell: Any, states: Any, kept: Any, numbers: Any, fill: Any
     ) -> Any:
         def emit(context: Any, b: Any, values: Sequence[Value]) -> None:
-            row, filler = cgutils.unpack_tuple(b, values[1]), Place(context, b, fill, values[4])
-            fields = _fields_of(context, b, states, values[2], row)
+            row, own = (cgutils.unpack_tuple(b, values[at]) for at in (1, 3))
+            fields = _fields_of(context, b, states, values[2], own)
+            reducer, filler = Reducer(Arithmetic(b), recipe), Place(context, b, fill, values[5])
+            count, ddof, reducer.narrow_updates = cgutils.unpack_tuple(b, values[4])
             empty = _number(b, filler.data, filler, result)
 
             def write(pointers: list[Value]) -> None:
-                state = [
-                    load(b, at, field.dtype) for at, field in zip(pointers[1:], fields, strict=True)
-                ]
-                number = Reducer(Arithmetic(b), recipe).finish(state, values[3], empty, values[5])
+                number = reducer.finish(_read_state(b, fields, pointers[1:]), count, empty, ddof)
                 store(b, pointers[0], result, number if result.kind == "c" else number[0])
 
             each_column([Place(context, b, target, values[0], row), *fields], write)
 
-        return defined(types.none, [target, cell, states, types.int64, fill, types.int64], emit)
+        return defined(types.none, [target, cell, states, kept, _THREE_WORDS, fill], emit)
 
     return finish

@@ -76,7 +76,9 @@ class Reduction:
     merges: ClassVar[str] = ""  # the kinds for which `merge` has the bits of one ordered pass
     selects: ClassVar[bool] = False  # whether each step keeps one of two values, so nothing rounds
     sums: ClassVar[bool] = False  # whether its state is a sum, which float32 holds only for a while
-    accumulates: ClassVar[bool] = False  # whether a step adds, so kernels had best interleave cells
+    # Whether a step adds. Kernels then interleave cells, and cut a dense call into `blocks`, so it
+    # needs a `merge` for every kind.
+    accumulates: ClassVar[bool] = False
     needs_count: ClassVar[bool] = True  # false if a field that holds a position shows a cell empty
     reads_values: ClassVar[bool] = True
     takes_ddof: ClassVar[bool] = False
@@ -103,8 +105,8 @@ class Reduction:
         changed = emit.combined(self.operation or "", state, update.value)
         return emit.chosen(update.present, changed, state)
 
-    def merge(self, emit: "Reducer", state: State, later: Update) -> State:
-        """The state after some later updates, whose own state is `later.value`."""
+    def merge(self, emit: "Reducer", state: State, later: Update, more: Value) -> State:
+        """The state after `more` later updates, whose own state is `later.value`."""
         return self.step(emit, state, later)
 
     def finish(self, emit: "Reducer", state: State, count: Value, ddof: Value) -> Number:
@@ -203,6 +205,8 @@ class Recipe(NamedTuple):
     weighs: int = UNWEIGHTED
     counts: bool = False  # whether the number of a cell's updates is needed
     long: bool = False  # whether a sum that starts in float32 may go on in float64
+    wide: bool = False  # whether such a sum is in float64 from its start, as a dense call's is
+    in_blocks: bool = False  # whether each block of the updates has states of its own
     onto: bool = False  # whether a cell starts from the target's value
     swapped: bool = False  # whether that target has the other byte order
     in_target: bool = False  # whether the target's own element serves as the state
@@ -262,6 +266,7 @@ class Reducer(Lanes):
     def __init__(self, numbers: Arithmetic, recipe: Recipe, lanes: int = 0) -> None:
         super().__init__(numbers, ELEMENTS[recipe.working].kind, lanes)
         self.recipe, self.reduction = recipe, recipe.reduction
+        self.narrow_updates: Value = I64(NARROW_SUM_UPDATES)  # that a long sum takes in float32
 
     def start(self) -> State:
         types = [part_type(field.element) for field in self.recipe.fields]
@@ -284,10 +289,10 @@ class Reducer(Lanes):
         return self.reduction.is_settled(self, own, Update(value, count, None, None))
 
     def merge(self, state: State, count: Value, later: State, later_count: Value) -> State:
-        """Take in the state of later updates, if the recipe `merges`."""
+        """Take in the state of later updates, if the recipe `merges` or is `in_blocks`."""
         (own, count), (later, more) = self._split(state, count), self._split(later, later_count)
         present = self._has_any(later, more)
-        own = self.reduction.merge(self, own, Update(later, count, None, present))
+        own = self.reduction.merge(self, own, Update(later, count, None, present), more)
         return self._with_count(own, count, more, present)
 
     def finish(self, state: State, count: Value, fill: Number, ddof: Value) -> Number:
@@ -308,4 +313,4 @@ class Reducer(Lanes):
     def _with_count(self, own: State, count: Value, more: Value, present: Value) -> State:
         if not self.recipe.counts_cells:
             return own
-        return [*own, self.b.add(count, self.b.select(present, more, constant(more.type, 0)))]
+        return [*own, self.b.add(count, *self.chosen(present, [more], [constant(more.type, 0)]))]

@@ -128,7 +128,7 @@ class _ArgExtreme(_Ranking):
         wins = wins if update.present is None else emit.b.and_(wins, update.present)
         return emit.chosen(wins, [*update.value, update.position], state)
 
-    def merge(self, emit: Reducer, state: State, later: Update) -> State:
+    def merge(self, emit: Reducer, state: State, later: Update, more: Value) -> State:
         best, winner = later.value
         return self.step(emit, state, later._replace(value=[best], position=winner))
 

@@ -9,7 +9,6 @@ from .casts import F32, F64, cast, part_type
 from .derivatives import Cells, Gradients, Term, Updates
 from .record import (
     EXACT,
-    NARROW_SUM_UPDATES,
     NUMBERS,
     REALS,
     Field,
@@ -23,36 +22,62 @@ from .record import (
 
 
 class _Summing(Reduction):
-    """Keeps a sum. A long one is in float64, but rounded to float32 for a cell's first updates.
+    """Keeps a sum. A long one keeps it twice, in float64 and then in float32.
 
-    That gives the bits of float32 arithmetic, since rounding twice is harmless to a sum or a
-    quotient from 2 * 24 + 2 bits on.
+    The float64 sum starts again from the other once that has taken all that it may. So no step
+    waits for a conversion, and its one branch is taken once for a cell.
     """
 
     sums = accumulates = True
 
     def fields(self, recipe: Recipe) -> list[Field]:
-        fields = super().fields(recipe)
-        return [field._replace(element="float64") for field in fields] if recipe.long else fields
+        own = super().fields(recipe)
+        wide = [field._replace(element="float64") for field in own]
+        return wide + own if recipe.long else wide if recipe.wide else own
 
     def step(self, emit: Reducer, state: State, update: Update) -> State:
         if emit.kind not in "fc":
             return emit.chosen(update.present, emit.combined("add", state, update.value), state)
-        b, addend = emit.b, emit.or_zero(update.present, update.value)
+        addend = emit.or_zero(update.present, update.value)
         if not emit.recipe.long:
-            return emit.combined("add", state, addend)
-        is_early = emit.compare("<", update.count, NARROW_SUM_UPDATES)
-        sums = emit.combined("add", state, [b.fpext(part, like(part, F64)) for part in addend])
-        return emit.rarely(
-            is_early, lambda: [b.fpext(b.fptrunc(x, like(x, F32)), x.type) for x in sums], sums
+            return emit.combined(
+                "add", state, _widened(emit, addend) if emit.recipe.wide else addend
+            )
+        wide, narrow = state[: len(addend)], state[len(addend) :]
+        is_full = _compared_to_limit(emit, "==", update.count)
+        wide = emit.rarely(is_full, lambda: _widened(emit, narrow), wide)
+        return emit.combined("add", wide, _widened(emit, addend)) + emit.combined(
+            "add", narrow, addend
         )
 
+    def merge(self, emit: Reducer, state: State, later: Update, more: Value) -> State:
+        if emit.kind not in "fc":
+            return emit.combined("add", state, later.value)
+        return [emit.b.fadd(*parts) for parts in zip(state, later.value, strict=True)]
+
     def finish(self, emit: Reducer, state: State, count: Value, ddof: Value) -> Number:
-        return [emit.b.fptrunc(x, like(x, F32)) for x in state] if emit.recipe.long else state
+        if emit.recipe.long:
+            wide, narrow = state[: len(state) // 2], state[len(state) // 2 :]
+            state = emit.chosen(_compared_to_limit(emit, ">", count), wide, _widened(emit, narrow))
+        # A quotient has float32's bits too: rounding twice is harmless from 2 * 24 + 2 bits on.
+        result, is_wide = self._of_total(emit, state, count), emit.recipe.long or emit.recipe.wide
+        return [emit.b.fptrunc(x, like(x, F32)) for x in result] if is_wide else result
 
     def simplest(self, recipe: Recipe) -> Recipe:
         """A long sum keeps a count anyway."""
-        return recipe._replace(op=Sum.name, counts=False) if recipe.long else recipe
+        return recipe._replace(op=Sum.name, counts=recipe.counts and not recipe.long)
+
+    def _of_total(self, emit: Reducer, total: Number, count: Value) -> Number:
+        return total
+
+
+def _widened(emit: Reducer, number: Number) -> Number:
+    return [emit.b.fpext(part, like(part, F64)) for part in number]
+
+
+def _compared_to_limit(emit: Reducer, relation: str, count: Value) -> Value:
+    limit = emit.narrow_updates
+    return emit.b.icmp_signed(relation, count, emit.spread(limit) if emit.recipe.skipna else limit)
 
 
 @declare
@@ -128,9 +153,9 @@ class Mean(_Summing):
     name, results = "mean", ("fraction",)
     gradient_uses = "counts"
 
-    def finish(self, emit: Reducer, state: State, count: Value, ddof: Value) -> Number:
+    def _of_total(self, emit: Reducer, total: Number, count: Value) -> Number:
         divisor = emit.as_float(count, part_type(emit.recipe.fields[0].element))
-        return super().finish(emit, [emit.b.fdiv(total, divisor) for total in state], count, ddof)
+        return [emit.b.fdiv(part, divisor) for part in total]
 
     def gradient(self, cells: Cells, dy: Term) -> Gradients:
         return Gradients(cells.handed_back(dy / cells.counts(dy.dtype)))
@@ -188,6 +213,20 @@ class Variance(Reduction):
         square = emit.numbers.product(distance, distance)
         return [origin, b.fadd(total, distance), b.fadd(squares, square)]
 
+    def merge(self, emit: Reducer, state: State, later: Update, more: Value) -> State:
+        """Both are first measured from their common mean."""
+        b, (origin, total, _), (other, more_total, _) = emit.b, state, later.value
+        size, more_size = emit.as_float(later.count, F64), emit.as_float(more, F64)
+        gap = emit.numbers.product(more_size, b.fsub(other, origin))
+        mean = b.fadd(
+            origin, b.fdiv(b.fadd(total, b.fadd(more_total, gap)), b.fadd(size, more_size))
+        )
+        _, *first = _measured_from(emit, mean, state, size)
+        _, *second = _measured_from(emit, mean, later.value, more_size)
+        merged = [mean, *map(b.fadd, first, second)]
+        merged = emit.chosen(emit.compare("==", later.count, 0), later.value, merged)
+        return emit.chosen(later.present, merged, state)
+
     def finish(self, emit: Reducer, state: State, count: Value, ddof: Value) -> Number:
         b, (_, total, squares) = emit.b, state
         size, zero = emit.as_float(count, F64), constant(total.type, 0.0)
@@ -235,9 +274,12 @@ class Deviation(Variance):
 
 def _centred(emit: Reducer, state: State, count: Value) -> State:
     """A variance's state, measured from the mean so far."""
+    (origin, total, _), size = state, emit.as_float(count, F64)
+    return _measured_from(emit, emit.b.fadd(origin, emit.b.fdiv(total, size)), state, size)
+
+
+def _measured_from(emit: Reducer, new_origin: Value, state: State, size: Value) -> State:
     b, times, (origin, total, squares) = emit.b, emit.numbers.product, state
-    size = emit.as_float(count, F64)
-    mean = b.fadd(origin, b.fdiv(total, size))
-    shift = b.fsub(mean, origin)
+    shift = b.fsub(new_origin, origin)
     rest = b.fsub(total, times(size, shift))
-    return [mean, rest, b.fsub(squares, times(shift, b.fadd(total, rest)))]
+    return [new_origin, rest, b.fsub(squares, times(shift, b.fadd(total, rest)))]

@@ -10,7 +10,7 @@ from tests.support.samples import long_and_short_cells
 pytestmark = pytest.mark.family("scatter")
 
 # So few rows that all might be long; more than that; and so many that most are empty.
-SIZES = [7, 100, 20_000]
+SIZES = [9, 100, 20_000]
 
 
 def check(tfo, indices, updates, shape, **options):
@@ -80,7 +80,7 @@ def test_updates_onto_a_target_stay_in_its_dtype(tfo):
     assert tfo.scatter_nd(indices, updates, 7)[6] != expected[6]
 
 
-@pytest.mark.parametrize("size", [4, *SIZES[1:]])
+@pytest.mark.parametrize("size", [5, *SIZES[1:]])
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_the_1025th_update_is_the_first_to_be_added_in_float64(tfo, dtype, size):
     # In float32, 2**24 absorbs each 1. The last update leaves only what was not absorbed.
@@ -94,8 +94,8 @@ def test_the_1025th_update_is_the_first_to_be_added_in_float64(tfo, dtype, size)
 @pytest.mark.parametrize("size", SIZES)
 def test_dropped_updates_do_not_count_toward_the_limit(tfo, size):
     indices, updates = long_and_short_cells("float32", ())
-    indices = np.stack([indices, np.full_like(indices, size)], axis=1).reshape(-1)
-    check(tfo, indices, updates.repeat(2), (size,), bad_indices_policy="ignore")
+    indices = np.stack([indices, np.full_like(indices, -1)], axis=1).reshape(-1)
+    check(tfo, indices, updates.repeat(2), (2 * size,), bad_indices_policy="ignore")
 
 
 @pytest.mark.checked
@@ -106,6 +106,7 @@ def test_long_sums_take_index_pairs_and_repeated_updates(tfo, size):
     check(tfo, pairs, updates, (size // 2 + 1, 2, 3))
 
 
+@pytest.mark.host
 def test_tuples_of_no_index_make_one_long_cell(tfo):
     _, updates = long_and_short_cells("float32", (2,))
     check(tfo, np.zeros((len(updates), 0), int), updates, (2,), reduce="mean")

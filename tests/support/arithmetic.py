@@ -4,6 +4,7 @@ Integers are Python's. Floats are NumPy scalars, whose operations each round onc
 precision. A complex value is a pair of those, so that NumPy's complex formulas play no part.
 """
 
+import functools
 import math
 import operator
 
@@ -88,30 +89,54 @@ def combiner(op, dtype):
     return lambda old, new: (exact(old, new) - lowest) % span + lowest
 
 
-def float_sum(values, averages=False):
-    """A float32 sum goes on in float64 after its first 1,024 values, and is then divided there."""
-    if isinstance(values[0], tuple):
-        return tuple(float_sum(part, averages) for part in zip(*values, strict=True))
-    narrow = type(values[0])
-    total = narrow(0)
-    for count, value in enumerate(values):
-        total = (total if count < 1024 else np.float64(total)) + value
-    return narrow(total / type(total)(len(values)) if averages else total)
+def float_sum(blocks, averages=False, is_dense=False):
+    """A float32 sum goes on in float64 after its first 1,024 values, or in a dense call from its
+    start. It is then divided there."""
+    if isinstance(blocks[0][0], tuple):
+        parts = ([[value[part] for value in block] for block in blocks] for part in (0, 1))
+        return tuple(float_sum(part, averages, is_dense) for part in parts)
+    narrow, totals = type(blocks[0][0]), []
+    for block in blocks:
+        total = narrow(0)
+        for count, value in enumerate(block):
+            total = (total if count < 1024 and not is_dense else np.float64(total)) + value
+        totals.append(total)
+    total = functools.reduce(operator.add, totals)
+    return narrow(total / type(total)(sum(map(len, blocks))) if averages else total)
 
 
-def variance(values, ddof):
-    """In float64, from the distances to the first value, or to the mean of the first 32, 64, ..."""
-    origin, total, squares = np.float64(values[0]), np.float64(0), np.float64(0)
+def _moved(spread, new_origin):
+    count, origin, total, squares = spread
+    shift = new_origin - origin
+    rest = total - count * shift
+    return count, new_origin, rest, squares - shift * (total + rest)
+
+
+def _spread(values):
+    """The count, an origin, and the sums of the distances from it and of their squares."""
+    count, origin, total, squares = 0, np.float64(values[0]), np.float64(0), np.float64(0)
     for count, value in enumerate(values):
         if count >= 32 and count.bit_count() == 1:
-            mean = origin + total / count
-            shift, origin = mean - origin, mean
-            rest = total - count * shift
-            total, squares = rest, squares - shift * (total + rest)
+            _, origin, total, squares = _moved(
+                (count, origin, total, squares), origin + total / count
+            )
         distance = np.float64(value) - origin
         total, squares = total + distance, squares + distance * distance
-    spread = squares - total * (total / len(values))
-    return (0 if spread < 0 else spread) / (len(values) - ddof) if len(values) > ddof else np.nan
+    return count + 1, origin, total, squares
+
+
+def _joined(first, second):
+    count = first[0] + second[0]
+    mean = first[1] + (first[2] + (second[2] + second[0] * (second[1] - first[1]))) / count
+    first, second = _moved(first, mean), _moved(second, mean)
+    return count, mean, first[2] + second[2], first[3] + second[3]
+
+
+def variance(blocks, ddof):
+    """In float64, from the distances to the first value, or to the mean of the first 32, 64, ..."""
+    count, _, total, squares = functools.reduce(_joined, map(_spread, blocks))
+    spread = squares - total * (total / count)
+    return (0 if spread < 0 else spread) / (count - ddof) if count > ddof else np.nan
 
 
 def is_missing(value):

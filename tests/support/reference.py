@@ -4,7 +4,9 @@ Each function returns a new array, the in-place forms too, and none takes `out`.
 trusted to be well formed: only bad indices, zero divisors and undefined ops raise.
 """
 
+import bisect
 import functools
+import itertools
 import math
 from collections import defaultdict
 
@@ -28,6 +30,12 @@ def _index_array(indices):
     return np.asarray(indices)
 
 
+def _tuples(indices):
+    """A scatter's indices, of which a 1-D array holds single positions."""
+    array = _index_array(indices)
+    return array[:, None] if array.ndim == 1 and not isinstance(indices, tuple) else array
+
+
 def resolve(index, shape, bad_indices_policy="error", wrap_negative=False):
     """The cell that an index tuple names, or None where it is ignored."""
     policy = bad_indices_policy.lower()
@@ -47,9 +55,7 @@ def resolve(index, shape, bad_indices_policy="error", wrap_negative=False):
 
 def _arrivals(shape, indices, updates, policy):
     """For each flat destination, the (position, value) of its updates in index order."""
-    index_array = _index_array(indices)
-    if index_array.ndim == 1 and not isinstance(indices, tuple):
-        index_array = index_array[:, None]
+    index_array = _tuples(indices)
     *outer, depth = index_array.shape
     width = math.prod(shape[depth:])
     values = arithmetic.unpack(np.broadcast_to(updates, (*outer, *shape[depth:])))
@@ -78,8 +84,25 @@ def scatter(op, tensor, indices, updates, *, use_locking=False, **policy):
     return arithmetic.pack(cells, tensor.dtype, tensor.shape)
 
 
-def _reducer(reduce, dtype, ddof):
+def block_starts(count, rows, row_size):
+    """Where each block of a dense call starts; or none, for a call that is not dense."""
+    low_bits = max((count - 1).bit_length() - 4, 0)
+    counted = count - 1 >> low_bits << low_bits
+    if not rows * row_size or counted < 1024 * rows:
+        return []
+    room = 2**22 // (rows * row_size)
+    most = min(128, room, counted // (128 * rows), counted * row_size // 8192) if room >= 8 else 1
+    blocks = 1 << max(most.bit_length() - 1, 0)
+    return [count * block // blocks for block in range(blocks)]
+
+
+def _reducer(reduce, dtype, ddof, starts):
     """The function from one cell's arrivals to its value."""
+
+    def blocks(arrived):
+        groups = itertools.groupby(arrived, lambda pair: bisect.bisect(starts, pair[0]))
+        return [[value for _, value in group] for _, group in groups]
+
     if not supports(reduce, dtype):
         raise TypeError(f"{reduce} is not defined on {dtype}")
     if reduce in ("argmin", "argmax"):
@@ -89,10 +112,10 @@ def _reducer(reduce, dtype, ddof):
 
         return lambda arrived: functools.reduce(winner, arrived)[0]
     if reduce == "mean" or (reduce in ("sum", "add") and dtype.kind not in "biu"):
-        return lambda arrived: arithmetic.float_sum([x for _, x in arrived], reduce == "mean")
+        return lambda arrived: arithmetic.float_sum(blocks(arrived), reduce == "mean", bool(starts))
     if reduce in ("var", "std"):
         finish = np.sqrt if reduce == "std" else float
-        return lambda arrived: finish(arithmetic.variance([value for _, value in arrived], ddof))
+        return lambda arrived: finish(arithmetic.variance(blocks(arrived), ddof))
     if reduce in ("count", "first"):
         return len if reduce == "count" else lambda arrived: arrived[0][1]
     op = {"sum": "add", "prod": "mul", "last": "update"}.get(reduce, reduce)
@@ -124,13 +147,17 @@ def scatter_nd(
     ddof=0,
     fill_value=None,
     dtype=None,
+    in_blocks=True,
     **policy,
 ):
+    """Without `in_blocks`, even a dense call takes its updates in one ordered pass."""
     shape = tuple(np.atleast_1d(shape).tolist())
     updates = _array(updates, dtype)
     if reduce in ("mean", "var", "std") and updates.dtype.kind in "biu":
         updates = updates.astype("f8")
-    fold, dtype = _reducer(reduce, updates.dtype, ddof), updates.dtype
+    *outer, depth = _tuples(indices).shape
+    starts = block_starts(math.prod(outer), math.prod(shape[:depth]), math.prod(shape[depth:]))
+    fold, dtype = _reducer(reduce, updates.dtype, ddof, starts * in_blocks), updates.dtype
     if reduce in ("argmin", "argmax", "count"):
         dtype = np.dtype("i8")
     if fill_value is None:

@@ -51,7 +51,7 @@ def scratch_bytes(request: Request[S], out: S | None) -> int:
     scatter = replace(request, short_cells=indices.count <= NARROW_SUM_UPDATES).on(
         map(_layout_of, request.arrays)
     )
-    if not is_direct(scatter) or scatter.divides_integers:
+    if not is_direct(scatter.with_blocks()) or scatter.divides_integers:
         return 0
     if scatter.base is None and not scatter.fill_is_identity:
         return 0

@@ -110,16 +110,24 @@ class Steps(Builder, ABC):
 
         Only that set's buffers are allocated, and only its kernels are loaded.
         """
-        buffer, offset = place_of(word.address)
+        (buffer, offset), arms = place_of(word.address), self._arms(if_zero, otherwise)
+        self._steps.append(lambda: partial(_branch, buffer, offset // word.itemsize, arms))
+
+    def attempt(self, first: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        """Likewise. A call runs the first set, and if that stops at any fault, the other."""
+        arms = self._arms(first, otherwise)
+        self._steps.append(lambda: partial(_attempt, *arms))
+
+    def _arms(self, *adders: Callable[[], None]) -> list["_Arm"]:
         outer, arms = self._steps, []
-        for add_steps in (if_zero, otherwise):
+        for add_steps in adders:
             self._steps, first = [], len(self.allocations)
             add_steps()
             own = self.allocations[first:]
             self.allocations[first:] = [(_not_yet, *allocation[1:]) for allocation in own]
             arms.append(_Arm(self.given + first, own, self._steps))
         self._steps = outer
-        outer.append(lambda: partial(_branch, buffer, offset // word.itemsize, arms))
+        return arms
 
     def allocate(self, allocator: Allocator, shape: Shape, dtype: np.dtype) -> View:
         view = self.new_view(shape, dtype)
@@ -196,16 +204,22 @@ class _Arm:
         self.first, self.allocations = first, allocations
         self.steps = cache(lambda: [make() for make in makers])
 
+    def run(self, count: int, buffers: list[np.ndarray]) -> int:
+        for number, (allocate, shape, dtype, _) in enumerate(self.allocations, self.first):
+            buffers[number] = allocate(shape, dtype)
+        for step in self.steps():
+            if (fault := step(count, buffers)) != NO_FAULT:
+                return fault
+        return NO_FAULT
+
 
 def _not_yet(shape: Shape, dtype: np.dtype) -> np.ndarray:
     return _PLACEHOLDER
 
 
 def _branch(buffer: int, at: int, arms: list[_Arm], count: int, buffers: list[np.ndarray]) -> int:
-    arm = arms[bool(buffers[buffer][at])]
-    for number, (allocate, shape, dtype, _) in enumerate(arm.allocations, arm.first):
-        buffers[number] = allocate(shape, dtype)
-    for step in arm.steps():
-        if (fault := step(count, buffers)) != NO_FAULT:
-            return fault
-    return NO_FAULT
+    return arms[bool(buffers[buffer][at])].run(count, buffers)
+
+
+def _attempt(first: _Arm, otherwise: _Arm, count: int, buffers: list[np.ndarray]) -> int:
+    return NO_FAULT if first.run(count, buffers) == NO_FAULT else otherwise.run(count, buffers)

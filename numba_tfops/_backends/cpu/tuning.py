@@ -79,6 +79,7 @@ PIECES_TOGETHER = 8  # lines along the last axis for which the indices are locat
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.
 COUNTED_STATE_ROWS = L2 // 16  # up to here, single numbers' counts and float64 sums fit in L2
 CACHED_BUCKETS = 16 << 10  # whose counts fit in L1, so that fewer would gain nothing
+FEWEST_BUCKETS = 256  # so that neighbouring updates seldom wait for the same count
 UPDATES_PER_BUCKET = 128  # at most, on average; far enough below the limit for few false alarms
 TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, and the most shares
 

@@ -210,6 +210,29 @@ def read_offsets(size: int, signed: bool) -> Function:
     return run
 
 
+class Cut(NamedTuple):
+    tuples: int
+    blocks: int
+
+
+@job_kernel
+def cut_into_blocks() -> Function:
+    """From complete segments in order, make those of each block in turn. It is a single unit."""
+
+    def run(plan: Cut, cut: Words, groups: Words, start: int, stop: int) -> int:
+        rows, starts = groups[SEGMENTS], groups[STARTS:]
+        cut[SEGMENTS], cut[SHUFFLED] = plan.blocks * rows, 0
+        for block in range(plan.blocks):
+            low = min(plan.tuples * block // plan.blocks, starts[rows])
+            high = max(plan.tuples * (block + 1) // plan.blocks, starts[0])
+            for row in range(rows + 1):
+                stay_rolled()
+                cut[STARTS + block * rows + row] = min(max(starts[row], low), high)
+        return NO_FAULT
+
+    return run
+
+
 @job_kernel
 def label() -> Function:
     """Give each position the number of its segment, or DROPPED. A unit is a position."""

@@ -19,12 +19,17 @@ from .segments import SHUFFLED, STARTS, SegmentLayout
 Sources = tuple[Indices[View], Shape]  # a reduction's sources, and the axis that they index
 
 
+def ordered_layout(rows: int) -> SegmentLayout:
+    """For complete segments whose positions are in order."""
+    end = STARTS + 1 + rows
+    return SegmentLayout(complete=rows, rows=end, positions=end, size=end)
+
+
 def segment_layout(indices: Indices[View], dims: Shape) -> SegmentLayout:
     """Lists of positions have spare entries, as lists of offsets do."""
     rows, count = prod(dims), most_tuples(indices.count)
     if indices.form == "offsets":
-        end = STARTS + 1 + rows
-        return SegmentLayout(complete=rows, rows=end, positions=end, size=end)
+        return ordered_layout(rows)
     complete = rows * (rows <= count)
     listed = STARTS + 1 + (complete or count)
     positions = listed + (0 if complete else count)
@@ -55,6 +60,13 @@ def read_offsets(steps: Steps, indices: Indices[View], sources: Sources | None =
     job = Job(kernel, _offsets_fields(indices, sources), 1, cost=offsets.size)
     steps.launch(job, groups, offsets, *(sources[0].arrays if sources else ()), thread_count=1)
     return groups
+
+
+def cut_into_blocks(steps: Steps, groups: View, rows: int, blocks: int) -> View:
+    cut = steps.empty((ordered_layout(blocks * rows).size,), INT64)
+    job = Job(segments.cut_into_blocks(), segments.Cut(tuples=COUNT, blocks=blocks), 1, cost=0)
+    steps.launch(job, cut, groups)
+    return cut
 
 
 def label(steps: Steps, result: View, indices: Indices[View]) -> None:

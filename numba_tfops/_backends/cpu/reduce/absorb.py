@@ -10,7 +10,7 @@ from numba import types
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
 from numba_tfops._reductions.arithmetic import Value
-from numba_tfops._reductions.record import Recipe
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES, Recipe
 
 from ..indices.locate import READ_AHEAD, Locator
 from ..language.intrinsics import (
@@ -24,7 +24,14 @@ from ..language.intrinsics import (
     stay_rolled,
     within,
 )
-from ..language.memory import integer_loader, load_word, mover, prefetch_row, run_mover
+from ..language.memory import (
+    integer_loader,
+    integer_storer,
+    load_word,
+    mover,
+    prefetch_row,
+    run_mover,
+)
 from ..language.tables import Raw, Words, kernel
 from ..language.vectors import emit_sweep
 from ..runtime.compiler import Callee, Function, helper
@@ -33,6 +40,7 @@ from .cells import Columns, Piece, Updates, emit_count, emit_set_count, run_byte
 
 ANY_COLUMNS = 0
 FIXED_COLUMNS = (1, 2, 3, 4)  # lengths of runs with a loop of their own
+TALLY_BYTES = 2  # in a count of updates; enough, since counting stops near the limit
 # Overwrites runs of any dtype. A column is a byte, and the fixed lengths are those of `mover`.
 MOVE = Recipe(op="update", source="uint8", element="uint8", in_target=True)
 
@@ -66,6 +74,8 @@ class Stream(NamedTuple):
     row_count: int  # which an index must be below
     wrap: int  # what is added to a negative one
     read_ahead: int  # from an update to one that is prefetched
+    bucket_shift: int  # for a tally: the low bits of an entry that are always 0
+    bucket_mask: int
     lines: Piece  # pieces that take each entry in turn, so that it is read once for them all
     updates: Updates
     locator: Locator
@@ -180,15 +190,19 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
 
 
 @kernel
-def absorb_in_order(fixed: int, lines: int, *constants: int | str) -> Function:
+def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str) -> Function:
     """Take every update of a block in turn, into short runs. It stops at an entry out of range.
 
     With states in cache, a list or a prefetch would cost as much as the work. Indices that it reads
     as given must name adjacent runs.
+
+    If it `tallies`, the place of the weights holds a count for each bucket of rows, and it also
+    stops once a bucket has too many updates for a float32 sum.
     """
     recipe = Recipe.of(constants)
     absorb, row_bytes = _run_absorber(recipe, fixed), run_bytes(recipe, fixed)
     load_int32 = integer_loader(4, signed=True)
+    load_count, store_count = integer_loader(TALLY_BYTES), integer_storer(TALLY_BYTES)
 
     @helper
     def read(entry: Raw, index_size: int) -> int:
@@ -201,6 +215,7 @@ def absorb_in_order(fixed: int, lines: int, *constants: int | str) -> Function:
         entry_step, limit = plan.entry_step if index_size else WORD, plan.row_count
         ahead, read_ahead, scale = plan.ahead, plan.read_ahead, row_bytes if index_size else 1
         in_states, in_updates, in_weights = line.target, line.updates, line.weights
+        shift, mask = 0 if index_size else plan.bucket_shift, plan.bucket_mask
         for at in range(count):
             if index_size and ahead and at + ahead < count:
                 prefetch(states + read(entries + ahead * entry_step, index_size) * scale)
@@ -211,6 +226,12 @@ def absorb_in_order(fixed: int, lines: int, *constants: int | str) -> Function:
                 entry += plan.wrap
                 if not within(entry, limit):
                     return first + at
+            if tallies:
+                bucket = weights + (entry >> shift & mask) * TALLY_BYTES
+                taken = load_count(bucket)
+                if rarely(taken == NARROW_SUM_UPDATES):
+                    return first + at
+                store_count(bucket, taken + 1)
             for number in range(lines):
                 update = values + number * in_updates, weights + number * in_weights, first + at
                 absorb(states + entry * scale + number * in_states, fixed, update, (0, 0))

@@ -140,6 +140,15 @@ class Columns(Reducer):
     def read_fill(self, fill: Value) -> Number:
         return emit_number(self.b, fill, self.recipe.result, self.lanes, repeats=True)
 
+    def write_result(self, to: Value, state: State, count: Value, fill: Value, ddof: Value) -> None:
+        """Onto a target, a cell with no update is not written, as another call may be writing it."""
+        with self.b.if_then(self.compare("!=" if self.recipe.onto else ">=", count, 0)):
+            self.write_target(to, self.finish(state, count, self.read_fill(fill), ddof))
+
+    def store_counted(self, run: Value, columns: Value, state: State, count: Value) -> None:
+        self.store(run, columns, state)
+        emit_set_count(self.b, self.recipe, run, count)
+
     def is_untouched(self, state: State) -> Value:
         """Whether every lane is still at its start."""
         b, untouched = self.b, cgutils.true_bit

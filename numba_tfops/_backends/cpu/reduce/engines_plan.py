@@ -17,7 +17,7 @@ from ..indices.segments_plan import Sorting, segment_layout
 from ..runtime.describe import most_tuples
 from ..steps import Steps
 from .absorb import FIXED_COLUMNS
-from .cells_plan import Result, readable, work_of
+from .cells_plan import Result, Work, readable, work_of
 from .grouped_plan import reduce_segments, segments_of, suits_runs
 from .long_sum_plan import after_counting, stream_long
 from .stream_plan import (
@@ -64,6 +64,8 @@ def _if_shuffled(request: Scatter[View], target: View) -> Method:
     rows, count = prod(request.dims), most_tuples(request.indices.count)
     if request.indices.form == "offsets" or request.reduction.needs_segment:
         return Method("grouped")
+    if request.blocks > 1:
+        return Method("stream")
     planned = request.indices.memo is not None
     may_be_short = request.may_sum_long and count <= rows * NARROW_SUM_UPDATES
     if is_direct(request) or (may_be_short and _is_direct_if_short(request, target)):
@@ -122,7 +124,8 @@ def combine(
     longest = request.indices.most_per_row if request.indices.implied else count
     if request.indices.form == "offsets" and (request.drops_sources or only_moves(request)):
         request = replace(request, indices=steps.labels(request.indices))
-    request = readable(steps, replace(request, short_cells=longest <= NARROW_SUM_UPDATES))
+    request = replace(request, short_cells=longest <= NARROW_SUM_UPDATES).with_blocks()
+    request = readable(steps, request)
     method = method_of(
         request, targets[0] if targets else View.dense(0, request.shape, request.dtype)
     )
@@ -160,19 +163,31 @@ def _stream(
     target = results[0].target
 
     def add_steps(request: Scatter[View]) -> None:
-        if not method.is_direct:
-            Streaming(steps, request).by_states(results)
-        elif request.may_sum_long:
-            stream_long(steps, request, target)
-        else:
+        if method.is_direct and not request.may_sum_long:
             Streaming(steps, request).directly(target, guard)
+        elif not method.is_direct or _keeps_both_sums(work_of(request, target)):
+            Streaming(steps, request).by_states(results)
+        else:
+            stream_long(steps, request, target)
+
+    def start_again() -> None:
+        steps.fill(target, None)
+        add_steps(request)
 
     if method.is_direct:
         request = with_contiguous_rows(steps, request, target)
-    if method.counts_first:
-        after_counting(steps, request, add_steps)
+    if not method.counts_first:
+        return add_steps(request)
+    hopeful = Streaming(steps, replace(request, short_cells=True))
+    if method.is_direct and hopeful.can_tally(target):
+        steps.attempt(partial(hopeful.directly_if_short, target), start_again)
     else:
-        add_steps(request)
+        after_counting(steps, request, add_steps)
+
+
+def _keeps_both_sums(work: Work) -> bool:
+    """Whether a long sum had better have states than move its long rows."""
+    return work.columns.size in FIXED_COLUMNS and work.state_bytes <= tuning.CACHED_TARGET_BYTES
 
 
 def resume(steps: Steps, request: Resume[View], out: View | None) -> View:

@@ -6,7 +6,8 @@
             state = step(state, updates[position])
         result[row] = finish(state)
 
-`fold` keeps that state in registers, so each row is written once. `ranking` has the kernel for a
+`fold` keeps that state in registers, so each row is written once. In a dense call, each block has
+segments of its own, whose states are written unfinished, for the stream engine to merge. `ranking` has the kernel for a
 reduction that needs all the values of a cell at once.
 """
 
@@ -72,7 +73,7 @@ class Grouped(NamedTuple):
     block: int
     ahead: int  # updates between a prefetch and its use; 0 if they are in cache
     sources_as_given: int  # whether they need no locator
-    result_item: int
+    result_item: int  # 0 if states are written, whose fields differ in size
     ddof: int
     layout: SegmentLayout
     row_axes: Sequence[Axis]  # the target's indexed axes
@@ -88,6 +89,7 @@ class Batch(Mutable):
     segments: int
     first: int  # the first entry that is listed
     listed: int  # how many are
+    first_column: int
     columns: int
     limit: int  # of a valid item
     scale: int  # from an item to its update's offset
@@ -107,7 +109,8 @@ def _segment_folder(recipe: Recipe) -> Function:
     """
     widths, size = [LINE, 16], itemsize_of(recipe.source)
     if recipe.reduction.sums and not recipe.counts_cells:
-        halvings = range(2, 4) if recipe.long else range(1, 5)  # float64 takes twice the registers
+        is_wide = recipe.long or recipe.wide  # float64 takes twice the registers
+        halvings = range(2, 4) if is_wide else range(1, 5)
         widths += [machine.register_bytes() >> halving for halving in halvings]
     assert recipe.cell_bytes <= MAX_CELL_BYTES
 
@@ -157,9 +160,13 @@ def _segment_folder(recipe: Recipe) -> Function:
             with b.if_else(goes_on) as (carries, finishes):
                 with carries:
                     cells.store(batch.carry, I64(STRETCH), state.get())
-                with finishes, b.if_then(cells.compare(">" if recipe.onto else ">=", count, 0)):
-                    fill = cells.read_fill(batch.fill)
-                    cells.write_target(to, cells.finish(state.get(), count, fill, plan.ddof))
+                with finishes:
+                    if recipe.in_blocks:
+                        whole = Columns(b, recipe, lanes, b.add(batch.first_column, column))
+                        columns = Fields(b, Updates, plan.updates).columns
+                        whole.store_counted(to, columns, state.get(), count)
+                    else:
+                        cells.write_result(to, state.get(), count, batch.fill, plan.ddof)
 
         emit_sweep(b, batch.columns, recipe.working, fold_columns, widths)
         return b.icmp_signed("!=", failed.get()[0], I64(0))
@@ -272,7 +279,7 @@ def fold() -> Function:
             for part in range(given.pieces * -(-given.columns // STRETCH)):
                 stretch, piece = divmod(part, given.pieces)
                 column, (to, values, factors) = stretch * STRETCH, piece_offsets(given, piece)
-                batch.columns = min(given.columns - column, STRETCH)
+                batch.first_column, batch.columns = column, min(given.columns - column, STRETCH)
                 batch.target = target + to + column * plan.result_item
                 values += updates + given.low + column * given.item
                 factors += weights + column * given.weight_item

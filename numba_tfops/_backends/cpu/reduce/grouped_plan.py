@@ -1,20 +1,35 @@
 """The steps of the grouped engine."""
 
+from math import prod
+
+import numpy as np
+
 from numba_tfops._backends.requests import Scatter
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.strides import dense_strides
 from numba_tfops._core.view import View
 from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 from .. import tuning
 from ..indices.locate_plan import rows_ahead, walk_axes
-from ..indices.segments_plan import Sorting, read_offsets, segment_layout
+from ..indices.segments import SegmentLayout
+from ..indices.segments_plan import (
+    Sorting,
+    cut_into_blocks,
+    ordered_layout,
+    read_offsets,
+    segment_layout,
+)
 from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
 from ..steps import Steps
 from . import grouped, ranking, runs
 from .absorb import FIXED_COLUMNS
 from .cells_plan import Result, Work, work_of
+from .stream_plan import Layout, apart, plan_settle
+
+Operands = tuple[View, View, View]  # the target, the segments and the fill
 
 
 def segments_of(steps: Steps, request: Scatter[View], planned: View | None) -> View:
@@ -36,55 +51,81 @@ def suits_runs(work: Work) -> bool:
 def reduce_segments(
     steps: Steps, request: Scatter[View], result: Result, groups: View, in_order: bool
 ) -> None:
-    """Add the job that writes each segment's row. `request` must be `readable`."""
-    work = work_of(request, result.target)
+    """Add the jobs that write each segment's row. `request` must be `readable`."""
+    work, layout = work_of(request, result.target), segment_layout(request.indices, request.dims)
     recipe = work.recipe._replace(
         counts=work.recipe.counts or not work.recipe.skipna,  # a segment's length costs nothing
         result_number=result.request.result_number,
     )
+    work, fill = work._replace(recipe=recipe), result.fill(steps)
+    write = _fold_runs if in_order and suits_runs(work) else _fold
+    if not recipe.in_blocks:
+        return write(steps, request, work, layout, (result.target, groups, fill))
+    # The states lie as if each block had rows of its own.
+    rows, blocks = prod(work.dims), request.blocks
+    cut = apart(work._replace(dims=(blocks * rows,))).work
+    states = steps.empty((cut.state_bytes,), np.dtype(np.uint8))
+    operands = states, cut_into_blocks(steps, groups, rows, blocks), fill
+    write(steps, request, cut, ordered_layout(blocks * rows), operands)
+    (step,) = cut.row_strides
+    one_block = cut._replace(dims=work.dims, row_strides=dense_strides(work.dims, step))
+    merging = plan_settle(work, Layout(one_block, shares=blocks, share_bytes=rows * step))
+    steps.launch(merging, result.target, states, fill)
+
+
+def _fields(work: Work, layout: SegmentLayout) -> grouped.Grouped:
     read_bytes = (work.source_count or work.max_tuples) * work.piece_count * work.width
-    sources, folds = work.sources, not request.reduction.needs_segment
+    sources = work.sources
     are_words = bool(sources and sources.dtype == INT64 and sources.are_positions(work.dims[:1]))
-    fields = grouped.Grouped(
-        folder=grouped.fold_batch(*recipe._replace(long=False)) if folds else 0,
-        long_folder=grouped.fold_batch(*recipe) if folds else 0,
+    return grouped.Grouped(
+        folder=0,
+        long_folder=0,
         tuples=COUNT,
         block=tuning.FOLD_BLOCK,
         ahead=rows_ahead(min(work.width, 4 * LINE)) * (read_bytes > tuning.FOLD_CACHED_BYTES),
         sources_as_given=are_words and not work.sources_low,
-        result_item=work.columns.target,
+        result_item=0 if work.recipe.in_blocks else work.columns.target,
         ddof=work.ddof,
-        layout=segment_layout(request.indices, work.dims),
+        layout=layout,
         row_axes=walk_axes(work.dims, work.row_strides),
         updates=work.updates(),
     )
+
+
+def _fold(
+    steps: Steps, request: Scatter[View], work: Work, layout: SegmentLayout, operands: Operands
+) -> None:
+    (target, groups, fill), recipe, fields = operands, work.recipe, _fields(work, layout)
     cost = work.max_tuples * work.piece_count * (2 + work.width / 32)
-    if in_order and suits_runs(work):
-        return _fold_runs(
-            steps, work._replace(recipe=recipe), fields, result, groups, request.updates
-        )
     # An absent operand gets a placeholder, which the kernel never reads.
-    updates, last = request.updates, request.sources.arrays[0] if request.sources else groups
-    if folds:
-        job = Job(grouped.fold(), fields, COUNT, cost)
-        operands = (updates, request.weights or updates)
-    else:
+    updates, sources = request.updates, request.sources.arrays[0] if request.sources else groups
+    if request.reduction.needs_segment:
         job = Job(ranking.pick(*recipe), fields, COUNT, cost * 4 * work.columns.size, written=2)
-        operands = steps.empty((work.max_tuples,), INT64), updates
-    steps.launch(job, result.target, *operands, groups, result.fill(steps), last)
+        values = steps.empty((work.max_tuples,), INT64), updates
+    else:
+        short, long = grouped.fold_batch(*recipe._replace(long=False)), grouped.fold_batch(*recipe)
+        job = Job(grouped.fold(), fields._replace(folder=short, long_folder=long), COUNT, cost)
+        values = updates, request.weights or updates
+    steps.launch(job, target, *values, groups, fill, sources)
 
 
 def _fold_runs(
-    steps: Steps, work: Work, fields: grouped.Grouped, result: Result, groups: View, updates: View
+    steps: Steps, request: Scatter[View], work: Work, layout: SegmentLayout, operands: Operands
 ) -> None:
     """The segments whose sums go on in float64 get a job of their own."""
-    recipe, limit = work.recipe, NARROW_SUM_UPDATES
+    (target, groups, fill), recipe, limit = operands, work.recipe, NARROW_SUM_UPDATES
     by_length = [(0, limit, False), (limit + 1, NO_FAULT, True)]
-    fields, fill = fields._replace(folder=0, long_folder=0), result.fill(steps)
+    # A share needs enough long segments to keep all the ways busy.
+    long_ones = (request.blocks + prod(request.dims)) * work.piece_count
+    shares = min(max(long_ones // (4 * runs.WAYS), 2), tuning.MAX_BATCH_SHARES)
     for shortest, longest, long in by_length if recipe.long else [(0, NO_FAULT, False)]:
-        own = runs.Runs(
-            shortest=shortest, longest=longest, row_step=work.row_strides[0], grouped=fields
+        fields = runs.Runs(
+            shortest=shortest,
+            longest=longest,
+            row_step=work.row_strides[0],
+            shares=shares,
+            grouped=_fields(work, layout),
         )
         kernel = runs.fold_runs(work.columns.size, *recipe._replace(long=long))
-        job = Job(kernel, own, COUNT, cost=work.max_tuples * work.piece_count)
-        steps.launch(job, result.target, updates, groups, fill)
+        job = Job(kernel, fields, shares, cost=work.max_tuples * work.piece_count)
+        steps.launch(job, target, request.updates, groups, fill)

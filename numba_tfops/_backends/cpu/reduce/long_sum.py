@@ -8,7 +8,10 @@ whether any row takes too many updates:
     crowded = counts.max() > NARROW_SUM_UPDATES
 
 Where there are many rows they share buckets, so that the counts stay in cache. That can raise a
-false alarm, which costs time but changes no result. After an alarm, `stream_long` does:
+false alarm, which costs time but changes no result. Where one thread adds narrow rows, that pass
+would cost as much as the sum, so `absorb_in_order` counts as it adds.
+
+After an alarm, states that fit the cache keep both sums. For others, `stream_long` does:
 
     for row, update in zip(indices, updates):
         counts[row] += 1
@@ -62,10 +65,9 @@ from ..language.tables import Operands, Raw, Table, Words, job_kernel
 from ..language.vectors import emit_elements, emit_put
 from ..runtime.compiler import Callee, Function
 from ..runtime.machine import LINE
-from .absorb import Stream
+from .absorb import TALLY_BYTES, Stream
 from .parts import Part, keep_owned
 
-TALLY_BYTES = 2  # enough, since counting stops within a block of the limit
 _load, _store = integer_loader(TALLY_BYTES), integer_storer(TALLY_BYTES)
 
 

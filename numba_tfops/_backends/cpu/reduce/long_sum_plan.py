@@ -40,7 +40,7 @@ def after_counting(
         shift=32 - bits if rows > 1 << bits else 0,
         locator=row_numbers(dims, index_layout(indices)),
     )
-    tables = steps.empty((fields.shares, fields.buckets), np.dtype(f"u{long_sum.TALLY_BYTES}"))
+    tables = steps.empty((fields.shares, fields.buckets), np.dtype(f"u{absorb.TALLY_BYTES}"))
     crowded = steps.empty((1,), INT64)
     steps.launch(Job(long_sum.tally(), fields, fields.shares, cost=count), tables, *indices.arrays)
     steps.launch(Job(long_sum.find_crowded(), fields, 1, cost=0, written=2), crowded, tables)

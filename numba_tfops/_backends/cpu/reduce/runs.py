@@ -31,6 +31,7 @@ class Runs(NamedTuple):
     shortest: int  # of the segments that this job does
     longest: int
     row_step: int  # in the target
+    shares: int  # of the entries
     grouped: Grouped
 
 
@@ -55,9 +56,9 @@ def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function
         return cells.read_target(to) if recipe.onto else cells.start()
 
     def finish(cells: Columns, state: list[Value], to: Value, count: Value, rest: Value) -> None:
-        fill, ddof = (cells.b.extract_value(rest, at) for at in range(2))
-        with cells.b.if_then(cells.compare(">" if recipe.onto else ">=", count, 0)):
-            cells.write_target(to, cells.finish(state, count, cells.read_fill(fill), ddof))
+        if recipe.in_blocks:
+            return cells.store_counted(to, I64(columns), state, count)
+        cells.write_result(to, state, count, *(cells.b.extract_value(rest, at) for at in range(2)))
 
     @emits(types.void)
     def fold_whole(b: Builder, to: Value, segment: Value, step: Value, rest: Value) -> None:
@@ -103,7 +104,7 @@ def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function
 
 @job_kernel
 def fold_runs(columns: int, *constants: int | str) -> Function:
-    """A unit is an entry, and does the segments that start there. They are complete."""
+    """A unit is a share, and does the segments that start there. They are complete."""
     recipe = Recipe.of(constants)
     fold_whole, begin, advance, end = _folders(recipe, columns)
     state_bytes = run_bytes(recipe, columns)
@@ -134,16 +135,10 @@ def fold_runs(columns: int, *constants: int | str) -> Function:
     def run(
         plan: Runs, target: Raw, updates: Raw, groups: Words, fill: Raw, start: int, stop: int
     ) -> int:
-        given, starts, ways, states = (
-            plan.grouped.updates,
-            groups[STARTS:],
-            new_ways(),
-            new_states(),
-        )
-        (first, last), rest = (
-            segments_of(plan.grouped, groups, start, stop),
-            (fill, plan.grouped.ddof),
-        )
+        given, entries, rest = plan.grouped.updates, plan.grouped.tuples, (fill, plan.grouped.ddof)
+        starts, ways, states = groups[STARTS:], new_ways(), new_states()
+        start, stop = entries * start // plan.shares, entries * stop // plan.shares
+        first, last = segments_of(plan.grouped, groups, start, stop)
         step, row_step, shortest, longest = given.step, plan.row_step, plan.shortest, plan.longest
         for number in range(WAYS):
             ways[number].left = 0

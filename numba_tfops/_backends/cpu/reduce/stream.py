@@ -5,7 +5,8 @@
     result = finish(states)
 
 Where a state is just a value, the states are the target itself, and nothing is left to finish.
-Threads never share a state: each has a part of the rows, some of the pieces, or states of its own.
+Threads never share a state: each has a part of the rows, some of the pieces, or a *share* of the
+updates with states of its own. The blocks of a dense call are such shares.
 """
 
 from collections.abc import Sequence
@@ -259,22 +260,17 @@ def _run_settler(recipe: Recipe) -> Function:
     def finish(cells: Columns, plan: Fields, target: Value, run: Value, fill: Value) -> None:
         b, columns = cells.b, plan.columns
         merged = Carried(b, [emit_count(b, recipe, run), *cells.load(run, columns)])
-        if recipe.merges:
+        if recipe.merges or recipe.in_blocks:
             with emit_loop(b, I64(1), plan.shares) as share:
                 later = b.add(run, b.mul(share, plan.share_bytes))
                 (count, *state), more = merged.get(), emit_count(b, recipe, later)
                 state = cells.merge(state, count, cells.load(later, columns), more)
                 merged.set([b.add(count, more), *state])
         count, *state = merged.get()
-        # Onto a target, a cell with no update is not written, since another call may be writing it.
-        if holds_changes:
-            with b.if_then(b.not_(cells.is_untouched(state))):
-                cells.write_target(
-                    target, cells.merge(cells.read_target(target), count, state, count)
-                )
-            return
-        with b.if_then(cells.compare("!=" if recipe.onto else ">=", count, 0)):
-            cells.write_target(target, cells.finish(state, count, cells.read_fill(fill), plan.ddof))
+        if not holds_changes:
+            return cells.write_result(target, state, count, fill, plan.ddof)
+        with b.if_then(b.not_(cells.is_untouched(state))):
+            cells.write_target(target, cells.merge(cells.read_target(target), count, state, count))
 
     @emits(types.void)
     def settle_run(b: Builder, job: Value, target: Value, run: Value, fill: Value) -> None:

@@ -44,7 +44,7 @@ Sharing = Literal["serial", "filter", "partition"]
 def fits_in_target(request: Scatter[Strided] | Scatter[View]) -> bool:
     """Whether each update can be applied straight to the result, once that holds the fill."""
     reduction = request.reduction
-    if reduction is UPDATE or not reduction.operation or request.may_sum_long:
+    if reduction is UPDATE or not reduction.operation or request.may_sum_long or request.blocks:
         return reduction is UPDATE and request.is_plain
     rounds = element_of(request.dtype) in HALVES and not reduction.selects
     return not rounds and (request.base is not None or request.fill_is_identity)
@@ -176,7 +176,7 @@ def apart(work: Work, shares: int = 1) -> Layout:
 def _lines(layout: Layout) -> Piece:
     """As many of the finest pieces as can take each index in turn, with their states in L1."""
     work, recipe = layout.work, layout.work.recipe
-    is_bare = layout.fixed == layout.shares == 1 and not recipe.weighs
+    is_bare = layout.fixed == 1 and not recipe.weighs
     if not (recipe.reduction.accumulates and is_bare and work.pieces):
         return _ONE_LINE
     fit = tuning.LINES_BYTES * work.piece_count // work.state_bytes
@@ -185,17 +185,20 @@ def _lines(layout: Layout) -> Piece:
 
 
 @cached_plan
-def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: int = 0) -> Job:
+def plan_stream(
+    layout: Layout, feed: int, part_count: int = 1, first_position: int = 0, buckets: int = 0
+) -> Job:
+    """With `buckets`, it tallies the updates in that many."""
     work, fixed, (together, groups) = layout.work, layout.fixed, layout.piece_groups
     recipe = work.recipe.reduction.simplest(work.recipe)._replace(onto=False, result_number=0)
-    recipe = recipe._replace(swapped=recipe.swapped and recipe.in_target)
+    recipe = recipe._replace(in_blocks=False, swapped=recipe.swapped and recipe.in_target)
     entry_size = work.indices.dtype.itemsize if feed == AS_GIVEN else WORD
     lines = _ONE_LINE if feed == LISTED else _lines(layout)
     prefetches = not layout.is_cached or (recipe.in_target and not fixed)
     absorber, block = absorb.absorb_listed(fixed, *recipe), tuning.BLOCK
     if feed != LISTED:
         prefetches = prefetches and lines.size == 1 and not work.backwards
-        absorber = absorb.absorb_in_order(fixed, 1, *recipe)
+        absorber = absorb.absorb_in_order(fixed, 1, buckets > 0, *recipe)
     if feed == AS_GIVEN and _outer_pieces(work) == len(work.pieces):
         block *= tuning.BLOCK  # no other piece reads the same lines, so nothing gains by a pause
     elif feed == LOCATED and work.max_tuples > block:
@@ -203,7 +206,7 @@ def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: 
     read_ahead = -READ_AHEAD if work.step < 0 else READ_AHEAD
     lines_absorber: Kernel | int = 0
     if lines.size > 1:
-        lines_absorber = absorb.absorb_in_order(fixed, lines.size, *recipe)
+        lines_absorber = absorb.absorb_in_order(fixed, lines.size, False, *recipe)
         if not (work.pieces[-1].size % lines.size or together % lines.size):  # none is left over
             absorber = lines_absorber
         if lines.size * lines.updates < tuning.MAX_READ_AHEAD:
@@ -231,6 +234,8 @@ def plan_stream(layout: Layout, feed: int, part_count: int = 1, first_position: 
         row_count=prod(work.dims),
         wrap=prod(work.dims) * work.indices.policy.wrap_negative,
         read_ahead=read_ahead,
+        bucket_shift=(work.run_bytes & -work.run_bytes).bit_length() - 1,
+        bucket_mask=buckets - 1,
         lines=lines,
         updates=work.updates(),
         locator=NO_LOCATOR if feed == AS_GIVEN else layout.locator(),
@@ -320,11 +325,29 @@ class Streaming:
             return Streaming(self.steps, request).directly(target, guard=False)
         self.absorb(target, layout, guard)
 
+    def can_tally(self, target: View) -> bool:
+        layout = in_target(work_of(self.request, target), is_plain=True)
+        return layout.goes_in_order and not layout.work.pieces and self._sharing(layout) == "serial"
+
+    def directly_if_short(self, target: View) -> None:
+        """Add plain updates to zeros in `target`. It stops at a fault if any row may be long."""
+        steps, request = self.steps, self.request
+        layout = in_target(work_of(request, target), is_plain=True)
+        wanted = max(layout.work.max_tuples // tuning.UPDATES_PER_BUCKET, tuning.FEWEST_BUCKETS)
+        buckets = 1 << (min(prod(request.dims), wanted) - 1).bit_length()
+        job = plan_stream(
+            layout, AS_GIVEN if layout.suits_indices_as_given else LOCATED, 1, 0, buckets
+        )
+        counts = steps.full((buckets,), np.dtype(f"u{absorb.TALLY_BYTES}"), None, buckets)
+        job = Job(job.kernel, job.fields, job.units, job.cost, written=3)
+        lists = whole_part(steps, layout.work.columns.size), counts, *request.indices.arrays
+        steps.launch(job, target, request.updates, counts, *lists, thread_count=1)
+
     def by_states(self, results: list[Result]) -> None:
         """Reduce the updates, or apply them to the base in the target, which is written last."""
         steps, (request, target) = self.steps, (self.request, results[0].target)
         work = _with_least_state(work_of(request, target))
-        shares = self._shares(apart(work))
+        shares = request.blocks or self._shares(apart(work))
         if work.backwards or (fits_in_target(request) and request.base is None and shares == 1):
             steps.fill(target, request.fill)
             return self.absorb(target, in_target(work, request.is_plain))

@@ -77,9 +77,11 @@ _to_word = external("PyLong_AsLongLongAndOverflow")
 
 def most_tuples(count: int) -> int:
     """The highest of the numbers of index tuples that share their prepared calls with `count`."""
-    most = 4
+    most = step = 4
     while most < count:
-        most += most if most < 512 else most >> 3
+        most += step
+        if not most & most - 1:  # from 512 on, there are eight ranges to each power of two
+            step = most if most < 512 else most >> 3
     return most
 
 
