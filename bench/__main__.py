@@ -12,6 +12,7 @@ SUITES = {
     "draws": "randomly drawn calls",
     "layouts": "awkward layouts, dtypes and forms of indices",
     "forms": "offsets, moved axes, sorted ids and batched indices, as programs write them",
+    "cliffs": "moved axes, sorted ids and separate axes, against our own plainest call",
     "segments": "message passing, group-bys and inner axes",
     "sums": "what the accuracy of long float32 sums costs",
     "copies": "casts, joins and pads",

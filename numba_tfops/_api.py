@@ -1,7 +1,7 @@
 """The public ops, made from their records."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Concatenate, cast
 
 from ._backends.device import Device
@@ -15,10 +15,17 @@ from ._ops.table import OPS, Op
 PUBLIC: dict[str, Function] = {}
 
 
-def _for_torch(op: Op, args: Args, kwargs: Kwargs) -> ArrayLike:
-    from ._autograd.function import call_op
+@cache
+def _autograd() -> tuple[Function, Function]:
+    from ._autograd import function, repeats
 
-    return call_op(op, args, kwargs, PUBLIC[op.name])
+    return repeats.differentiate, function.call_op
+
+
+def _for_torch(op: Op, args: Args, kwargs: Kwargs) -> ArrayLike:
+    differentiate, call_op = _autograd()
+    result = differentiate(op, args, kwargs)
+    return call_op(op, args, kwargs, PUBLIC[op.name]) if result is None else result
 
 
 def public(reader: Callable[Concatenate[Device[Result], P], object]) -> Callable[P, Result]:  # type: ignore[type-var]

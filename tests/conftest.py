@@ -88,6 +88,8 @@ def pytest_configure(config):
     if config.getoption("subset") == "sample":
         del dtypes.INDEX_DTYPES[2:]
     config.pluginmanager.register(Doctests())
+    # So that no test's route depends on how many calls came before it.
+    importlib.import_module("numba_tfops._backends.cpu.runtime.compiler").PATIENCE = 0
     # Not in pyproject.toml, where it would import Numba before the environment is set.
     config.addinivalue_line("filterwarnings", "error::numba.core.errors.NumbaWarning")
     for marker in MARKERS + subsets.MARKERS:

@@ -161,6 +161,41 @@ def last_axis_in_place(lines, size, count):
     }
 
 
+def scatter_max(rows, width):
+    """Forward only. Ours gives the positions too."""
+    src, index = torch.rand(rows, width), torch.randint(rows // 10, (rows,))
+    reduce = partial(torch.Tensor.scatter_reduce_, reduce="amax", include_self=False)
+    expanded, shape = index[:, None].expand(src.shape), (rows // 10, width)
+    return lambda: torch_scatter.scatter_max(src, index, 0, dim_size=rows // 10)[0], {
+        "scatter_reduce": lambda: reduce(torch.zeros(shape), 0, expanded, src)
+    }
+
+
+@numba.njit
+def _counting_loop(values):
+    counts = np.zeros(256, np.int64)
+    for value in values:
+        counts[value] += 1
+    return counts
+
+
+def byte_histogram():
+    values = RNG.integers(0, 256, VALUES, np.uint8)
+    return partial(tfo.scatter_nd, values, 1, 256), {"the loop": partial(_counting_loop, values)}
+
+
+def sorted_in_place(count, apart):
+    ids, values = np.sort(RNG.integers(0, count // apart, count)), RNG.random(count)
+    return lambda: tfo.scatter_nd_add(np.zeros(count // apart), ids, values), {
+        "the loop": partial(_loop, ids, values, count // apart)
+    }
+
+
+def stack_on_the_last_axis(count, size):
+    arrays = list(RNG.random((count, size), np.float32))
+    return partial(tfo.stack, arrays, -1), {"two steps": lambda: tfo.copy(tfo.stack(arrays).T)}
+
+
 def drawn(seed):
     """A sum with any form of index, along any axis, in any layout. Gives its name too."""
     rnd = random.Random(seed)
@@ -226,6 +261,15 @@ GROUPS = {
         "put_along_axis: last": partial(put_along, (2000, 300), (2000, 1000), 1),
         "put_along_axis: first": partial(put_along, (5000, 64), (20_000, 64), 0),
         "In place along a last axis of 50": partial(last_axis_in_place, 40_000, 50, 50),
+    },
+    "Awkward calls": {
+        "scatter_max, forward": partial(scatter_max, 120_000, 64),
+        "A histogram of bytes": byte_histogram,
+        "Sorted numbers in place, 50,000 in runs of 200": partial(sorted_in_place, 50_000, 200),
+        "Sorted numbers in place, in runs of 800": partial(sorted_in_place, VALUES, 800),
+        "Sorted numbers in place, in runs of 4": partial(sorted_in_place, VALUES, 4),
+        "Sums into 600,000 groups": partial(column_sum, 600_000, is_sorted=False),
+        "stack of 2,000 on the last axis": partial(stack_on_the_last_axis, 2000, 20_000),
     },
 }
 

@@ -29,14 +29,14 @@ from .calls import Call, Slot, as_tensor, encode, mapped, unobserved
 from .tracking import Tracking
 
 _IMMUTABLE = frozenset({Slot, IndexPlan, type(None), bool, int, float, str})
-_gradient_function = cache(gradient_function)
+gradient_of_op = cache(gradient_function)
 
 
 def zeros(shape: torch.Size, dtype: torch.dtype, device: torch.device) -> Tensor:
     return torch.zeros((), dtype=dtype, device=device).expand(shape)
 
 
-_zeros = lru_cache(CACHE_SIZE)(zeros)
+blank = lru_cache(CACHE_SIZE)(zeros)
 
 
 def operator_of(op: Op) -> Callable[..., Tensor] | None:
@@ -66,7 +66,7 @@ def call_op(
     if dispatched and operator is None:
         return unobserved(op)(*args, **kwargs)  # which says why, if it cannot read them
     if torch.is_grad_enabled():
-        _check_differentiable(slotted, tensors, [] if target else slotted.data())
+        check_differentiable(slotted, tensors, [] if target else slotted.data())
     if operator is None:
         return _Differentiated.apply(slotted, *tensors)
     result = operator(*encode(call))
@@ -88,7 +88,7 @@ def _unwrapped(value: object) -> object:
     return value
 
 
-def _check_differentiable(call: Call, tensors: list[Tensor], data: list[object]) -> None:
+def check_differentiable(call: Call, tensors: list[Tensor], data: list[object]) -> None:
     allowed = {slot for slot in data if type(slot) is Slot}
     for slot, tensor in enumerate(tensors):
         if tensor.requires_grad and slot not in allowed:
@@ -111,7 +111,7 @@ class _Differentiated(torch.autograd.Function):
     def forward(context: FunctionCtx, call: Call, *tensors: Tensor) -> Tensor:
         result, unneeded = call.on(tensors).run(), shape_only(call, tensors)
         context.call = _frozen(call, unneeded)
-        context.save_for_backward(*worth_saving(call, tensors, unneeded, _zeros))
+        context.save_for_backward(*worth_saving(call, tensors, unneeded, blank))
         return result
 
     @staticmethod
@@ -135,9 +135,9 @@ def shape_only(call: Call, tensors: Sequence[Tensor]) -> set[str]:
 
 
 def worth_saving(
-    call: Call, tensors: Sequence[Tensor], unneeded: set[str], blank: Callable[..., Tensor]
+    call: Call, tensors: Sequence[Tensor], unneeded: set[str], make_blank: Callable[..., Tensor]
 ) -> list[Tensor]:
-    """The tensors, but a `blank` for those of the `unneeded` arguments.
+    """The tensors, but `make_blank`'s for those of the `unneeded` arguments.
 
     That keeps no memory alive, and leaves the caller free to change the tensor.
     """
@@ -145,7 +145,7 @@ def worth_saving(
     for name in unneeded & named.keys():
         for slot in named[name] if type(named[name]) in (list, tuple) else [named[name]]:
             if type(slot) is Slot:
-                saved[slot] = blank(saved[slot].shape, saved[slot].dtype, saved[slot].device)
+                saved[slot] = make_blank(saved[slot].shape, saved[slot].dtype, saved[slot].device)
     return saved
 
 
@@ -182,7 +182,7 @@ def gradients_of(
         device = Tracking(dy.device, _differentiable)
         found = tuple(islice(gradients(op, device, (dy, *args), kwargs), most))
     else:
-        found = _gradient_function(op, most)(dy, *args, **kwargs)
+        found = gradient_of_op(op, most)(dy, *args, **kwargs)
     results: list[Tensor | None] = [None] * len(tensors)
     for slot, gradient in zip(data, found if type(found) is tuple else [found], strict=False):
         if type(slot) is Slot and wanted[slot]:

@@ -6,15 +6,16 @@ came from. The cache keeps that, with the prepared call.
 
 No rule of any op is stated here. Whatever is unusual or goes wrong is left to the op's general
 route, to do or to explain.
+
+On the host, an entry also has a *shortcut*, which native code takes straight after the look-up.
 """
 
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from functools import partial
 from mmap import mmap
-from operator import itemgetter
-from typing import NamedTuple, NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias, cast
 
 import numpy as np
 
@@ -29,14 +30,16 @@ from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
 
 from . import recording
-from .cpu.device import HOST
+from .cpu.device import HOST, SEGMENTS_KEY, Host
 from .cpu.runtime.jobs import as_builtin
 from .cpu.runtime.pool import Memory
+from .cpu.runtime.shortcuts import COUNT, KEY, LEAVES, Shortcut
+from .cpu.steps import Prepared
 from .device import Device, FixedIndices
 from .dispatch import select
 from .requests import Request, indices_of
 from .strided import Fault, PreparedCall, StridedDevice
-from .torch import MAKER
+from .torch import MAKER, native_route
 
 Args: TypeAlias = tuple[ArrayLike, ...]
 Kwargs: TypeAlias = dict[str, ArrayLike]
@@ -44,7 +47,6 @@ Route: TypeAlias = Callable[[Args, Kwargs], ArrayLike]
 # What `describe` gives: the key, the number of index tuples, and the leaves, which are the arrays,
 # plans and scalars among the arguments. The results of conversions are added to it.
 Found: TypeAlias = list[ArrayLike]
-_KEY, _COUNT, _LEAVES = range(3)
 
 
 class Roles(NamedTuple):
@@ -81,39 +83,48 @@ class Conversion(NamedTuple):
     def apply(self, device: StridedDevice[ArrayLike], value: ArrayLike) -> ArrayLike:
         if self.is_cast:
             return device.read_as(value, self.dtype, "")
-        array = (
-            device.read_planned(value)
-            if isinstance(value, FixedIndices)
-            else device.read(value, "")
-        )
+        if isinstance(value, FixedIndices):
+            return device.read_planned(value)
+        array = device.read(value, "")
         if array.dtype != self.dtype:  # as for an integer beyond int64
             raise ValueError
         return array
 
 
-@dataclass(slots=True)
-class Repeat:
+class Repeat(NamedTuple):
     """A cache entry. It holds no array and no plan."""
 
+    shortcut: Shortcut | None = None  # the same for native code, if that can run it
     call: PreparedCall | None = None  # None if only the general route can do it
-    pick: Callable[[Found], Sequence[ArrayLike]] = list  # the call's buffers
-    count: int | None = None  # its number of index tuples; None for that of each repeat
+    places: tuple[int, ...] = ()  # of the call's buffers
+    tuples: int | None = None  # their number; None for that of each repeat
     conversions: tuple[Conversion, ...] = ()
     plan: int | None = None  # the place of the plan whose memo it uses
     locks: bool = False
-    is_plain: bool = False  # whether it has none of the last three
     # In place of a call: the place of ids whose greatest is also part of the key.
     measured: int | None = None
     keeps: tuple[object, ...] = ()  # what the key names by identity, which must not be reused
 
 
 _repeats = lasting_cache()
+_SIGNATURE = sys.intern("_signature")
 
 
-def _describe(facts: np.ndarray, args: Args, kwargs: Kwargs) -> Found | None:
-    """Replaces itself, since the import must load no kernel."""
-    globals()["_describe"] = as_builtin(describe())
-    return _describe(facts, args, kwargs)
+class _Native:
+    """This route's kernels. Until they are loaded, calls take a slower one."""
+
+    describe: Callable[..., ArrayLike]
+    on_tensors: Callable[..., ArrayLike] | None = None
+
+
+def _describe_once_it_pays(*arguments: ArrayLike) -> ArrayLike:
+    if not describe().is_worth_loading():
+        return False
+    _Native.describe = as_builtin(describe())
+    return _Native.describe(*arguments)
+
+
+_Native.describe = _describe_once_it_pays
 
 
 def _facts_of(roles: Roles) -> np.ndarray:
@@ -139,6 +150,10 @@ def _facts_of(roles: Roles) -> np.ndarray:
         pooled=id(Memory),
         mmap=id(mmap),
         memoryview=id(memoryview),
+        plan=id(FixedIndices),
+        signature=id(_SIGNATURE),
+        true=id(True),
+        false=id(False),
     )
     return np.array([*facts, *keywords], np.int64)
 
@@ -150,21 +165,18 @@ class Repeater:
         self, roles: Roles, perform: Callable[[Device[ArrayLike], Args, Kwargs], ArrayLike]
     ) -> None:
         self._roles, self._perform, self._facts = roles, perform, _facts_of(roles)
+        self._writes_first = roles.written == roles.positional[0]
 
     def entry(self, general: Route) -> Callable[..., ArrayLike]:
         """A function that makes a call from the cache if it can, and else by `general`."""
-        facts, find, by_cache = self._facts, _repeats.get, self._by_cache
+        facts, native, by_cache = self._facts, _Native, self._by_cache
 
         def call(*args: ArrayLike, **kwargs: ArrayLike) -> ArrayLike:
-            found = _describe(facts, args, kwargs)
-            repeat = (find(found[0]) or find((found[0], found[1]))) if found else None
             try:
-                if found and repeat and repeat.is_plain:  # what `by_cache` would do, but sooner
-                    count = repeat.count
-                    return repeat.call.run(
-                        found[1] if count is None else count, [*repeat.pick(found)]
-                    )
-                if (result := by_cache(found, repeat, args, kwargs)) is not None:
+                result = native.describe(facts, args, kwargs, _repeats, None)
+                if result is None:
+                    result = by_cache(args, kwargs)
+                if result is not False:
                     return result
             except Fault:  # nothing has been written
                 pass
@@ -172,49 +184,49 @@ class Repeater:
 
         return call
 
-    def _by_cache(
-        self, found: Found | None, repeat: Repeat | None, args: Args, kwargs: Kwargs
-    ) -> ArrayLike | None:
+    def _by_cache(self, args: Args, kwargs: Kwargs) -> ArrayLike:
+        """For a call that is not on ndarrays, or has no shortcut. False if it cannot be done."""
+        written = args[0] if self._writes_first and args else kwargs.get(self._roles.written)
+        if _Native.on_tensors:
+            result = _Native.on_tensors(self._facts, args, kwargs, written)
+            if result is not None:
+                return result
         device: StridedDevice[ArrayLike] = HOST
-        described = args, kwargs
         try:
-            if found is None:
-                device, described = _with_stand_ins(self._roles, args, kwargs)
-                if (found := _describe(self._facts, *described)) is None:
-                    return None
-                repeat = _find(found)
-            greatest = None
+            if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
+                device, (args, kwargs) = _with_stand_ins(self._roles, args, kwargs)
+                if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
+                    return False
+            repeat, greatest = _find(found), None
             if repeat and repeat.measured is not None:
-                greatest = device.extreme("max", found[repeat.measured])
-                found[_KEY] = found[_KEY], greatest
+                greatest = _add_greatest(device, repeat.measured, found)
                 repeat = _find(found)
             if repeat is None:
-                repeat = self._learn(_Tracer(device, found, greatest), *described)
+                repeat = self._learn(_Tracer(device, found, greatest), args, kwargs)
             else:
-                for conversion in repeat.conversions:
-                    found.append(conversion.apply(device, found[conversion.place]))
+                _convert(device, repeat.conversions, found)
         except (TypeError, ValueError, IndexError):
-            return None
+            return False
         if repeat.call is None:
-            return None
+            return False
+        if device is MAKER and not _Native.on_tensors:
+            _Native.on_tensors = native_route(_Native.describe, _repeats)
         memo = None if repeat.plan is None else found[repeat.plan]._memo
-        count = found[_COUNT] if repeat.count is None else repeat.count
+        count = found[COUNT] if repeat.tuples is None else repeat.tuples
+        buffers = [found[place] for place in repeat.places]
         if repeat.locks:
             with USE_LOCKING.lock, device.turn():
-                result = device.execute(repeat.call, count, memo, [*repeat.pick(found)])
+                result = device.execute(repeat.call, count, memo, buffers)
         else:
-            result = device.execute(repeat.call, count, memo, [*repeat.pick(found)])
-        if device is HOST:
-            return result
-        is_first = self._roles.written == self._roles.positional[0] and args
-        return device.deliver(result, args[0] if is_first else kwargs.get(self._roles.written))
+            result = device.execute(repeat.call, count, memo, buffers)
+        return result if device is HOST else device.deliver(result, written)
 
     def _learn(self, tracer: "_Tracer", args: Args, kwargs: Kwargs) -> Repeat:
         """Trace a call, and keep what that shows. Its conversions have then been made."""
         if recording.FILE:  # every call must be seen
             return Repeat()
         found, named = tracer.found, self._roles.named(args, kwargs)
-        dtypes = [getattr(leaf, "dtype", None) for leaf in found[_LEAVES:]]
+        dtypes = [getattr(leaf, "dtype", None) for leaf in found[LEAVES:]]
         keeps = (self._facts, *named, *dtypes, *_named_by_identity(list(named.values())))
         try:
             standing = self._roles.mapped(tracer.stand_for, args, kwargs)
@@ -224,21 +236,64 @@ class Repeater:
             repeat = tracer.as_repeat(self._perform(tracer, *standing))
         except _Unusual:
             repeat = Repeat()
+        is_host = isinstance(tracer.device, Host)
         if tracer.measured is not None and tracer.was_unmeasured:
-            _repeats.keep(found[_KEY], Repeat(measured=tracer.measured, keeps=keeps))
-            found[_KEY] = found[_KEY], tracer.greatest
-        repeat.keeps = keeps
-        is_exact = repeat.count is not None and found[_COUNT]
-        return _repeats.keep((found[_KEY], found[_COUNT]) if is_exact else found[_KEY], repeat)
+            shortcut = Shortcut(before=partial(_by_greatest, tracer.measured)) if is_host else None
+            _repeats.keep(found[KEY], Repeat(shortcut, measured=tracer.measured, keeps=keeps))
+            found[KEY] = found[KEY], "greatest", tracer.greatest
+        if is_host and repeat.call and not repeat.locks:
+            repeat = repeat._replace(shortcut=_shortcut(repeat, len(found)))
+        is_exact = repeat.tuples is not None and found[COUNT]
+        key = (found[KEY], found[COUNT]) if is_exact else found[KEY]
+        return _repeats.keep(key, repeat._replace(keeps=keeps))
+
+
+def _add_greatest(device: StridedDevice[ArrayLike], place: int, found: Found) -> int:
+    greatest = device.extreme("max", found[place])
+    found[KEY] = found[KEY], "greatest", greatest
+    return greatest
+
+
+def _convert(
+    device: StridedDevice[ArrayLike], conversions: Sequence[Conversion], found: Found
+) -> None:
+    for conversion in conversions:
+        found.append(conversion.apply(device, found[conversion.place]))
+
+
+def _by_greatest(place: int, found: Found) -> Shortcut | None:
+    _add_greatest(HOST, place, found)
+    return repeat.shortcut if (repeat := _find(found)) else None
+
+
+def _shortcut(repeat: Repeat, size: int) -> Shortcut:
+    """For a call on the host, whose `Found` is of this size once it is converted."""
+    call, conversions, plan = cast(Prepared, repeat.call), repeat.conversions, repeat.plan
+    places = repeat.places if plan is None else (*repeat.places, size)
+    shortcut = Shortcut(places=places, tuples=repeat.tuples, run=call.run)
+    if type(call) is Prepared:
+        parts = tuple(call.allocations), tuple(call.steps), call.result
+        shortcut = Shortcut(None, places, repeat.tuples, None, *parts)
+
+    def convert(found: Found) -> Shortcut | None:
+        try:
+            _convert(HOST, conversions, found)
+        except (TypeError, ValueError):
+            return None
+        if plan is not None:
+            found.append(found[plan]._memo[SEGMENTS_KEY])
+        return shortcut
+
+    return Shortcut(before=convert) if conversions else shortcut
 
 
 def _find(found: Found) -> Repeat | None:
-    return _repeats.get(found[_KEY]) or _repeats.get((found[_KEY], found[_COUNT]))
+    return _repeats.get(found[KEY]) or _repeats.get((found[KEY], found[COUNT]))
 
 
 def _named_by_identity(value: object) -> list[object]:
-    if isinstance(value, Described):
-        return [value.token]
+    if isinstance(value, Described | FixedIndices):
+        return [value.token if isinstance(value, Described) else value._signature]
     if isinstance(value, list | tuple):
         return [kept for item in value for kept in _named_by_identity(item)] + [type(value)]
     return [value] if isinstance(value, str | type | np.dtype) else []
@@ -264,7 +319,7 @@ def _with_stand_ins(
         if (kind is tuple or kind is list) and value and hasattr(value[0], "shape"):
             return kind([stand_in(name, item) for item in value])
         if isinstance(value, FixedIndices):
-            return Described(token=value._signature, address=0, low=0, high=0, leaf=value)
+            return value
         device = device or _device_for(value)
         return device.stand_in(value, is_written=name == roles.written)
 
@@ -299,7 +354,7 @@ class _Tracer(StridedDevice[View]):
     def __init__(
         self, device: StridedDevice[ArrayLike], found: Found, greatest: int | None
     ) -> None:
-        self.found, self._device = found, device
+        self.found, self.device = found, device
         self.leaves_seen = 0
         self.greatest, self.was_unmeasured = greatest, greatest is None
         self.measured: int | None = None
@@ -314,9 +369,9 @@ class _Tracer(StridedDevice[View]):
         if isinstance(value, list | tuple) and not isinstance(value, Described):
             items = [self.stand_for(name, item) for item in value]
             return items if isinstance(value, list) else tuple(items)
-        if not isinstance(value, np.ndarray | Described | int | float | np.generic):
+        if not isinstance(value, np.ndarray | Described | FixedIndices | int | float | np.generic):
             return value
-        place, self.leaves_seen = _LEAVES + self.leaves_seen, self.leaves_seen + 1
+        place, self.leaves_seen = LEAVES + self.leaves_seen, self.leaves_seen + 1
         if isinstance(self.found[place], np.ndarray | View):
             return self._view_of(place)
         self._scalars[name] = place
@@ -344,29 +399,29 @@ class _Tracer(StridedDevice[View]):
         if isinstance(value, View):
             return value
         place = self._place_of(value, name)
-        return self._converted(place, self._device.read(value, name), is_cast=False)
+        return self._converted(place, self.device.read(value, name), is_cast=False)
 
     def read_as(self, value: ArrayLike, dtype: np.dtype, name: str) -> View:
         if isinstance(value, View) and value.dtype == dtype:
             return value
         place = self._place_of(value, name)
-        return self._converted(place, self._device.read_as(self.found[place], dtype, name), True)
+        return self._converted(place, self.device.read_as(self.found[place], dtype, name), True)
 
     def read_planned(self, plan: FixedIndices) -> View:
         place = next(at for at in self._scalars.values() if self.found[at] is plan)
-        return self._converted(place, self._device.read_planned(plan), is_cast=False)
+        return self._converted(place, self.device.read_planned(plan), is_cast=False)
 
     def writable(self, value: ArrayLike, name: str) -> View:
-        self._device.writable(self.found[self._place_of(value, name)], name)
+        self.device.writable(self.found[self._place_of(value, name)], name)
         return value
 
     def extreme(self, op: str, array: View) -> int:
         place = self._place_of(array, "")
-        if op != "max" or self.measured is not None or place >= _LEAVES + self.leaves_seen:
+        if op != "max" or self.measured is not None or place >= LEAVES + self.leaves_seen:
             raise _Unusual
         self.measured = place
         if self.greatest is None:
-            self.greatest = self._device.extreme(op, self.found[place])
+            self.greatest = self.device.extreme(op, self.found[place])
         return self.greatest
 
     def turn(self) -> AbstractContextManager[object]:
@@ -394,7 +449,7 @@ class _Tracer(StridedDevice[View]):
             # Kernels take only an address, so an array can stand for a view that starts with it.
             if whole is None or view.address != whole.address or not (indices or view is whole):
                 raise _Unusual
-        call = self._device.as_one_call(request, out)
+        call = self.device.as_one_call(request, out)
         if call is None or not buffers:
             raise _Unusual
         places, count = [view.owner for view in buffers], indices.count if indices else 0
@@ -402,13 +457,11 @@ class _Tracer(StridedDevice[View]):
         plan = next((at for at in plans if indices and self.found[at]._memo is indices.memo), None)
         return Repeat(
             call=call,
-            # Of one item, `itemgetter` would give no sequence.
-            pick=itemgetter(*places if places[1:] else [slice(places[0], places[0] + 1)]),
-            count=None if self._serves_any_count(call, places, count) else count,
+            places=tuple(places),
+            tuples=None if self._serves_any_count(call, places, count) else count,
             conversions=tuple(self._conversions),
             plan=plan,
             locks=self._locks,
-            is_plain=not (self._conversions or self._locks),
         )
 
     def _serves_any_count(self, call: PreparedCall, places: list[int], count: int) -> bool:
@@ -417,7 +470,7 @@ class _Tracer(StridedDevice[View]):
         Only then does the call serve another number of indices. The key says which arrays have that
         length, but leaves the length itself open.
         """
-        origins = list(range(_LEAVES + self.leaves_seen))
+        origins = list(range(LEAVES + self.leaves_seen))
         for conversion in self._conversions:
             origins.append(origins[conversion.place])
         long = {origins[at] for at, view in self._views.items() if view.shape[:1] == (count,)}
@@ -425,4 +478,4 @@ class _Tracer(StridedDevice[View]):
         # An array that is given twice is so in every call with this key.
         read = {id(self.found[origins[place]]) for place in places}
         are_all_read = all(id(self.found[at]) in read for at in long)
-        return count == self.found[_COUNT] and are_all_read and call.per_tuple == per_index
+        return count == self.found[COUNT] and are_all_read and call.per_tuple == per_index

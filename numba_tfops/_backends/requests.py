@@ -14,10 +14,10 @@ import numpy as np
 from numba_tfops._core.dtypes import INT64, native, widened
 from numba_tfops._core.indexing import GatherLayout
 from numba_tfops._core.types import ALL, Shape, Subscript, T
-from numba_tfops._reductions.blocks import block_count
 from numba_tfops._reductions.elementwise import MASKS
 from numba_tfops._reductions.record import UNWEIGHTED, Recipe, Reduction, element_or_time
 
+from .blocks import block_count
 from .indices import Indices, U
 
 

@@ -2,21 +2,24 @@
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from numba_tfops._core.arrays import is_instance, is_python_value
-from numba_tfops._core.dtypes import NUMBERS, element_of, native
+from numba_tfops._core.dtypes import NUMBERS, dtype_of, element_of, native
 from numba_tfops._core.tensors import (
     Export,
     has_own_dispatch,
+    is_recorded,
     is_tracing,
+    may_have_tangents,
     memory_of,
 )
 from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host
+from .cpu.runtime import dlpack
 
 NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
 
@@ -29,8 +32,8 @@ class TensorWriter(Host):
     """Gives NumPy results, and tells autograd when it has written to a tensor."""
 
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
-        if isinstance(written, sys.modules["torch"].Tensor):
-            sys.modules["torch"].autograd.graph.increment_version(written)
+        if isinstance(written, (torch := sys.modules["torch"]).Tensor):
+            torch.autograd.graph.increment_version(written)
         return result if written is None else written
 
 
@@ -43,7 +46,7 @@ class TensorMaker(TensorWriter):
         if (
             (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter)
             or not value.is_cpu
-            or (value.requires_grad and torch.is_grad_enabled())
+            or is_recorded(torch, value)
             or (is_written and value.is_inference() and not torch.is_inference_mode_enabled())
             or value.is_conj()
             or value.is_neg()
@@ -60,8 +63,7 @@ class TensorMaker(TensorWriter):
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
         if written is None and result.dtype in _SHARED and type(result.base) is not np.ndarray:
             return sys.modules["torch"].from_numpy(result)  # the usual case: a new array
-        element = element_of(result.dtype)
-        if written is not None or element is None:  # no tensor holds strings or dates
+        if written is not None or not (element := element_of(result.dtype)):  # as for dates
             return super().deliver(result, written)
         torch = sys.modules["torch"]
         if element == "bfloat16":
@@ -83,7 +85,76 @@ def _as_tensor(array: np.ndarray) -> ArrayLike:
 
 _SHARED = {np.dtype(name) for name in NUMBERS if name != "bfloat16"}  # with NumPy, as they are
 _UNOBSERVED = frozenset({np.ndarray, int, float, list})
+_FIELDS = dlpack.TensorFacts._fields
+_ATTRIBUTES = [sys.intern(name) for name in _FIELDS[_FIELDS.index("is_cpu") :]]
 _WRITER, MAKER = TensorWriter(), TensorMaker()
+
+
+def native_route(
+    describe: Callable[..., ArrayLike], cache: object
+) -> Callable[..., ArrayLike] | None:
+    """`take(facts, args, kwargs, written)` takes a repeat's shortcut on tensors, as `describe` does
+    on ndarrays. None if tensors cannot be read natively, or not yet."""
+    torch, facts_of_tensors = sys.modules["torch"], _tensor_facts()
+    tensor, core, deliver = torch.Tensor, torch._C, MAKER.deliver
+    has_dispatch_mode, has_function_mode = (
+        core._len_torch_dispatch_stack,
+        core._is_torch_function_mode_enabled,
+    )
+    is_jit_tracing = core._is_tracing
+
+    def take(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:
+        if (
+            has_dispatch_mode()
+            or has_function_mode()
+            or is_jit_tracing()
+            or may_have_tangents(torch)
+        ):
+            return None
+        if written is not None and (type(written) is not tensor or written.is_inference()):
+            return None
+        result = describe(facts, args, kwargs, cache, facts_of_tensors)
+        if result is None:  # the slower route would only find that autograd must see the call
+            return (
+                False if args and type(args[0]) is tensor and is_recorded(torch, args[0]) else None
+            )
+        return result is not False and deliver(result, written)
+
+    return None if facts_of_tensors is None else take
+
+
+def _tensor_facts() -> np.ndarray | None:
+    """None until the kernel is worth loading, and for a PyTorch without DLPack's C interface."""
+    torch = sys.modules["torch"]
+    capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if type(capsule).__name__ != "PyCapsule" or not dlpack.read_tensor().is_worth_loading():
+        return None
+    dlpack_api = _table_in(capsule, b"dlpack_exchange_api")
+    if dlpack_api[0] & 0xFFFFFFFF != 1:  # its major version
+        return None
+    dtypes = np.zeros((max(dlpack.DTYPE_CODES.values()) + 1, dlpack.SIZES), np.int64)
+    for name in NUMBERS:
+        if name != "bfloat16" or sys.modules.get("ml_dtypes"):
+            dtype = dtype_of(getattr(torch, name))
+            dtypes[dlpack.DTYPE_CODES[dtype.kind], dtype.itemsize] = id(dtype)
+    facts = dlpack.TensorFacts(
+        reader=dlpack.read_tensor().address(),
+        tensor=id(torch.Tensor),
+        parameter=id(torch.nn.Parameter),
+        export=dlpack_api[5],
+        new_array=_table_in(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)[94],
+        ndarray=id(np.ndarray),
+        true=id(True),
+        false=id(False),
+        is_grad_enabled=id(torch._C.is_grad_enabled),
+        **{name: id(name) for name in _ATTRIBUTES},
+    )
+    return np.array([*facts, *dtypes.flat], np.int64)
+
+
+def _table_in(capsule: object, name: bytes | None) -> Sequence[int]:
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64), ctypes.py_object, ctypes.c_char_p)
+    return prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
 
 
 def select_torch(values: Sequence[ArrayLike]) -> Host:
@@ -95,6 +166,10 @@ def select_torch(values: Sequence[ArrayLike]) -> Host:
 def is_observed(values: Sequence[ArrayLike]) -> bool:
     """Whether autograd, the dispatcher or a symbolic trace must see a call with these arguments."""
     torch, items = sys.modules["torch"], list(values)
+    if (
+        values and type(values[0]) is torch.Tensor and is_recorded(torch, values[0])
+    ):  # the usual case
+        return True
     for value in values:
         if type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
             items += value

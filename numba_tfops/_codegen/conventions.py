@@ -11,7 +11,7 @@ DOT_LANES = 8  # the partial sums of a `Dot` request
 
 
 class Described(NamedTuple):
-    """In a repeated call's arguments, a plan or a GPU array in the form that `describe` reads."""
+    """In a repeated call's arguments, a GPU array in the form that `describe` reads."""
 
     token: object  # the same object for two values only if their layouts are the same
     address: int

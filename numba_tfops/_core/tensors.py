@@ -38,6 +38,11 @@ def is_tracing(torch: ModuleType) -> bool:
     return torch._C._is_tracing()
 
 
+def is_recorded(torch: ModuleType, tensor: "Tensor") -> bool:
+    """Whether autograd follows what is made of it."""
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
 def may_have_tangents(torch: ModuleType) -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
 
@@ -62,7 +67,7 @@ def check_unobserved(tensor: "Tensor", name: str) -> None:
             f"{name} is being traced, and this call would be recorded as a constant. "
             + _import_hint()
         )
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if is_recorded(torch, tensor):
         raise requires_grad(name)
     check_no_tangent(tensor, name)
 

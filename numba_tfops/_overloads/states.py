@@ -20,12 +20,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from numba_tfops._backends.blocks import block_count
 from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.dtypes import INT64, TIME
 from numba_tfops._core.types import Shape
 from numba_tfops._reductions import UPDATE
 from numba_tfops._reductions.arithmetic import Arithmetic, Number, Value
-from numba_tfops._reductions.blocks import block_count
 from numba_tfops._reductions.record import (
     NARROW_SUM_UPDATES,
     ONE_WEIGHT,

@@ -12,6 +12,7 @@ from numba_tfops._backends.cpu.device import HOST, build
 from numba_tfops._backends.cpu.runtime import threads
 from numba_tfops._backends.cpu.runtime.compiler import Kernel
 from numba_tfops._backends.cpu.runtime.describe import describe
+from numba_tfops._backends.cpu.runtime.dlpack import read_tensor
 from numba_tfops._backends.cpu.slabs import SlabbedDevice
 from numba_tfops._backends.cpu.steps import Prepared
 from numba_tfops._backends.device import Device
@@ -42,7 +43,8 @@ def thread_counts() -> tuple[int, ...]:
 
 def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     """The kernels that `call` needs at each of these thread counts."""
-    needs: set[Need] = {("cpu", describe())}  # every call is looked up among the earlier ones
+    # Every call is looked up among the earlier ones, and may be on tensors.
+    needs: set[Need] = {("cpu", describe()), ("cpu", read_tensor())}
     host = RehearsalHost(lambda kernel: needs.add(("cpu", kernel)), counts)
     arguments = _Arguments(host, call.device).read(call.op, call.arguments)
     on_host = call.device == "cpu" or call.op == "plan_indices"  # plans are made on the host

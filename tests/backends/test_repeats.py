@@ -12,6 +12,7 @@ import pytest
 
 import numba_tfops as tfo
 from numba_tfops._backends.cpu.device import Host
+from numba_tfops._backends.repeats import Repeater
 from numba_tfops._core.caches import CACHE_SIZE, forget_plans
 from numba_tfops._core.locks import USE_LOCKING
 from numba_tfops._ops.table import OPS
@@ -26,6 +27,7 @@ CALLS = {
     "gather_nd": lambda: tfo.gather_nd(TABLE, ROWS[:, None]),
     "gather on an axis": lambda: tfo.gather(TABLE.T, ROWS, axis=1),
     "tuple of arrays": lambda: tfo.gather_nd(TABLE, (ROWS, ROWS % 3)),
+    "indices by keyword": lambda: tfo.gather(TABLE, indices=ROWS),
     "out": lambda: tfo.gather(TABLE, ROWS, out=np.empty((3, 3))),
     "scatter_nd": lambda: tfo.scatter_nd(ROWS, TABLE[:3], TABLE.shape),
     "reduce": lambda: tfo.scatter_nd(ROWS, TABLE[:3], [20, 3], reduce="mean", fill_value=0.5),
@@ -124,6 +126,38 @@ def test_tensors_share_the_repeats_of_ndarrays(general):
     expected = tfo.gather(TABLE, ROWS)
     assert_same(tfo.gather(torch.tensor(TABLE), torch.tensor(ROWS)).numpy(), expected)
     assert len(general) == 1
+
+
+@pytest.mark.parametrize("name", [name for name in CALLS if name != "locking"])
+def test_a_repeat_on_the_host_is_run_by_native_code(monkeypatch, name):
+    expected = CALLS[name]()
+    monkeypatch.setattr(Repeater, "_learn", None)
+    monkeypatch.setattr(Host, "execute", None)
+    assert_same(CALLS[name](), expected)
+
+
+def test_a_shortcut_leaks_no_reference():
+    table, rows, bad = TABLE.copy(), ROWS.copy(), ROWS + 99
+
+    def calls():
+        tfo.gather(table, rows)
+        tfo.scatter_nd_add(table, PLAN, table[:3].astype("f4"))
+        tfo.segment_reduce(table[:3], rows, reduce="mean")
+        with pytest.raises(IndexError):
+            tfo.gather(table, bad)
+
+    def counts():
+        gc.collect()
+        watched = table, rows, bad, table.dtype, PLAN, PLAN._indices, PLAN._signature
+        return [sys.getrefcount(x) for x in watched], sys.getallocatedblocks()
+
+    for _ in range(20):
+        calls()
+    references, blocks = counts()
+    for _ in range(500):
+        calls()
+    assert counts()[0] == references
+    assert counts()[1] < blocks + 300
 
 
 def test_an_array_given_twice_is_not_taken_for_two():

@@ -223,3 +223,25 @@ def test_a_tensor_can_be_resized_after_a_call():
     for _ in range(2):
         tfo.scatter_nd_add(ref, indices, tfo.gather(params, indices))
     assert [len(tensor.resize_(100)) for tensor in (params, indices, ref)] == [100] * 3
+
+
+@pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="an old PyTorch")
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "complex64", "bool", "uint8", "int64"])
+def test_repeats_read_tensors_natively(monkeypatch, dtype):
+    table = torch.arange(40).reshape(8, 5).to(getattr(torch, dtype))[1:, ::2]
+    rows = torch.tensor([6, 0, 6])
+    tfo.gather(table, rows)
+    monkeypatch.setattr("numba_tfops._backends.torch.TensorMaker.stand_in", None)
+    assert torch.equal(tfo.gather(table, rows), table[rows])
+
+
+def test_a_repeat_still_sees_what_is_odd_about_a_tensor():
+    rows, values = torch.tensor([1, 0]), torch.tensor([1 + 2j, 3 + 4j])
+    for _ in range(3):
+        tfo.gather(values, rows), tfo.gather(values.imag, rows)
+    assert tfo.gather(values.conj(), rows).tolist() == [3 - 4j, 1 - 2j]
+    assert tfo.gather(values.conj().imag, rows).tolist() == [-4, -2]
+    assert tfo.gather(values.clone().requires_grad_(), rows).requires_grad
+    values.untyped_storage().resize_(8)
+    with pytest.raises(TypeError, match="no storage of its own"):
+        tfo.gather(values, rows)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from numba_tfops._backends.blocks import block_count
 from numba_tfops._backends.cpu.runtime.describe import most_tuples
-from numba_tfops._reductions.blocks import block_count
 from tests.support import reference
 from tests.support.compare import assert_same
 

@@ -17,6 +17,7 @@ SMALL = {
     "BLOCK": 7,
     "FOLD_BLOCK": 9,
     "SLAB": 16,
+    "MIN_LINE": 3,
     "SUM_GROUP": 2,
     "SUM_BLOCK": 128,
     "SPLIT_ROW_BYTES": 100,

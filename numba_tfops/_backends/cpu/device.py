@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.indices import Memo
 from numba_tfops._backends.requests import Gather, Request, Scatter, Several
 from numba_tfops._backends.strided import PreparedCall
@@ -53,6 +54,9 @@ class Host(SlabbedDevice[np.ndarray]):
 
     def read(self, value: ArrayLike, name: str) -> np.ndarray:
         return value if type(value) is np.ndarray else as_array(value, name)
+
+    def read_planned(self, plan: FixedIndices) -> np.ndarray:
+        return plan._indices
 
     def read_all(self, values: list[ArrayLike], name: str) -> list[np.ndarray]:
         return values if {*map(type, values)} == {np.ndarray} else super().read_all(values, name)
@@ -124,7 +128,9 @@ class Host(SlabbedDevice[np.ndarray]):
         return prepared.run(count, buffers)
 
     def extreme(self, op: str, array: np.ndarray) -> int:
-        return int(getattr(array, op)())
+        if array.size > tuning.TINY_COPY:
+            return int(getattr(array, op)())
+        return array.item(array.argmax() if op == "max" else array.argmin())  # which starts sooner
 
     def concat_unchecked(self, values: list[ArrayLike], axis: object) -> np.ndarray | None:
         return by_numpy.concat_of_many(values, axis)

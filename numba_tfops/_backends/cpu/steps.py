@@ -116,7 +116,7 @@ class Steps(Builder, ABC):
     def attempt(self, first: Callable[[], None], otherwise: Callable[[], None]) -> None:
         """Likewise. A call runs the first set, and if that stops at any fault, the other."""
         arms = self._arms(first, otherwise)
-        self._steps.append(lambda: partial(_attempt, *arms))
+        self._steps.append(lambda: partial(_attempt, arms))
 
     def _arms(self, *adders: Callable[[], None]) -> list["_Arm"]:
         outer, arms = self._steps, []
@@ -221,5 +221,5 @@ def _branch(buffer: int, at: int, arms: list[_Arm], count: int, buffers: list[np
     return arms[bool(buffers[buffer][at])].run(count, buffers)
 
 
-def _attempt(first: _Arm, otherwise: _Arm, count: int, buffers: list[np.ndarray]) -> int:
-    return NO_FAULT if first.run(count, buffers) == NO_FAULT else otherwise.run(count, buffers)
+def _attempt(arms: list[_Arm], count: int, buffers: list[np.ndarray]) -> int:
+    return NO_FAULT if arms[0].run(count, buffers) == NO_FAULT else arms[1].run(count, buffers)

@@ -73,14 +73,16 @@ MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no fa
 STREAMED_STATE_BYTES = L3 // 2  # larger states of wide rows repay a sort
 # It pays to look whether narrow updates are sorted if there are this many, and this many a row.
 MIN_SORTED_UPDATES, UPDATES_PER_RUN = 100_000, 12
+MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than a call for each
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.
 COUNTED_STATE_ROWS = L2 // 16  # up to here, single numbers' counts and float64 sums fit in L2
-CACHED_BUCKETS = 16 << 10  # whose counts fit in L1, so that fewer would gain nothing
+CACHED_BUCKETS = 8 << 10  # whose counts fit in L1, so that fewer would gain nothing
 FEWEST_BUCKETS = 256  # so that neighbouring updates seldom wait for the same count
-UPDATES_PER_BUCKET = 128  # at most, on average; far enough below the limit for few false alarms
+# At most, on average: far enough below the limit for few false alarms; or nearer, to stay in L1.
+UPDATES_PER_BUCKET, UPDATES_PER_CACHED_BUCKET = 128, 384
 TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, and the most shares
 
 MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own

@@ -24,6 +24,7 @@ from ..language.intrinsics import (
     emits,
     end_streaming,
     prefetch,
+    rarely,
     stay_rolled,
     within,
 )
@@ -32,6 +33,7 @@ from ..language.memory import (
     integer_loader,
     load_word,
     mover,
+    prefetch_row,
     run_mover,
 )
 from ..language.tables import (
@@ -56,6 +58,8 @@ from .locate import (
     offset_of,
     shifted,
 )
+
+ROUND_AHEAD = 2048  # bytes; the least between a line of the params and the one that is prefetched
 
 
 class Rows(NamedTuple):
@@ -159,15 +163,22 @@ def gather() -> Function:
 
 
 class Cached(NamedTuple):
-    """Short rows from params that are in cache, where a prefetch costs as much as the move."""
+    """Short rows from params that are in cache, where a prefetch costs as much as the move.
+
+    Along an inner axis, it takes a *round* of the tuples from each line of the params.
+    """
 
     mover: Callee
     index_size: int  # of positions that the mover checks and uses as they are; 0 to locate them
     limit: int  # of such a position
+    wrap: int  # what is added to a negative one
     params_low: int
     width: int
-    tuples: int
-    repeat_step: int  # in params, between the rounds of a gather along an inner axis
+    tuples: int  # in a round
+    repeats: int  # the rounds that a fault's position counts as one; 0 if there are no rounds
+    inner: Axis  # the last axis of the rounds, in the indices and in the params
+    in_indices: Sequence[Axis]  # the others
+    in_params: Sequence[Axis]
     locator: Locator
 
 
@@ -177,16 +188,20 @@ def gather_cached_rows(width: int) -> Function:
 
     @helper
     def loop(plan: Cached, work: tuple[Raw, Raw, Raw, int, int], index_size: int) -> int:
-        (to, params, entries, count, rounds), limit = work, plan.limit
-        for _ in range(rounds):
+        (to, params, entries, count, rounds), limit, inner = work, plan.limit, plan.inner
+        for number in range(rounds):
+            if plan.repeats and index_size and limit <= 8 * count:
+                prefetch_row(params + max(inner.source, ROUND_AHEAD), limit * width)
             for at in range(count):
                 entry = (
                     load32(entries + 4 * at) if index_size == 4 else load_word(entries + WORD * at)
                 )
-                if index_size and not within(entry, limit):
-                    return at
+                if index_size and rarely(not within(entry, limit)):
+                    entry += plan.wrap
+                    if not within(entry, limit):
+                        return number * count + at
                 move(to + at * width, params + (entry * width if index_size else entry), 0)
-            params, to = params + plan.repeat_step, to + count * width
+            to, params, entries = to + count * width, params + inner.source, entries + inner.target
         return NO_FAULT
 
     def run(plan: Cached, to: Raw, params: Raw, entries: Raw, count: int, rounds: int) -> int:
@@ -200,29 +215,37 @@ def gather_cached_rows(width: int) -> Function:
 
 @job_kernel
 def gather_cached() -> Function:
-    """A unit is a tuple; or, if the job has a `repeat_step`, a round over all of them."""
+    """A unit is a tuple; or a round, if it has those. Located rounds all share one block."""
 
     def run(
         plan: Cached, result: Raw, params: Raw, fill: Raw, indices: Operands, start: int, stop: int
     ) -> int:
-        params, offsets, rounds = params + plan.params_low, new_offsets(), 1
-        if plan.repeat_step:  # the plan has made sure that the tuples fit one block
-            params += start * plan.repeat_step
-            result += start * plan.tuples * plan.width
-            rounds, start, stop = stop - start, 0, plan.tuples
+        offsets, inner, is_located = new_offsets(), plan.inner, False
         while start < stop:
-            count, entries = stop - start, indices[0] + start * plan.index_size
+            first, count, rounds, source, entries = start, stop - start, 1, params, indices[0]
+            if plan.repeats:
+                outer, at = divmod(start, inner.size)
+                first, count, rounds = 0, plan.tuples, min(stop - start, inner.size - at)
+                source += offset_of(plan.in_params, outer) + at * inner.source
+                entries += offset_of(plan.in_indices, outer) + at * inner.target
+            entries += first * plan.index_size
             if not plan.index_size:
-                count = count if plan.repeat_step else min(count, SHORT_BLOCK)
-                entries = address(offsets)
-                fault = locate_block(plan.locator, indices, start, count, offsets)[1]
-                if fault != NO_FAULT:
-                    return fault
-            to = result + start * plan.width
-            fault = call(plan.mover, (plan, to, params, entries, count, rounds))
+                count, entries = (
+                    count if plan.repeats else min(count, SHORT_BLOCK),
+                    address(offsets),
+                )
+                if not is_located:
+                    fault = locate_block(plan.locator, indices, first, count, offsets)[1]
+                    if fault != NO_FAULT:
+                        return fault
+                is_located = plan.repeats > 0
+            to = result + start * plan.width * (count if plan.repeats else 1)
+            fault = call(plan.mover, (plan, to, source + plan.params_low, entries, count, rounds))
+            if fault != NO_FAULT and plan.repeats:
+                return (start + fault // count) // plan.repeats * count + fault % count
             if fault != NO_FAULT:
                 return start + fault
-            start += count
+            start += rounds if plan.repeats else count
         return NO_FAULT
 
     return run

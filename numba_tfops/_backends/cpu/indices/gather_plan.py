@@ -54,27 +54,10 @@ def plan_gather(
     low, high = extent(shape, strides, itemsize)
 
     dims, steps = shape[axis:row_axis], strides[axis:row_axis]
-    nearest, farthest = extent(dims, steps, width)
-    # With outer axes, `gather_cached` takes one batch of a few indices, over rows at one step.
-    step = outer[0].source if len(outer) == 1 and count * repeats == rows else 0
-    flat = rows == count
-    regular = not outer or (step and count <= MAX_BLOCK)
-    if regular and not pieces and is_cached(width, farthest - nearest, indices.policy):
-        as_given = indices.are_positions(dims) and steps == (width,)
-        cached = gather.Cached(
-            mover=gather.gather_cached_rows(width),
-            index_size=indices.dtype.itemsize * as_given,
-            limit=prod(dims),
-            params_low=nearest,
-            width=width,
-            tuples=COUNT,
-            repeat_step=step,
-            locator=NO_LOCATOR if as_given else locator(dims, steps, -nearest, indices),
-        )
-        cost = rows * 0.6 + count * 0.3 * layout.depth + repeats * min(abs(step) / 16, 4)
-        job = Job(gather.gather_cached(), cached, COUNT if flat else repeats, cost)
+    if not pieces and (job := _plan_cached(shape, strides, width, layout, indices, count)):
         return job, width // itemsize
 
+    flat = rows == count
     large = tuning.streams(prod(layout.shape) * itemsize, high - low)
     streamed = large and streams_well(width) and not pieces
     share = min(width, tuning.SPLIT_ROW_BYTES)
@@ -99,6 +82,53 @@ def plan_gather(
     shares = -(-width // share)
     units = PerTuple(shares) if flat else rows * shares
     return Job(gather.gather(), fields, units, cost), width // itemsize
+
+
+def _plan_cached(
+    shape: Shape,
+    strides: Strides,
+    width: int,
+    layout: GatherLayout,
+    indices: IndexLayout,
+    count: int,
+) -> Job | None:
+    """For `count` tuples in each batch, if the rows that one round reads are in cache."""
+    axis, end, size = layout.axis, layout.axis + layout.depth, indices.dtype.itemsize
+    repeats = prod(shape[layout.batch_dims : axis])
+    index_steps = (*dense_strides(shape[: layout.batch_dims], count), *(0,) * axis)
+    if indices.line_steps is not None and not axis:
+        axis, count, index_steps = end - 1, indices.outer[-1], indices.line_steps
+        if not indices.of_a_line.are_positions(shape[axis:end], True) or strides[axis] != width:
+            axis, count = 0, prod(indices.outer)
+        else:
+            indices = indices.of_a_line
+    dims, steps = shape[axis:end], strides[axis:end]
+    nearest, farthest = extent(dims, steps, width)
+    as_given = indices.are_positions(dims, may_wrap=True) and steps == (width,)
+    rounds = merged(map(Axis, shape[:axis], [step * size for step in index_steps], strides))
+    share_a_block = count <= MAX_BLOCK and not any(each.target for each in rounds)
+    if not is_cached(width, farthest - nearest, indices.policy):
+        return None
+    if rounds and not (as_given or share_a_block):
+        return None
+    *outer, inner = rounds or [Axis(1, 0, 0)]
+    fields = gather.Cached(
+        mover=gather.gather_cached_rows(width),
+        index_size=size * as_given,
+        limit=prod(dims),
+        wrap=prod(dims) * indices.policy.wrap_negative,
+        params_low=nearest,
+        width=width,
+        tuples=count,
+        repeats=repeats if rounds else 0,
+        inner=inner,
+        in_indices=[Axis(each.size, 0, each.target) for each in outer],
+        in_params=outer,
+        locator=NO_LOCATOR if as_given else locator(dims, steps, -nearest, indices),
+    )
+    units = prod(shape[:axis])
+    cost = units * (count * 0.6 + min(abs(inner.source) / 16, 4)) + count * 0.3 * len(dims)
+    return Job(gather.gather_cached(), fields, units if rounds else COUNT, cost)
 
 
 def plan_slices(

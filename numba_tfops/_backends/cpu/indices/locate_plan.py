@@ -9,7 +9,7 @@ import numpy as np
 from numba_tfops._backends.indices import Coordinate, Indices
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64
-from numba_tfops._core.indexing import STRICT, Policy
+from numba_tfops._core.indexing import NUMPY, STRICT, Policy
 from numba_tfops._core.strides import Axis, dense_strides, extent, merged
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.view import View
@@ -40,6 +40,12 @@ class IndexLayout(NamedTuple):
     components: tuple[Component, ...] = ()  # for "walks"
     implied: tuple[Coordinate | None, ...] = ()
     outer: Shape = ()  # if any are implied
+    # If only the last component is stored, in contiguous lines: the tuples between those, by axis.
+    line_steps: Strides | None = None
+
+    @property
+    def of_a_line(self) -> "IndexLayout":
+        return IndexLayout(self.dtype, self.policy)
 
     @property
     def batches(self) -> int:
@@ -47,9 +53,10 @@ class IndexLayout(NamedTuple):
         axes = {coordinate.axis for coordinate in self.implied if coordinate}
         return prod(self.outer[: min({*range(len(self.outer) + 1)} - axes)])
 
-    def are_positions(self, dims: Shape) -> bool:
+    def are_positions(self, dims: Shape, may_wrap: bool = False) -> bool:
         """Whether a kernel can use them as they are, once it has checked them."""
-        is_plain = self.arrangement == "tuples" and self.policy == STRICT
+        policies = (STRICT, NUMPY) if may_wrap else (STRICT,)
+        is_plain = self.arrangement == "tuples" and self.policy in policies
         return is_plain and len(dims) == 1 and self.dtype in (np.int32, np.int64)
 
 
@@ -64,7 +71,18 @@ def index_layout(indices: Indices[View]) -> IndexLayout:
         start, strides = array.address - arrays[operand].address, array.broadcast(outer).strides
         components.append(_component(operand, start, outer, strides))
     layout = IndexLayout(dtype, indices.policy, "walks" if components else "tuples", (*components,))
-    return layout._replace(implied=indices.implied, outer=outer) if indices.implied else layout
+    if not indices.implied:
+        return layout
+    return layout._replace(implied=indices.implied, outer=outer, line_steps=_line_steps(indices))
+
+
+def _line_steps(indices: Indices[View]) -> Strides | None:
+    if indices.implied != (*map(Coordinate, range(len(indices.outer) - 1)), None):
+        return None
+    *steps, last = indices.arrays[0].broadcast(indices.outer).strides
+    if last != indices.arrays[0].itemsize or any(step < 0 or step % last for step in steps):
+        return None
+    return tuple(step // last for step in steps)
 
 
 def _component(operand: int, start: int, outer: Shape, strides: Strides) -> Component:

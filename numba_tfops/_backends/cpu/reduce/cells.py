@@ -29,6 +29,7 @@ class Piece(NamedTuple):
     target: int  # or in the states, if those stand in its place
     updates: int
     weights: int
+    tuples: int = 0  # if each place along it has indices of its own
 
 
 class Updates(NamedTuple):
@@ -47,9 +48,9 @@ class Updates(NamedTuple):
 
 
 @helper
-def piece_offsets(given: Updates, number: int) -> tuple[int, int, int]:
-    """Where a piece starts in the target, in the updates and in the weights."""
-    target = updates = weights = 0
+def piece_offsets(given: Updates, number: int) -> tuple[int, int, int, int]:
+    """Where a piece starts in the target, the updates, the weights and the index tuples."""
+    target = updates = weights = tuples = 0
     rank = len(given.piece_axes)
     while number:
         rank -= 1
@@ -59,7 +60,8 @@ def piece_offsets(given: Updates, number: int) -> tuple[int, int, int]:
         target += place * axis.target
         updates += place * axis.updates
         weights += place * axis.weights
-    return target, updates, weights
+        tuples += place * axis.tuples
+    return target, updates, weights, tuples
 
 
 def run_bytes(recipe: Recipe, columns: int) -> int:
@@ -141,7 +143,7 @@ class Columns(Reducer):
         return emit_number(self.b, fill, self.recipe.result, self.lanes, repeats=True)
 
     def write_result(self, to: Value, state: State, count: Value, fill: Value, ddof: Value) -> None:
-        """Onto a target, a cell with no update is not written, as another call may be writing it."""
+        """Onto a target, a cell with no update is left alone: another call may be writing it."""
         with self.b.if_then(self.compare("!=" if self.recipe.onto else ">=", count, 0)):
             self.write_target(to, self.finish(state, count, self.read_fill(fill), ddof))
 

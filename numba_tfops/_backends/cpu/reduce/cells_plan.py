@@ -6,11 +6,12 @@ from math import prod
 from typing import NamedTuple
 
 from numba_tfops._backends.requests import Scatter
-from numba_tfops._core.strides import broadcast_strides, extent, merged
+from numba_tfops._core.strides import broadcast_strides, dense_strides, extent, merged
 from numba_tfops._core.types import Shape, Strided, Strides
 from numba_tfops._core.view import View
 from numba_tfops._reductions.record import ONE_WEIGHT, UNWEIGHTED, WEIGHT_EACH, Recipe
 
+from .. import tuning
 from ..indices.locate_plan import NO_LOCATOR, IndexLayout, index_layout, locator, walk_axes
 from ..runtime.describe import most_tuples
 from ..steps import Steps
@@ -33,6 +34,7 @@ class Work(NamedTuple):
     source_count: int  # the slices that `sources` choose from
     ddof: int
     backwards: bool = False  # whether to go from the last update to the first
+    by_lines: bool = False  # whether some pieces have `max_tuples` indices of their own
 
     @property
     def piece_count(self) -> int:
@@ -155,6 +157,29 @@ def work_of(request: Scatter[View], target: View) -> Work:
         sources=index_layout(request.sources) if request.sources else None,
         source_count=request.source_dims[0] if request.sources else 0,
         ddof=request.ddof,
+    )
+
+
+def by_lines(work: Work) -> Work:
+    """Where each long line of the updates has its own indices, make those lines pieces.
+
+    The indices are then read as any others are, with no coordinates to add.
+    """
+    indices, recipe = work.indices, work.recipe
+    if indices.line_steps is None or indices.outer[-1] < tuning.MIN_LINE:
+        return work
+    if not recipe.reduction.operation and any(field.is_position for field in recipe.fields):
+        return work
+    *sizes, length = indices.outer
+    steps = (dense_strides(indices.outer, step) for step in (work.step, work.weight_step))
+    lines = merged(map(Piece, sizes, work.row_strides, *steps, indices.line_steps))
+    return work._replace(
+        max_tuples=length,
+        dims=work.dims[-1:],
+        row_strides=work.row_strides[-1:],
+        pieces=(*lines, *work.pieces),
+        indices=indices.of_a_line,
+        by_lines=True,
     )
 
 

@@ -7,8 +7,8 @@
         result[row] = finish(state)
 
 `fold` keeps that state in registers, so each row is written once. In a dense call, each block has
-segments of its own, whose states are written unfinished, for the stream engine to merge. `ranking` has the kernel for a
-reduction that needs all the values of a cell at once.
+segments of its own, whose states are written unfinished, for the stream engine to merge.
+`ranking` has the kernel for a reduction that needs all the values of a cell at once.
 """
 
 from collections.abc import Sequence
@@ -278,7 +278,7 @@ def fold() -> Function:
                 places[at] = row_offset(plan, groups, number + at)
             for part in range(given.pieces * -(-given.columns // STRETCH)):
                 stretch, piece = divmod(part, given.pieces)
-                column, (to, values, factors) = stretch * STRETCH, piece_offsets(given, piece)
+                column, (to, values, factors, _) = stretch * STRETCH, piece_offsets(given, piece)
                 batch.first_column, batch.columns = column, min(given.columns - column, STRETCH)
                 batch.target = target + to + column * plan.result_item
                 values += updates + given.low + column * given.item

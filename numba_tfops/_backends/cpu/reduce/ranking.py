@@ -122,7 +122,7 @@ def pick(*constants: int | str) -> Function:
             row, own = target + row_offset(plan, groups, segment), keys[begin:]
             for cell in range(given.pieces * given.columns):
                 (piece, column), count = divmod(cell, given.columns), 0
-                to, values, _ = piece_offsets(given, piece)
+                to, values, _, _ = piece_offsets(given, piece)
                 for entry in range(begin, end):
                     position = groups[plan.layout.positions + entry] if groups[SHUFFLED] else entry
                     located[0] = position * given.step

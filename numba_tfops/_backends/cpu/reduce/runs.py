@@ -163,7 +163,7 @@ def fold_runs(columns: int, *constants: int | str) -> Function:
                 segment += 1
                 if segment == last:
                     segment, piece = first, piece + 1
-                    in_target, in_updates, _ = piece_offsets(given, piece * (piece < given.pieces))
+                    in_target, in_updates, _, _ = piece_offsets(given, piece % given.pieces)
                     to, values = target + in_target, updates + in_updates
             if not busy:
                 break

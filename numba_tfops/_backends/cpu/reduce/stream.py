@@ -48,12 +48,12 @@ def _list(
     part: Part,
     sources: Operands,
     indices: Operands,
-    block: tuple[int, int],
+    block: tuple[int, int, int],
     lists: tuple[Words, Words, Words],
 ) -> tuple[int, int]:
     """Locate a block's states and sources. Gives how many `part` keeps, and any fault."""
-    given, (first, count), (offsets, kept, located) = plan.updates, block, lists
-    dropped, fault = locate_block(plan.locator, indices, first, count, offsets)
+    given, (first, count, skipped), (offsets, kept, located) = plan.updates, block, lists
+    dropped, fault = locate_block(plan.locator, indices, skipped + first, count, offsets)
     if given.source_size and fault == NO_FAULT:
         missing, fault = locate_block(given.sources, sources, first, count, located)
         dropped |= missing
@@ -83,7 +83,7 @@ def _absorb(
     weights += first * given.weight_step + part.first_column * given.weight_item
     (piece, last), first = pieces, plan.first_position + first
     while piece < last and fault == NO_FAULT:
-        to, values, factors = piece_offsets(given, piece)
+        to, values, factors, _ = piece_offsets(given, piece)
         places = plan, states + to, updates + values, weights + factors
         if plan.feed == LISTED:
             fault = call(plan.absorber, (*places, *lists, first, count, part.columns))
@@ -131,11 +131,12 @@ def stream() -> Function:
                 own_states += share * plan.share_bytes
             piece = group * plan.pieces_per_unit
             pieces = piece, min(piece + plan.pieces_per_unit, given.pieces)
+            skipped = piece_offsets(given, piece)[3]  # the same for all of a unit's pieces
             while first < end and part.columns:
                 count = listed = min(plan.block, end - first)
-                lists, fault = (entries + first * plan.entry_step, 0, 0), NO_FAULT
+                lists, fault = (entries + (skipped + first) * plan.entry_step, 0, 0), NO_FAULT
                 if plan.feed != AS_GIVEN:
-                    block = first, count
+                    block = first, count, skipped
                     listed, fault = _list(
                         plan, part, sources, indices, block, (offsets, kept, located)
                     )

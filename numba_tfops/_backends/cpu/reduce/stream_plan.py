@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -32,7 +33,7 @@ from ..steps import Steps
 from . import absorb, parts, stream
 from .absorb import ANY_COLUMNS, AS_GIVEN, FIXED_COLUMNS, LISTED, LOCATED, MOVE
 from .cells import Piece, empty_run, run_fields
-from .cells_plan import Result, Work, work_of
+from .cells_plan import Result, Work, by_lines, work_of
 
 _BYTE = np.dtype(np.uint8)
 _ONE_LINE = Piece(size=1, target=0, updates=0, weights=0)
@@ -93,7 +94,11 @@ class Layout(NamedTuple):
         most = min(tuning.PIECES_TOGETHER, work.piece_count // tuning.CHUNKS_PER_THREAD)
         if work.piece_count >= 2 * tuning.LINES:
             most = max(most // tuning.LINES, 1) * tuning.LINES
-        return max(inner, most), -(-work.piece_count // max(inner, most))
+        most = max(inner, most)
+        if work.by_lines:  # they must share their indices
+            alike = prod(x.size for x in takewhile(lambda x: not x.tuples, work.pieces[::-1]))
+            most = max(size for size in range(1, min(most, alike) + 1) if alike % size == 0)
+        return most, -(-work.piece_count // most)
 
     @property
     def independent_parts(self) -> int:
@@ -109,8 +114,8 @@ class Layout(NamedTuple):
     @property
     def suits_indices_as_given(self) -> bool:
         work = self.work
-        indices = work.indices._replace(policy=work.indices.policy._replace(wrap_negative=False))
-        return indices.are_positions(work.dims) and work.row_strides == (work.run_bytes,)
+        are_adjacent = work.row_strides == (work.run_bytes,)
+        return are_adjacent and work.indices.are_positions(work.dims, may_wrap=True)
 
     @property
     def goes_in_order(self) -> bool:
@@ -131,7 +136,7 @@ class Layout(NamedTuple):
         work = self.work
         # Two owners of neighbouring rows pass the line between those back and forth.
         crowded = work.run_bytes < tuning.MIN_HOT_ROW_BYTES and self.span < tuning.MIN_SHARED_BYTES
-        has_units = self.shares * self.independent_parts > 1
+        has_units = self.shares * self.independent_parts > 1 or work.by_lines
         if crowded or has_units or work.backwards or self.cost < tuning.PARALLEL_SCATTER_COST:
             return 0
         is_heavy = work.columns.size > 1 and work.max_tuples * work.step >= tuning.FAR_INPUT_BYTES
@@ -217,7 +222,7 @@ def plan_stream(
         absorber=absorber,
         lines_absorber=lines_absorber,
         feed=feed,
-        tuples=COUNT,
+        tuples=work.max_tuples if work.by_lines else COUNT,
         block=block,
         slab=tuning.SLAB,
         first_position=first_position,
@@ -319,7 +324,7 @@ class Streaming:
 
     def directly(self, target: View, guard: bool) -> None:
         """Apply plain updates to what `target` holds. With `guard`, check before any write."""
-        layout = in_target(work_of(self.request, target), is_plain=True)
+        layout = in_target(by_lines(work_of(self.request, target)), is_plain=True)
         if self._sharing(layout) != "partition" and (flat := self._flattened(target, guard)):
             request, target = flat
             return Streaming(self.steps, request).directly(target, guard=False)
@@ -327,17 +332,19 @@ class Streaming:
 
     def can_tally(self, target: View) -> bool:
         layout = in_target(work_of(self.request, target), is_plain=True)
-        return layout.goes_in_order and not layout.work.pieces and self._sharing(layout) == "serial"
+        is_one_part = not layout.work.pieces and layout.independent_parts == 1
+        return is_one_part and layout.goes_in_order and self._sharing(layout) == "serial"
 
     def directly_if_short(self, target: View) -> None:
         """Add plain updates to zeros in `target`. It stops at a fault if any row may be long."""
         steps, request = self.steps, self.request
         layout = in_target(work_of(request, target), is_plain=True)
-        wanted = max(layout.work.max_tuples // tuning.UPDATES_PER_BUCKET, tuning.FEWEST_BUCKETS)
+        count = layout.work.max_tuples
+        wanted = min(count // tuning.UPDATES_PER_BUCKET, tuning.CACHED_BUCKETS)
+        wanted = max(wanted, count // tuning.UPDATES_PER_CACHED_BUCKET, tuning.FEWEST_BUCKETS)
         buckets = 1 << (min(prod(request.dims), wanted) - 1).bit_length()
-        job = plan_stream(
-            layout, AS_GIVEN if layout.suits_indices_as_given else LOCATED, 1, 0, buckets
-        )
+        feed = AS_GIVEN if layout.suits_indices_as_given else LOCATED
+        job = plan_stream(layout, feed, buckets=buckets)
         counts = steps.full((buckets,), np.dtype(f"u{absorb.TALLY_BYTES}"), None, buckets)
         job = Job(job.kernel, job.fields, job.units, job.cost, written=3)
         lists = whole_part(steps, layout.work.columns.size), counts, *request.indices.arrays
@@ -346,7 +353,7 @@ class Streaming:
     def by_states(self, results: list[Result]) -> None:
         """Reduce the updates, or apply them to the base in the target, which is written last."""
         steps, (request, target) = self.steps, (self.request, results[0].target)
-        work = _with_least_state(work_of(request, target))
+        work = by_lines(_with_least_state(work_of(request, target)))
         shares = request.blocks or self._shares(apart(work))
         if work.backwards or (fits_in_target(request) and request.base is None and shares == 1):
             steps.fill(target, request.fill)

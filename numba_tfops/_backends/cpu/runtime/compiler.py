@@ -5,6 +5,7 @@ through function pointers, so each is compiled alone and their numbers add rathe
 """
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from inspect import Parameter, Signature
@@ -28,8 +29,11 @@ Callee = Any  # in a job's record: a `Kernel` when it is planned, and its addres
 # No allocation, no exceptions and no Python wrapper: what is left is bare machine code.
 _OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy", "boundscheck": False}
 
+PATIENCE = 32  # calls that go without such a kernel, so that a program's first ones do not wait
+
 _factories: dict[str, tuple[Function, Function, bool]] = {}
 _addresses: dict["Kernel", int] = {}
+_asked: Counter["Kernel"] = Counter()
 _keep_alive: list[object] = []
 
 # A fork in the middle of a compile would leave Numba and LLVM locked in the child, so it waits.
@@ -53,6 +57,15 @@ class Kernel(NamedTuple):
 
     def is_cached(self) -> bool:
         return store.contains(machine.target(), self.name)
+
+    def is_worth_loading(self) -> bool:
+        """For a kernel that only saves time. It is, if it is on disk, or keeps being asked for."""
+        _asked[self] += 1
+        return (
+            _asked[self] > PATIENCE
+            or self in _addresses
+            or (_asked[self] == 1 and self.is_cached())
+        )
 
     def address(self) -> int:
         """The function's address, after loading or compiling it if need be."""

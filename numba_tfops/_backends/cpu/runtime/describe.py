@@ -11,6 +11,7 @@ from numba_tfops._codegen.conventions import Described
 from ..language.intrinsics import (
     WORD,
     allocator,
+    call,
     external,
     peek,
     poke,
@@ -22,16 +23,22 @@ from ..language.python import (
     ITEMSIZE,
     WRITABLE,
     data_of,
+    drop,
     from_int,
+    keep,
     list_item,
     list_size,
+    new_list,
     read_array,
+    set_list_item,
     to_int,
     tuple_item,
     tuple_size,
     type_of,
 )
 from .compiler import Function, helper, kernel
+from .dlpack import TensorFacts
+from .shortcuts import COUNT, KEY, LEAVES, take_shortcut
 
 MAX_LEAVES = 64
 _MAX_WORDS = 1024
@@ -39,6 +46,9 @@ _SPAN = 3 * WORD  # for each leaf: its lowest address, its highest, and that of 
 _LEAF, _INT, _PER_TUPLE = 1, 2, -1  # words of a key that no object's address can be
 
 
+_READER, _TENSOR, _PARAMETER = (
+    WORD * TensorFacts._fields.index(x) for x in ("reader", "tensor", "parameter")
+)
 _TOKEN, _ADDRESS, _LOW, _HIGH, _OWN_LEAF = range(len(Described._fields))
 
 
@@ -68,10 +78,15 @@ class Facts(NamedTuple):
     pooled: int  # the type of the pool's memory
     mmap: int
     memoryview: int
+    plan: int  # the base class of index plans
+    signature: int  # the name of the attribute that tells their layout
+    true: int
+    false: int
 
 
 _read_facts, _KEYWORDS = record(Facts), WORD * len(Facts._fields)
 _is_subtype, _next_entry = external("PyType_IsSubtype"), external("PyDict_Next")
+_attribute = external("PyObject_GetAttr")
 _to_word = external("PyLong_AsLongLongAndOverflow")
 
 
@@ -116,23 +131,31 @@ def _item(facts: Facts, sequence: int, at: int) -> int:
 
 
 @helper
-def _is_array(facts: Facts, value: int) -> bool:
-    return type_of(value) == facts.ndarray or type_of(value) == facts.described
+def _is_array(facts: Facts, value: int, tensors: int) -> bool:
+    kind = type_of(value)
+    if tensors:
+        return kind == peek(tensors + _TENSOR) or kind == peek(tensors + _PARAMETER)
+    return kind == facts.ndarray or kind == facts.described
 
 
 @helper
-def _note(facts: Facts, value: int, is_data: int, key: int, leaves: int, spare: int) -> bool:
+def _note(facts: Facts, value: int, is_data: int, lists: tuple[int, int, int, int]) -> bool:
     """Take in a value that is no sequence, and tell whether that could be done.
 
     What has no value of one word goes by its identity, so a key's user must keep it alive.
     """
-    kind = type_of(value)
+    kind, (key, leaves, spare, tensors) = type_of(value), lists
     is_number = kind == facts.int_type or kind == facts.float_type or kind == facts.bool_type
-    if _is_array(facts, value) or (
+    if _is_array(facts, value, tensors) or (
         is_data and (is_number or _is_subtype((kind, facts.scalar)) & 1)
     ):
         _put(key, _LEAF)
         _put(leaves, value)
+    elif is_data and value != facts.none and _is_subtype((kind, facts.plan)) & 1:
+        signature = _attribute((value, facts.signature))
+        _put(key, signature)
+        _put(leaves, value)
+        drop(signature)  # the plan keeps it
     elif kind == facts.int_type:
         _put(key, _INT)
         _put(key, _to_word((value, spare)))
@@ -163,7 +186,7 @@ def _mapped_leaves(facts: Facts, leaves: int) -> int:
 
 
 @helper
-def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int) -> None:
+def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int, found: int) -> None:
     """Take in each leaf's layout, and its relation to each earlier leaf that it is or overlaps."""
     for number in range(1, peek(leaves) + 1):
         leaf = peek(leaves + WORD * number)
@@ -175,6 +198,7 @@ def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int) -> Non
             low = to_int((tuple_item((leaf, _LOW)),))
             high, leaf = to_int((tuple_item((leaf, _HIGH)),)), tuple_item((leaf, _OWN_LEAF))
             poke(leaves + WORD * number, leaf)
+            set_list_item((found, LEAVES - 1 + number, keep(leaf)))
         elif type_of(leaf) == facts.ndarray:
             array = read_array(leaf + HEAD)
             _put(key, array.dtype)
@@ -200,27 +224,49 @@ def _lay_out(facts: Facts, leaves: int, count: int, key: int, spans: int) -> Non
                 _put(key, address - peek(span + 2 * WORD))
 
 
+@helper
+def _listed(facts: Facts, leaves: int, tensors: int) -> int:
+    """A new list with the leaves in their places, as arrays; 0 if a tensor cannot be one."""
+    found, is_served = new_list((LEAVES + peek(leaves),)), not tensors
+    for number in range(1, peek(leaves) + 1 if found else 0):
+        leaf = peek(leaves + WORD * number)
+        is_tensor = tensors != 0 and _is_array(facts, leaf, tensors)
+        leaf = call(peek(tensors + _READER), (tensors, leaf)) if is_tensor else keep(leaf)
+        if not leaf:
+            drop(found)
+            return 0
+        poke(leaves + WORD * number, leaf)
+        set_list_item((found, LEAVES - 1 + number, leaf))
+        is_served |= is_tensor
+    if not is_served:  # a call without tensors gives no tensor
+        drop(found)
+    return found if is_served else 0
+
+
 @kernel
 def describe() -> Function:
-    """The Python function `describe(facts, args, kwargs)`, which gives `[key, count, *leaves]`.
+    """The Python function `describe(facts, args, kwargs, cache, tensor_facts)`.
+
+    Without a cache it gives `[key, count, *leaves]`, and with one what `take_shortcut` does. It
+    gives None if the arguments hold anything unusual. With `TensorFacts`, all arrays are tensors.
 
     Leaves are the arrays, and the plans and scalars in the place of one. `count` is the length
     of the indices, or 0 if that is below 2. The key says which arrays are that long, but of `count`
-    holds only `most_tuples`. The result is None if the arguments hold anything unusual.
+    holds only `most_tuples`.
     """
     new_words = allocator(WORD * (_MAX_WORDS + 1))
-    new_spans = allocator(_SPAN * (MAX_LEAVES + 1))
-    new_entry, keep = allocator(4 * WORD), external("Py_IncRef")
-    new_list, set_item = external("PyList_New"), external("PyList_SetItem")
-    new_bytes = external("PyBytes_FromStringAndSize")
+    new_spans, new_entry = allocator(_SPAN * (MAX_LEAVES + 1)), allocator(4 * WORD)
+    new_bytes, clear_error = external("PyBytes_FromStringAndSize"), external("PyErr_Clear")
 
     def enter(module: int, arguments: int, given: int) -> int:
         facts, args = _read_facts(data_of(peek(arguments))), peek(arguments + WORD)
+        cache, tensors = peek(arguments + 3 * WORD), peek(arguments + 4 * WORD)
+        tensors = 0 if tensors == facts.none else data_of(tensors)
         key, leaves, entry = new_words(), new_words(), new_entry()
         for words in (key, leaves, entry):
             poke(words, 0)
         _put(key, peek(arguments))  # which tells the op
-        position, positions, count, usable = 0, tuple_size((args,)), 0, True
+        position, positions, indices, usable = 0, tuple_size((args,)), 0, True
         while usable:
             is_data = 0
             if position < positions:
@@ -239,34 +285,35 @@ def describe() -> Function:
             usable = size < _MAX_WORDS
             for at in range(abs(size) if usable else 0):
                 item = value if size < 0 else _item(facts, value, at)
-                usable &= size < 0 or not is_data or _is_array(facts, item)
+                usable &= size < 0 or not is_data or _is_array(facts, item, tensors)
                 inner = _opened(facts, item, key)  # as for pairs of widths
                 usable &= inner < _MAX_WORDS
                 for place in range(abs(inner) if usable else 0):
                     each = item if inner < 0 else _item(facts, item, place)
-                    usable &= _note(facts, each, is_data, key, leaves, entry + 3 * WORD)
-            if position == facts.indices < positions and usable and peek(leaves) >= first:
-                indices = peek(leaves + WORD * first)
-                if type_of(indices) == facts.ndarray and read_array(indices + HEAD).rank & 0xFF:
-                    count = peek(read_array(indices + HEAD).shape)
+                    usable &= _note(facts, each, is_data, (key, leaves, entry + 3 * WORD, tensors))
+            if position == facts.indices < positions and peek(leaves) >= first:
+                indices = leaves + WORD * first
             position += 1
-        count = count if 2 <= count < 1 << 62 else 0
-        usable = usable and peek(leaves) <= MAX_LEAVES and _mapped_leaves(facts, leaves) < 2
-        if usable:
+        found = _listed(facts, leaves, tensors) if usable and peek(leaves) <= MAX_LEAVES else 0
+        if found and _mapped_leaves(facts, leaves) < 2:
+            count, indices = 0, peek(indices) if indices else facts.none
+            if type_of(indices) == facts.ndarray and read_array(indices + HEAD).rank & 0xFF:
+                count = peek(read_array(indices + HEAD).shape)
+            count = count if 2 <= count < 1 << 62 else 0
             _put(key, _most_tuples(count) if count else 0)
-            _lay_out(facts, leaves, count, key, new_spans())
-        if not usable or peek(key) == _MAX_WORDS:
-            keep((facts.none,))
-            return facts.none
-        text = new_bytes((key + WORD, WORD * peek(key)))
-        number = from_int((count,)) if text else 0
-        found = new_list((2 + peek(leaves),)) if number else 0
-        if found:
-            set_item((found, 0, text))
-            set_item((found, 1, number))
-            for at in range(1, peek(leaves) + 1):
-                keep((peek(leaves + WORD * at),))
-                set_item((found, 1 + at, peek(leaves + WORD * at)))
-        return found
+            _lay_out(facts, leaves, count, key, new_spans(), found)
+            text = new_bytes((key + WORD, WORD * peek(key))) if peek(key) < _MAX_WORDS else 0
+            number = from_int((count,)) if text else 0
+            set_list_item((found, KEY, text))
+            set_list_item((found, COUNT, number))
+            if number and cache == facts.none:
+                return found
+            if number:
+                result = take_shortcut(cache, found, facts.none, facts.true, facts.false)
+                drop(found)
+                return result
+        drop(found)
+        clear_error(())
+        return keep(facts.none)
 
     return enter

@@ -8,7 +8,7 @@ A call is *dense* if it has more than `NARROW_SUM_UPDATES` updates for each row.
 its bits, so they follow from its shapes alone, and these numbers are not for tuning.
 """
 
-from .record import NARROW_SUM_UPDATES
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 MOST_BLOCKS = 128
 UPDATES_PER_ROW = 128  # in a block, on average, so that its states cost little to start and merge
