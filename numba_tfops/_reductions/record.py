@@ -85,7 +85,6 @@ class Reduction:
     takes_weights: ClassVar[bool] = False
     widens_integers: ClassVar[bool] = False  # whether `segment_reduce` works in 64 bits by default
     works_in: ClassVar[str | None] = None  # an element, if that does not follow from the dtype
-    backwards: ClassVar[str | None] = None  # a cheaper reduction that equals it on reversed updates
     # What the gradient needs beside `dy`. None if there is no gradient.
     gradient_uses: ClassVar[Literal["nothing", "counts", "values", "products"] | None] = None
 
@@ -209,6 +208,7 @@ class Recipe(NamedTuple):
     in_blocks: bool = False  # whether each block of the updates has states of its own
     onto: bool = False  # whether a cell starts from the target's value
     swapped: bool = False  # whether that target has the other byte order
+    strided: bool = False  # whether neighbouring columns lie apart, in the updates and the target
     in_target: bool = False  # whether the target's own element serves as the state
     result_number: int = 0
 

@@ -98,7 +98,7 @@ class _End(Reduction):
 
 @declare
 class First(_End):
-    name, end, backwards = "first", "min", "update"
+    name, end = "first", "min"
 
     def step(self, emit: Reducer, state: State, update: Update) -> State:
         # A value that is skipped leaves the count at 0, so the next one replaces it.

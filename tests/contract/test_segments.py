@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support import reference
 from tests.support.calls import call
 from tests.support.checks import check_call
 from tests.support.compare import assert_same
@@ -195,3 +196,19 @@ def test_threads_share_an_in_place_maximum_and_write_nothing_on_error(tfo):
 def test_bad_arguments_are_named(tfo, changes, error, message):
     with pytest.raises(error, match=message):
         tfo.segment_reduce(**{"data": DATA, "segment_ids": IDS} | changes)
+
+
+@pytest.mark.checked(reduce="std")
+@pytest.mark.on_every_path(dtype="float32")
+@pytest.mark.parametrize(
+    ("reduce", "dtype"), [("std", "float32"), ("mean", "float16"), ("mean", "int32")]
+)
+@pytest.mark.parametrize("shape", [(19, 50), (2, 16, 50)], ids=str)
+def test_many_lines_along_the_last_axis_are_each_reduced_alone(tfo, shape, reduce, dtype):
+    rng = np.random.default_rng(0)
+    data, ids = rng.uniform(0, 99, shape).astype(dtype)[::-1], rng.integers(0, 4, shape[-1])
+    if data.dtype.kind == "f":
+        data[rng.random(shape) < 0.2] = np.nan
+    options = {"reduce": reduce, "axis": -1, "skipna": True}
+    expected = reference.segment_reduce(data, ids, 5, **options)
+    assert_same(tfo.segment_reduce(data, ids, 5, **options), expected)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import TypeVar
 
 from numba_tfops._backends.builder import place_of
@@ -33,11 +34,12 @@ from .indices.gather_plan import plan_dot, plan_gather, plan_slices
 from .indices.locate_plan import index_layout
 from .indices.segments_plan import Sorting, segment_layout
 from .reduce import engines_plan
-from .reduce.cells_plan import in_memory_order, readable
+from .reduce.cells_plan import readable
 from .reduce.stream_plan import Streaming
 from .runtime.describe import most_tuples
 from .runtime.machine import CHECKED
 from .steps import Steps
+from .turning import Turn, turned_gather, turned_reduction
 
 IndexedOnce = TypeVar(
     "IndexedOnce", bound=Gather[View] | Scatter[View] | Dot[View] | Sort[View] | Label[View]
@@ -117,9 +119,13 @@ class HostBuilder(Steps):
         return result
 
     def sum(self, result: View, inputs: Sequence[View]) -> None:
-        self.launch(
-            plan_sum(result.dtype, result.size, len(inputs)), result, *map(self.packed, inputs)
-        )
+        turn, job = Turn.of(inputs[0]), plan_sum(result.dtype, result.size, len(inputs))
+        turned = list(map(turn.forth, inputs))
+        if sum(x.is_dense for x in turned) <= 1 + sum(x.is_dense for x in inputs):
+            return self.launch(job, result, *map(self.packed, inputs))
+        total = self.empty(turned[0].shape, result.dtype)
+        self.launch(job, total, *map(self.packed, turned))
+        self.copy(result, turn.back(total))
 
     def label(self, result: View, indices: Indices[View]) -> None:
         segments_plan.label(self, result, indices)
@@ -127,6 +133,7 @@ class HostBuilder(Steps):
     def gather_rows(self, result: View, request: Gather[View]) -> None:
         params, layout, arrays = request.params, request.layout, request.indices.arrays
         indices, fills = index_layout(request.indices), request.indices.policy.mode == "ignore"
+        turned = turned_gather(request)
         if self.per_tuple:
             self.per_tuple.add(place_of(result.address)[0])
             layout = layout._replace(shape=(most_tuples(layout.shape[0]), *layout.shape[1:]))
@@ -134,8 +141,14 @@ class HostBuilder(Steps):
         if not layout.batch_dims and not fills:
             shape = *params.shape[: axes.start], request.indices.count, *params.shape[axes.stop :]
             rows = View.dense(result.address, shape, result.dtype)
-            if job := plan_slices(params, axes, rows, indices, gathers=True):
+            job = plan_slices(params, axes, rows, indices, gathers=True)
+            is_long = prod(params.shape[axes.stop :]) * params.itemsize >= tuning.LONG_RUN_BYTES
+            if job and (is_long or not turned):
                 return self.launch(job, result, params, *arrays)
+        if turned:
+            self.per_tuple, rows = None, self.empty(turned[0].shape, result.dtype)
+            self.gather_rows(rows, turned[0])
+            return self.copy(result, turned[1].back(rows))
         job, run = plan_gather(params.shape, params.strides, params.itemsize, layout, indices)
         filler = self.full((run,), params.dtype, request.fill) if fills else params
         self.launch(job, result, params, filler, *arrays)
@@ -173,8 +186,8 @@ class HostBuilder(Steps):
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
         if not engines_plan.only_moves(request):
             request = self._in_native_order(request)
-            if turned := in_memory_order(request):
-                result = turned[1](engines_plan.combine(self, [turned[0]], []))
+            if turned := turned_reduction(request):
+                result = turned[1].back(engines_plan.combine(self, [turned[0]], []))
                 return result if out else self.copied(result)
         targets = [out] if out and out.dtype == request.dtype else []
         return engines_plan.combine(self, [request], targets)

@@ -22,6 +22,7 @@ from . import tuning
 from .reduce.cells_plan import position_step
 from .reduce.engines_plan import is_direct
 from .reduce.stream_plan import gains_by_packing
+from .turning import Turn, turned_reduction
 
 
 def _bytes_to_pack(arrays: Sequence[Strided]) -> int:
@@ -53,7 +54,7 @@ def scratch_bytes(request: Request[S], out: S | None) -> int:
     )
     if not is_direct(scatter.with_blocks()) or scatter.divides_integers:
         return 0
-    if scatter.base is None and not scatter.fill_is_identity:
+    if scatter.base is None and (not scatter.fill_is_identity or turned_reduction(scatter)):
         return 0
     target = View.dense(0, scatter.shape, scatter.dtype) if out is None else _layout_of(out)
     scatter.updates = scatter.updates.broadcast(scatter.slices)
@@ -89,9 +90,7 @@ class SlabbedDevice(StridedDevice[S], ABC):
     def _sum(self, request: Sum[S], out: S | None) -> S:
         """In the order of the first term's memory."""
         result = self.empty(request.shape, request.dtype) if out is None else out
-        strides = request.arrays[0].strides
-        order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
-        target, *terms = (array.transpose(order) for array in (result, *request.arrays))
+        target, *terms = map(Turn.of(request.arrays[0]).forth, (result, *request.arrays))
         for part in self.slabs(target.shape[0], _bytes_to_pack([target, *terms])):
             super().run(Sum([term[part] for term in terms]), target[part])
         return result

@@ -35,6 +35,7 @@ CAST_SIDE_BYTES = 128  # of the source, across the rows of a box that is transpo
 CAST_ROWS = 128  # in a box; each may need a vector of its own scale and offset
 BAND_ROW_BYTES = 8 << 10  # regions that share longer rows seldom share a cache line
 BAND_PIECE_BYTES, BAND_BYTES = 2 << 10, 64 << 10  # a box for each region, and the most in all
+BAND_WIDTH = 512  # bytes of a row in one band, once its regions are too many for a tall box
 JOINED_BYTES = 32 << 10  # NumPy joins arrays that are smaller than this on average
 RAGGED_BYTES = 512 << 10  # the same for arrays of varying sizes, whose plan would not be reused
 
@@ -69,10 +70,11 @@ UPDATES_PER_SHARED_ROW = 4  # a thread with states of its own must take this man
 MIN_SHARED_UPDATES, UPDATES_PER_DIRECT_ROW = 40_000, 8
 MAX_SHARED_BYTES = L2 // 4
 LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
+UPDATES_PER_LANE = 4  # for each row; with fewer, finishing strided columns outweighs their gain
 MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
 STREAMED_STATE_BYTES = L3 // 2  # larger states of wide rows repay a sort
 # It pays to look whether narrow updates are sorted if there are this many, and this many a row.
-MIN_SORTED_UPDATES, UPDATES_PER_RUN = 100_000, 12
+MIN_SORTED_UPDATES, UPDATES_PER_RUN = 32_000, 12
 MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than a call for each
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
@@ -85,6 +87,8 @@ FEWEST_BUCKETS = 256  # so that neighbouring updates seldom wait for the same co
 UPDATES_PER_BUCKET, UPDATES_PER_CACHED_BUCKET = 128, 384
 TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, and the most shares
 
+# A gather of shorter runs is worth a copy of its result, if that makes them this many times longer.
+SHORT_RUN_BYTES, TURNED_GAIN = 32, 8
 MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own
 SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be packed
 

@@ -126,20 +126,37 @@ def plan_mosaic(whole: View, pairs: Sequence[Pair]) -> Task:
     """For sources of their targets' shapes and dtype. Those are non-empty, and cover `whole`."""
     short = [axis for axis, step in enumerate(whole.strides) if step <= tuning.BAND_ROW_BYTES]
     axis = short[0] if short and whole.is_dense else whole.ndim - 1
+    if all(target.shape[-1] * whole.itemsize < LINE for target, _ in pairs if whole.ndim > 1):
+        axis = min(axis, max(whole.ndim - 2, 0))
     bands = defaultdict(list)  # regions that lie side by side, all along the axes up to `axis`
     for number, (target, source) in enumerate(pairs):
         corner = unravel((target.address - whole.address) // whole.itemsize, whole.shape)
         key = (*corner[: axis + 1], *target.shape[: axis + 1]) if whole.is_dense else number
         bands[key].append((target, source))
-    return together([_band(whole, band, axis) for band in bands.values()])
+    narrower = [each for band in bands.values() for each in _narrowed(band, axis)]
+    return together([_band(whole, band, axis) for band in narrower])
+
+
+def _width(target: View, axis: int) -> int:
+    return prod(target.shape[axis + 1 :]) * target.itemsize
+
+
+def _narrowed(pairs: list[Pair], axis: int) -> list[list[Pair]]:
+    """A band of very many regions as several, so that a box reads a long run of each source."""
+    pairs.sort(key=lambda pair: pair[0].address)
+    most = max(
+        tuning.BAND_WIDTH // _width(pairs[0][0], axis),
+        tuning.BAND_BYTES // tuning.BAND_PIECE_BYTES,
+        1,
+    )
+    return [pairs[first : first + most] for first in range(0, len(pairs), most)]
 
 
 def _band(whole: View, pairs: list[Pair], axis: int) -> Task:
     target, source = pairs[0]
     if len(pairs) == 1:
         return copying(target, source, target.shape, whole.nbytes)
-    pairs.sort(key=lambda pair: pair[0].address)
-    shape, row = target.shape[: axis + 1], whole.strides[axis]
+    shape, row = target.shape[: axis + 1], sum(_width(target, axis) for target, _ in pairs)
     budget = min(max(len(pairs) * tuning.BAND_PIECE_BYTES, tuning.TILE_BYTES), tuning.BAND_BYTES)
     box = (*(1,) * axis, even_side(shape[axis], budget // row, 32))
     if stacked := _stacked([target for target, _ in pairs]):

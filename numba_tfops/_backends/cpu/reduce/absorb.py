@@ -70,7 +70,7 @@ class Stream(NamedTuple):
     run_bytes: int
     ahead: int  # updates between a prefetch of their states and its use; 0 if those are in cache
     # An absorber that goes in order reads *entries*: offsets, or the indices themselves.
-    entry_step: int  # negative to go from the last update to the first
+    entry_step: int
     row_count: int  # which an index must be below
     wrap: int  # what is added to a negative one
     read_ahead: int  # from an update to one that is prefetched
@@ -84,8 +84,9 @@ class Stream(NamedTuple):
 def _run_absorber(recipe: Recipe, fixed: int) -> Function:
     """`absorb(run, columns, update, soon)` takes one update into a run of `fixed` columns, or any.
 
-    `update` is its address, its weight's, and its position. `soon` are the addresses of a later run
-    and its update, which are prefetched line by line if the states are the target.
+    `update` is its address, its weight's, its position, and the bytes between its columns. `soon`
+    are the addresses of a later run and its update, which are prefetched line by line if the states
+    are the target.
     """
     if recipe == MOVE:
         move, move_far = mover(fixed), run_mover(False, True)
@@ -100,7 +101,7 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
 
     @emits(types.void)
     def absorb(b: Builder, run: Value, columns: Value, update: Value, soon: Value) -> None:
-        values, weights, position = (b.extract_value(update, at) for at in range(3))
+        values, weights, position, gap = (b.extract_value(update, at) for at in range(4))
         columns, count = I64(fixed) if fixed else columns, emit_count(b, recipe, run)
         later = [
             (b.extract_value(soon, 0), recipe.element),
@@ -108,7 +109,7 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
         ]
 
         def step(lanes: int, column: Value) -> None:
-            cells = Columns(b, recipe, lanes, column)
+            cells = Columns(b, recipe, lanes, column, gap)
             if recipe.in_target and not fixed and lanes * itemsize_of(recipe.working) == LINE:
                 for start, element in later:
                     last_byte = I64(lanes * itemsize_of(element) - 1)
@@ -123,7 +124,7 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
                 step(fixed_lanes, I64(column))
             emit_set_count(b, recipe, run, b.add(count, I64(1)))
 
-        first, is_settled = Columns(b, recipe, 1, I64(0)), None
+        first, is_settled = Columns(b, recipe, 1, I64(0), gap), None
         if may_skip:
             value = first.read_update(values, weights)
             is_settled = first.is_settled(first.load(run, columns), count, value)
@@ -182,7 +183,7 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
             elif ahead:
                 prefetch_row(later_run, size)
                 prefetch_row(later_values, width)
-            update = values, weights + position * weight_step, first + position
+            update = values, weights + position * weight_step, first + position, given.item
             absorb(states + offsets[at], columns, update, (later_run, later_values))
         return NO_FAULT
 
@@ -201,7 +202,7 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
     """
     recipe = Recipe.of(constants)
     absorb, row_bytes = _run_absorber(recipe, fixed), run_bytes(recipe, fixed)
-    load_int32 = integer_loader(4, signed=True)
+    load_int32, is_strided = integer_loader(4, signed=True), recipe.strided
     load_count, store_count = integer_loader(TALLY_BYTES), integer_storer(TALLY_BYTES)
 
     @helper
@@ -215,12 +216,15 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
         entry_step, limit = plan.entry_step if index_size else WORD, plan.row_count
         ahead, read_ahead, scale = plan.ahead, plan.read_ahead, row_bytes if index_size else 1
         in_states, in_updates, in_weights = line.target, line.updates, line.weights
+        gap = plan.updates.item
         shift, mask = 0 if index_size else plan.bucket_shift, plan.bucket_mask
         for at in range(count):
             if index_size and ahead and at + ahead < count:
                 prefetch(states + read(entries + ahead * entry_step, index_size) * scale)
             if lines > 1:
                 prefetch(values + at % lines * in_updates + read_ahead)
+            if is_strided:
+                prefetch(values + (at & fixed - 1) * gap + read_ahead)
             entry = read(entries, index_size)
             if index_size and rarely(not within(entry, limit)):
                 entry += plan.wrap
@@ -233,7 +237,12 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
                     return first + at
                 store_count(bucket, taken + 1)
             for number in range(lines):
-                update = values + number * in_updates, weights + number * in_weights, first + at
+                update = (
+                    values + number * in_updates,
+                    weights + number * in_weights,
+                    first + at,
+                    gap,
+                )
                 absorb(states + entry * scale + number * in_states, fixed, update, (0, 0))
             entries, values, weights = entries + entry_step, values + step, weights + weight_step
         return NO_FAULT
@@ -244,7 +253,7 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
         places = states, values, weights, entries, first, count
         if plan.feed == LOCATED:  # each call becomes a loop of its own
             return loop(plan, places, 0)
-        return loop(plan, places, 4) if abs(plan.entry_step) == 4 else loop(plan, places, WORD)
+        return loop(plan, places, 4) if plan.entry_step == 4 else loop(plan, places, WORD)
 
     return run
 

@@ -18,8 +18,10 @@ from numba_tfops._reductions.record import ONE_WEIGHT, WEIGHT_EACH, Recipe, Redu
 from ..indices.locate import Locator
 from ..language.checked import emit_permit
 from ..language.intrinsics import I64, WORD, Builder, emit_load, emit_store
-from ..language.vectors import emit_elements, emit_number, emit_put, emit_whole
+from ..language.vectors import emit_elements, emit_number, emit_put, emit_shuffle, emit_whole
 from ..runtime.compiler import helper
+
+STRIDED_COLUMNS = 8  # in a run, if its recipe is `strided`
 
 
 class Piece(NamedTuple):
@@ -102,9 +104,12 @@ def emit_set_count(b: Builder, recipe: Recipe, run: Value, count: Value) -> None
 class Columns(Reducer):
     """Emits the work on `lanes` cells from `column` on. Addresses are those of whole runs."""
 
-    def __init__(self, b: Builder, recipe: Recipe, lanes: int, column: Value) -> None:
+    def __init__(
+        self, b: Builder, recipe: Recipe, lanes: int, column: Value, gap: Value = None
+    ) -> None:
+        """`gap` is the bytes between `strided` columns, in the updates or else in the target."""
         super().__init__(Arithmetic(b), recipe, lanes)
-        self.column = column
+        self.column, self._gap = column, gap
 
     def place(self, run: Value, element: str) -> Value:
         return self.b.add(run, self.b.mul(self.column, I64(itemsize_of(element))))
@@ -115,7 +120,11 @@ class Columns(Reducer):
 
     def write_target(self, target: Value, number: Number) -> None:
         result, value = self.recipe.result, emit_whole(self.b, number)
-        emit_put(self.b, self.place(target, result), result, value, swapped=self.recipe.swapped)
+        b, swapped = self.b, self.recipe.swapped
+        if not self.recipe.strided:
+            return emit_put(b, self.place(target, result), result, value, swapped=swapped)
+        for lane, place in enumerate(self._apart(target)):
+            emit_put(b, place, result, emit_shuffle(b, value, value, [lane]), swapped=swapped)
 
     def load(self, run: Value, columns: Value) -> State:
         if self.recipe.in_target:
@@ -132,6 +141,15 @@ class Columns(Reducer):
     def read_update(self, updates: Value, weights: Value) -> Number:
         """As a step takes it."""
         recipe, weight = self.recipe, []
+        if recipe.strided:
+            parts = [emit_elements(self.b, at, recipe.source, 1) for at in self._apart(updates)]
+            while parts[1:]:
+                both = [*range(2 * parts[0].type.count)]
+                parts = [
+                    emit_shuffle(self.b, *parts[at : at + 2], both)
+                    for at in range(0, len(parts), 2)
+                ]
+            return self.prepared(parts, weight)
         update = emit_number(self.b, self.place(updates, recipe.source), recipe.source, self.lanes)
         if recipe.weighs:
             place = self.place(weights, recipe.element) if recipe.weighs == WEIGHT_EACH else weights
@@ -160,6 +178,10 @@ class Columns(Reducer):
             same = b.bitcast(compare("==", now, first), ir.IntType(self.lanes))
             untouched = b.and_(untouched, b.icmp_signed("==", same, same.type(-1)))
         return untouched
+
+    def _apart(self, run: Value) -> list[Value]:
+        columns = (self.b.add(self.column, I64(lane)) for lane in range(self.lanes))
+        return [self.b.add(run, self.b.mul(column, self._gap)) for column in columns]
 
     def _fields(self, run: Value, columns: Value) -> Iterator[tuple[Value, str]]:
         run = self.b.add(run, I64(WORD * self.recipe.counts_rows))

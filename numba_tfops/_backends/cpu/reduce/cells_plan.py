@@ -1,11 +1,11 @@
 """A reduction's layouts as both engines see them: rows, pieces and columns."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
 from numba_tfops._backends.requests import Scatter
+from numba_tfops._core.dtypes import ELEMENTS, itemsize_of
 from numba_tfops._core.strides import broadcast_strides, dense_strides, extent, merged
 from numba_tfops._core.types import Shape, Strided, Strides
 from numba_tfops._core.view import View
@@ -15,7 +15,7 @@ from .. import tuning
 from ..indices.locate_plan import NO_LOCATOR, IndexLayout, index_layout, locator, walk_axes
 from ..runtime.describe import most_tuples
 from ..steps import Steps
-from .cells import Piece, Updates, run_bytes
+from .cells import STRIDED_COLUMNS, Piece, Updates, run_bytes
 
 
 class Work(NamedTuple):
@@ -33,7 +33,7 @@ class Work(NamedTuple):
     sources: IndexLayout | None
     source_count: int  # the slices that `sources` choose from
     ddof: int
-    backwards: bool = False  # whether to go from the last update to the first
+    skipped: int = 0  # columns before its first, if those are `strided`
     by_lines: bool = False  # whether some pieces have `max_tuples` indices of their own
 
     @property
@@ -66,7 +66,7 @@ class Work(NamedTuple):
             weight_item=self.columns.weights,
             step=0 if sources else self.step,
             weight_step=self.weight_step,
-            low=self.sources_low,
+            low=self.sources_low + self.skipped * self.columns.updates,
             source_size=sources.dtype.itemsize if sources else 0,
             piece_axes=self.pieces,
             sources=(
@@ -80,7 +80,7 @@ class Work(NamedTuple):
         """The same work for another result, whose target differs only in its item size."""
 
         def resized(step: int) -> int:
-            return step * result.target.itemsize // self.columns.target
+            return step * result.target.itemsize // itemsize_of(self.recipe.result)
 
         *pieces, columns = (
             x._replace(target=resized(x.target)) for x in (*self.pieces, self.columns)
@@ -183,44 +183,22 @@ def by_lines(work: Work) -> Work:
     )
 
 
-def in_memory_order(request: Scatter[View]) -> tuple[Scatter[View], Callable[[View], View]] | None:
-    """The same reduction with its other axes in the order and direction of the updates' memory,
-    and what turns its result back. None unless that gives longer runs of columns."""
-    updates, axis, slices = request.updates, request.axis, request.slices
-    indexed = range(axis, axis + len(request.indices.outer))
-    others = [at for at in range(len(slices)) if at not in indexed]
-    is_whole = updates.ndim == len(slices) and all(updates.shape[at] == slices[at] for at in others)
-    if not is_whole or prod(request.shape) > 2 * prod(slices):  # turning it back would cost more
-        return None
-    step = min((abs(updates.strides[at]) for at in indexed if updates.shape[at] > 1), default=0)
-    others.sort(key=lambda at: -abs(updates.strides[at]))
-    before = sum(abs(updates.strides[at]) > step for at in others)
-    order = [*others[:before], *indexed, *others[before:]]
-    flips = tuple(
-        slice(None, None, -1 if at in others and updates.strides[at] < 0 else 1) for at in order
-    )
-    dims, gap = range(axis, axis + len(request.dims)), len(request.dims) - len(indexed)
-    moved = [at if at < axis else at + gap for at in others]
-    result_order = [*moved[:before], *dims, *moved[before:]]
-    turned = replace(
-        request,
-        shape=tuple(request.shape[at] for at in result_order),
-        updates=updates.transpose(order)[flips],
-        weights=request.weights and request.weights.transpose(order)[flips],
-        axis=before,
-    )
-    result_flips = (*flips[:before], *(slice(None),) * len(dims), *flips[before + len(indexed) :])
-    back = [result_order.index(at) for at in range(len(result_order))]
-    if _columns(turned) <= _columns(request):
-        return None
-    return turned, lambda result: result[result_flips].transpose(back)
+def in_lanes(work: Work) -> list[Work]:
+    """Single numbers along an inner axis, with a few of their lines as the columns of a run.
 
-
-def _columns(request: Scatter[View]) -> int:
-    """How many of the last elements are contiguous in the updates."""
-    updates, count = request.updates, 1
-    for size, stride in zip(request.row[::-1], updates.strides[::-1], strict=False):
-        if size > 1 and stride != count * updates.itemsize:
-            break
-        count *= size
-    return count
+    A step then does those lines in one vector. A second work does the last few, if any are left.
+    """
+    recipe, is_single = work.recipe, work.columns.size == 1 and work.pieces and not work.sources
+    if not is_single or recipe.weighs or recipe.onto or not recipe.reduction.accumulates:
+        return [work]
+    *outer, lines = work.pieces
+    groups, left = divmod(lines.size, STRIDED_COLUMNS)
+    is_dense = work.max_tuples >= tuning.UPDATES_PER_LANE * prod(work.dims)
+    if not (groups and is_dense) or lines.tuples or ELEMENTS[recipe.element].kind != "f":
+        return [work]
+    work = work._replace(
+        recipe=recipe._replace(strided=True), columns=lines._replace(size=STRIDED_COLUMNS)
+    )
+    whole = Piece(groups, *(step * STRIDED_COLUMNS for step in lines[1:]))
+    last = work._replace(pieces=tuple(outer), skipped=lines.size - STRIDED_COLUMNS)
+    return [work._replace(pieces=(*outer, whole)), *[last] * bool(left)]

@@ -117,9 +117,6 @@ def stream() -> Function:
         given, entries = plan.updates, indices[0]
         for at in range(min(plan.block, plan.tuples) if plan.feed == LISTED else 0):
             every[at] = at
-        if plan.entry_step < 0:
-            entries -= (plan.tuples - 1) * plan.entry_step
-            updates -= (plan.tuples - 1) * given.step
         for unit in range(start, stop):
             part, group, first, end, own_states = parts[0], 0, 0, plan.tuples, states
             if unit or plan.shares > 1:  # a small call is spared the divisions
@@ -245,6 +242,8 @@ def stream_partitioned() -> Function:
 
 class Settle(NamedTuple):
     columns: int
+    column_step: int  # in the target
+    target_low: int
     shares: int
     share_bytes: int
     ddof: int
@@ -278,7 +277,7 @@ def _run_settler(recipe: Recipe) -> Function:
         plan = Fields(b, Settle, job)
 
         def step(lanes: int, column: Value) -> None:
-            cells = Columns(b, recipe, lanes, column)
+            cells = Columns(b, recipe, lanes, column, plan.column_step)
             if not recipe.onto or holds_changes:
                 return finish(cells, plan, target, run, fill)
             with b.if_else(cells.compare("!=", plan.begins, 0)) as (begins, finishes):
@@ -300,7 +299,7 @@ def settle(*constants: int | str) -> Function:
     def run(plan: Settle, target: Raw, states: Raw, fill: Raw, start: int, stop: int) -> int:
         inner = plan.inner
         for outer in range(start // inner.size, -(-stop // inner.size)):
-            to = target + offset_of(plan.in_target, outer)
+            to = target + plan.target_low + offset_of(plan.in_target, outer)
             at, done = states + offset_of(plan.in_states, outer), outer * inner.size
             for run in range(max(start - done, 0), min(stop - done, inner.size)):
                 settle_run(plan, to + run * inner.target, at + run * inner.source, fill)

@@ -33,7 +33,7 @@ from ..steps import Steps
 from . import absorb, parts, stream
 from .absorb import ANY_COLUMNS, AS_GIVEN, FIXED_COLUMNS, LISTED, LOCATED, MOVE
 from .cells import Piece, empty_run, run_fields
-from .cells_plan import Result, Work, by_lines, work_of
+from .cells_plan import Result, Work, by_lines, in_lanes, work_of
 
 _BYTE = np.dtype(np.uint8)
 _ONE_LINE = Piece(size=1, target=0, updates=0, weights=0)
@@ -82,6 +82,8 @@ class Layout(NamedTuple):
         recipe, columns = self.work.recipe, self.work.columns.size
         if recipe == MOVE:
             return width_class(columns)
+        if recipe.strided:
+            return columns
         is_bare = recipe.in_target and not (recipe.weighs or recipe.skipna or recipe.swapped)
         is_common = is_bare and recipe.source == recipe.element and not self.work.sources
         return columns if columns in (FIXED_COLUMNS if is_common else (1,)) else ANY_COLUMNS
@@ -124,11 +126,10 @@ class Layout(NamedTuple):
         if not self.fixed or work.sources or work.indices.policy.mode == "ignore":
             return False
         if not self.is_cached:  # only one list is saved, which matters less beside a cache miss
-            is_listed = recipe.in_target and not (
-                work.backwards or (work.pieces and recipe.op == "add")
-            )
+            is_listed = recipe.in_target and not (work.pieces and recipe.op == "add")
             return self.fixed == 1 and self.suits_indices_as_given and not is_listed
-        return self.fixed == 1 or recipe == MOVE or recipe.op in tuning.COMMON_OPERATIONS
+        is_common = recipe == MOVE or recipe.strided or recipe.op in tuning.COMMON_OPERATIONS
+        return self.fixed == 1 or is_common
 
     @property
     def min_threads(self) -> int:
@@ -137,7 +138,7 @@ class Layout(NamedTuple):
         # Two owners of neighbouring rows pass the line between those back and forth.
         crowded = work.run_bytes < tuning.MIN_HOT_ROW_BYTES and self.span < tuning.MIN_SHARED_BYTES
         has_units = self.shares * self.independent_parts > 1 or work.by_lines
-        if crowded or has_units or work.backwards or self.cost < tuning.PARALLEL_SCATTER_COST:
+        if crowded or has_units or self.cost < tuning.PARALLEL_SCATTER_COST:
             return 0
         is_heavy = work.columns.size > 1 and work.max_tuples * work.step >= tuning.FAR_INPUT_BYTES
         is_light = self.is_cached and self.goes_in_order and not (work.pieces or is_heavy)
@@ -181,7 +182,7 @@ def apart(work: Work, shares: int = 1) -> Layout:
 def _lines(layout: Layout) -> Piece:
     """As many of the finest pieces as can take each index in turn, with their states in L1."""
     work, recipe = layout.work, layout.work.recipe
-    is_bare = layout.fixed == 1 and not recipe.weighs
+    is_bare = layout.fixed == 1 and recipe.in_target and not recipe.weighs
     if not (recipe.reduction.accumulates and is_bare and work.pieces):
         return _ONE_LINE
     fit = tuning.LINES_BYTES * work.piece_count // work.state_bytes
@@ -202,7 +203,7 @@ def plan_stream(
     prefetches = not layout.is_cached or (recipe.in_target and not fixed)
     absorber, block = absorb.absorb_listed(fixed, *recipe), tuning.BLOCK
     if feed != LISTED:
-        prefetches = prefetches and lines.size == 1 and not work.backwards
+        prefetches = prefetches and lines.size == 1
         absorber = absorb.absorb_in_order(fixed, 1, buckets > 0, *recipe)
     if feed == AS_GIVEN and _outer_pieces(work) == len(work.pieces):
         block *= tuning.BLOCK  # no other piece reads the same lines, so nothing gains by a pause
@@ -216,6 +217,8 @@ def plan_stream(
             absorber = lines_absorber
         if lines.size * lines.updates < tuning.MAX_READ_AHEAD:
             read_ahead = max(read_ahead, lines.size * lines.updates)
+    if recipe.strided and 0 < fixed * work.columns.updates < tuning.MAX_READ_AHEAD:
+        read_ahead = max(read_ahead, fixed * work.columns.updates)
     batches = work.indices.batches
     shares = layout.shares if batches == 1 else min(batches, tuning.MAX_BATCH_SHARES)
     fields = absorb.Stream(
@@ -235,7 +238,7 @@ def plan_stream(
         state_item=recipe.cell_bytes,
         run_bytes=work.run_bytes,
         ahead=rows_ahead(work.run_bytes * (1 if recipe.in_target else 2)) * prefetches,
-        entry_step=-entry_size if work.backwards else entry_size,
+        entry_step=entry_size,
         row_count=prod(work.dims),
         wrap=prod(work.dims) * work.indices.policy.wrap_negative,
         read_ahead=read_ahead,
@@ -259,6 +262,8 @@ def plan_settle(work: Work, layout: Layout, begins: bool = False) -> Job:
     *outer, inner = merged(sorted(listed, key=lambda axis: -axis.source)) or [Axis(1, 0, 0)]
     fields = stream.Settle(
         columns=work.columns.size,
+        column_step=work.columns.target,
+        target_low=work.skipped * work.columns.target,
         shares=layout.shares,
         share_bytes=layout.share_bytes,
         ddof=work.ddof,
@@ -353,21 +358,25 @@ class Streaming:
     def by_states(self, results: list[Result]) -> None:
         """Reduce the updates, or apply them to the base in the target, which is written last."""
         steps, (request, target) = self.steps, (self.request, results[0].target)
-        work = by_lines(_with_least_state(work_of(request, target)))
+        work = by_lines(work_of(request, target))
+        if (
+            work.recipe.onto and work.recipe.merges
+        ):  # a state at the identity shows an untouched cell
+            work = work._replace(recipe=work.recipe._replace(counts=False))
         shares = request.blocks or self._shares(apart(work))
-        if work.backwards or (fits_in_target(request) and request.base is None and shares == 1):
+        if fits_in_target(request) and request.base is None and shares == 1:
             steps.fill(target, request.fill)
             return self.absorb(target, in_target(work, request.is_plain))
-        layout = apart(work, shares)
-        states = self._new_states(layout)
-        if work.recipe.onto and work.recipe.counts:
-            steps.launch(
-                plan_settle(work, layout, begins=True), target, states, results[0].fill(steps)
-            )
-        self.absorb(states, layout)
-        for result in results:
-            job = plan_settle(work.for_result(result), layout)
-            steps.launch(job, result.target, states, result.fill(steps))
+        for some in in_lanes(work):
+            layout = apart(some, shares)
+            states = self._new_states(layout)
+            if some.recipe.onto and some.recipe.counts:
+                beginning = plan_settle(some, layout, begins=True)
+                steps.launch(beginning, target, states, results[0].fill(steps))
+            self.absorb(states, layout)
+            for result in results:
+                job = plan_settle(some.for_result(result), layout)
+                steps.launch(job, result.target, states, result.fill(steps))
 
     def absorb(
         self, states: View, layout: Layout, guard: bool = False, first_position: int = 0
@@ -435,7 +444,7 @@ class Streaming:
     def _shares(self, layout: Layout) -> int:
         """How many sets of states are worth filling and merging, so that threads share none."""
         work = layout.work
-        if not work.recipe.merges or work.backwards or layout.independent_parts > 1:
+        if not work.recipe.merges or layout.independent_parts > 1:
             return 1
         most = work.max_tuples // (tuning.UPDATES_PER_SHARED_ROW * prod(work.dims))
         if most < 2 or layout.cost < tuning.PARALLEL_SCATTER_COST:
@@ -489,18 +498,6 @@ class Streaming:
             request, shape=shape, indices=Indices.of(positions, policy, shape, "positions")
         )
         return flat, target.restrided(shape, strides, plan.low)
-
-
-def _with_least_state(work: Work) -> Work:
-    recipe, reverse = work.recipe, work.recipe.reduction.backwards
-    if recipe.onto and recipe.merges:  # a state that is still the identity shows an untouched cell
-        return work._replace(recipe=recipe._replace(counts=False))
-    are_adjacent = work.row_strides == (work.columns.target,) and work.columns.size == 1
-    is_single = are_adjacent and not work.sources and work.indices.are_positions(work.dims)
-    is_far = work.state_bytes > tuning.CACHED_TARGET_BYTES
-    if not (reverse and is_single and is_far and recipe.fields[0].element == recipe.result):
-        return work
-    return work._replace(recipe=recipe._replace(op=reverse), step=-work.step, backwards=True)
 
 
 def _as_zero_divisor(fault: int) -> int:
