@@ -6,6 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+
+import numba
+import numpy as np
 
 from bench.harness.data import generate
 from bench.harness.measuring import ROOT, in_new_process, markdown, show_ratio, show_time
@@ -59,6 +63,63 @@ def first_calls(names):
     return costs
 
 
+def ten_calls(rows):
+    """What a new user might try first, on a cube of this many days."""
+    import numba_tfops as tfo
+
+    rng = np.random.default_rng(0)
+    cube, months = rng.random((rows, 30, 3), np.float32), np.arange(rows) * 12 // rows
+    table, ids = rng.random((rows, 64), np.float32), rng.integers(0, rows, 8 * rows)
+    calls = {
+        f"Monthly {reduce}": partial(tfo.segment_reduce, cube, months, reduce=reduce, skipna=True)
+        for reduce in ("mean", "std", "max", "count")
+    }
+    values, pairs = rng.random(len(ids)), rng.integers(0, 50, (len(ids), 2))
+    return calls | {
+        "gather": partial(tfo.gather, table, ids),
+        "scatter_nd": partial(tfo.scatter_nd, ids, table[ids], table.shape),
+        "scatter_nd_add": partial(tfo.scatter_nd_add, np.zeros((50, 50)), pairs, values),
+        "scatter_nd_max": partial(tfo.scatter_nd_max, np.zeros(rows), ids, values),
+        "reverse": partial(tfo.reverse, table, 1),
+        "add_n": partial(tfo.add_n, [table] * 3),
+    }
+
+
+def _seconds(call):
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def first_ten(rows):
+    return {name: _seconds(call) for name, call in ten_calls(rows).items()}
+
+
+def first_plain_loop():
+    @numba.njit
+    def add_at(target, ids, values):
+        for at in range(len(ids)):
+            target[ids[at]] += values[at]
+
+    return _seconds(partial(add_at, np.zeros(3), np.zeros(3, int), np.zeros(3)))
+
+
+def ten_rows():
+    for rows in (90, 20_000):
+        with tempfile.TemporaryDirectory() as cache:
+            before = in_new_process(first_plain_loop)
+            seconds = in_new_process(first_ten, rows, NUMBA_TFOPS_CACHE_DIR=cache)
+        unit, slowest = (
+            (before + in_new_process(first_plain_loop)) / 2,
+            max(seconds, key=seconds.get),
+        )
+        for label, taken in {
+            f"Ten first calls on {rows:,} rows, cold": sum(seconds.values()),
+            f"The slowest of them: {slowest}": seconds[slowest],
+        }.items():
+            yield label, f"{show_time(taken)} ({taken / unit:.1f} units)"
+
+
 def warm_rows(cache, repeats):
     seconds = process_seconds(cache, "-m", "numba_tfops", "warmup")
     yield "Default `warmup`, cold", show_time(seconds)
@@ -70,9 +131,9 @@ def warm_rows(cache, repeats):
     label = f"Compiles afterwards, on the {len(names)} float32 and uint8 workloads"
     yield label, f"{total} ({culprits})" if total else "0"
 
-    numba, ours = median_seconds(cache, ["import numba", "import numba_tfops"], repeats)
-    yield "Process that imports `numba`", show_time(numba)
-    yield "Process that imports `numba_tfops`", f"{show_time(ours)} ({show_ratio(ours / numba)})"
+    bare, ours = median_seconds(cache, ["import numba", "import numba_tfops"], repeats)
+    yield "Process that imports `numba`", show_time(bare)
+    yield "Process that imports `numba_tfops`", f"{show_time(ours)} ({show_ratio(ours / bare)})"
 
     present = [name for name in FIRST_RESULT if CONTENDERS[name].installed()]
     programs = [f"{INPUTS}; {FIRST_RESULT[name]}" for name in present]
@@ -93,9 +154,11 @@ def cold_rows():
 
 def add_arguments(parser):
     parser.add_argument("--repeats", type=int, default=5, help="processes per median")
+    parser.add_argument("--cold", action="store_true", help="leave out the warm-up and the peers")
 
 
 def run(options):
     with tempfile.TemporaryDirectory() as cache:
-        rows = [*warm_rows(cache, options.repeats), *cold_rows()]
-    print(markdown(["What", "Measured"], rows))
+        rows = [] if options.cold else [*warm_rows(cache, options.repeats)]
+    print(markdown(["What", "Measured"], [*rows, *ten_rows(), *cold_rows()]))
+    print("\nA unit is the first call of one plain `@njit` loop in a new process.")

@@ -27,6 +27,7 @@ KERNEL_SOURCES = (
     *(f"_backends/cpu/{name}/" for name in ("copy", "indices", "language", "reduce")),
     *(f"_backends/cpu/runtime/{name}.py" for name in ("compiler", "crew", "describe", "entry")),
     *(f"_backends/cpu/runtime/{name}.py" for name in ("dlpack", "linker", "machine", "shortcuts")),
+    *(f"_backends/cpu/runtime/{name}.py" for name in ("builtins", "pipeline")),
     "_backends/cuda/kernels/",
     *(f"_backends/cuda/{name}.py" for name in ("plans/copy", "plans/walks", "runtime/compiler")),
     "_backends/cuda/tuning.py",

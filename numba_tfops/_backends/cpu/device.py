@@ -21,9 +21,9 @@ from numba_tfops._core.view import View
 
 from . import by_numpy, mapped_files, tuning
 from .builder import HostBuilder
-from .runtime import threads
+from .runtime import entry, threads
 from .slabs import SlabbedDevice, scratch_bytes
-from .steps import Prepared
+from .steps import LEAN, Prepared
 
 
 def build(request: Request[View], out: View | None, thread_count: int) -> tuple[HostBuilder, View]:
@@ -46,7 +46,21 @@ class _ByThreads:
         return self._prepare(threads.available(self._cost)).run(count, buffers)
 
 
-HostCall = Prepared | _ByThreads | by_numpy.ByNumpy
+class _Starter:
+    """A call's first runs, while the cache is cold: on one thread, and by the fewest kernels."""
+
+    RUNS = 2  # a call that is made more often repays the other kernels
+
+    def __init__(self, lean: Prepared, prepare: Callable[[], Prepared | _ByThreads]) -> None:
+        self._lean, self._prepare, self._runs, self.per_tuple = lean, cache(prepare), 0, None
+
+    def run(self, count: int, buffers: list[np.ndarray]) -> np.ndarray:
+        self._runs += 1
+        is_due = self._runs > self.RUNS or (self._runs > 1 and entry.worker().is_worth_loading())
+        return (self._prepare() if is_due else self._lean).run(count, buffers)
+
+
+HostCall = Prepared | _ByThreads | _Starter | by_numpy.ByNumpy
 
 
 class Host(SlabbedDevice[np.ndarray]):
@@ -111,14 +125,24 @@ class Host(SlabbedDevice[np.ndarray]):
         self.run(Several(requests, results), results[0])
         return results
 
-    def prepare(self, request: Request[View], out: View | None) -> Prepared | _ByThreads:
+    def prepare(self, request: Request[View], out: View | None) -> HostCall:
         serial = build(request, out, 1)
 
         def prepare(thread_count: int) -> Prepared:
             builder, result = serial if thread_count == 1 else build(request, out, thread_count)
             return builder.finish(result)
 
-        return _ByThreads(serial[0], prepare) if serial[0].shared_cost else prepare(1)
+        def in_full() -> Prepared | _ByThreads:
+            return _ByThreads(serial[0], prepare) if serial[0].shared_cost else prepare(1)
+
+        cost = max((job.cost for job in serial[0].jobs), default=0)
+        if (
+            not tuning.PARALLEL_COST <= cost < tuning.COMPILE_COST
+            or entry.worker().is_worth_loading()
+        ):
+            return in_full()
+        builder, result = build(request, out, LEAN)
+        return _Starter(builder.finish(result), in_full)
 
     def execute(
         self, prepared: HostCall, count: int, memo: Memo | None, buffers: list[np.ndarray]

@@ -29,6 +29,7 @@ from .runtime.jobs import Job, Step
 Allocator = Callable[[Shape, np.dtype], np.ndarray]
 # With a true flag, the shape lacks its first axis, which is as long as the call's indices.
 Allocation = tuple[Allocator, Shape, np.dtype, bool]
+LEAN = 0  # as a number of threads: one, and no kernel that only saves time
 _PLACEHOLDER = np.empty(0)  # for the buffers of a branch that is not taken
 
 
@@ -66,7 +67,11 @@ class Steps(Builder, ABC):
 
     def __init__(self, given: int, thread_count: int) -> None:
         super().__init__(given)
-        self.given, self.thread_count = given, thread_count
+        self.given, self.thread_count, self.is_lean = (
+            given,
+            max(thread_count, 1),
+            thread_count == LEAN,
+        )
         self.shared_cost = 0.0  # of the work whose steps depend on `thread_count`, if there is any
         self.jobs: list[Job] = []
         self.planned_segments: View | None = None  # an index plan's, in a buffer after the given
@@ -100,7 +105,7 @@ class Steps(Builder, ABC):
         if self.per_tuple and self.per_tuple & touched and not job.per_tuple:
             self.per_tuple = None
         self.jobs.append(job)
-        make = partial(job.step, operands, thread_count)
+        make = partial(job.step, operands, 1 if self.is_lean else thread_count)
         self._steps.append(make if report is None else lambda: partial(_reported, make(), report))
 
     def branch(

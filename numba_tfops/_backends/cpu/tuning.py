@@ -15,6 +15,7 @@ PARALLEL_COST = 12_000  # below this, a launch costs more than it gains
 PARALLEL_SCATTER_COST = 35_000  # a scatter also pays for sampling and for sorting out its rows
 COST_PER_THREAD = 6_000  # the least work that is worth one more thread
 CHUNKS_PER_THREAD = 16  # so that threads which finish early can take over from a slow one
+COMPILE_COST = 200_000_000  # work that repays compiling the kernels for threads at its first run
 BYTES_PER_NS = 24  # one core's copy speed in cache, for estimates
 
 # Copies.

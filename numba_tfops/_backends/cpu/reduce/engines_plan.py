@@ -145,7 +145,7 @@ def combine(
             reduce_segments(steps, request, result, groups, in_order)
 
     streamed = partial(_stream, steps, request, method, results, guard)
-    if method.engine == "stream":
+    if method.engine == "stream" or (steps.is_lean and method.engine != "grouped"):
         streamed()
     elif method.engine == "grouped":
         grouped(segments_of(steps, request, planned), request.indices.form == "offsets")

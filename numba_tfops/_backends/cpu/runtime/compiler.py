@@ -4,10 +4,12 @@ A kernel is a C function of 64-bit integers, most of them addresses. Kernels cal
 through function pointers, so each is compiled alone and their numbers add rather than multiply.
 """
 
+import gc
 import os
 from collections import Counter
-from collections.abc import Callable
-from functools import cache, partial, wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
@@ -22,6 +24,7 @@ from numba_tfops._codegen import store
 from numba_tfops._codegen.jit import with_compiler
 
 from . import linker, machine
+from .pipeline import HelperCompiler, KernelCompiler
 
 Function = Callable[..., Any]
 Callee = Any  # in a job's record: a `Kernel` when it is planned, and its address when it is read
@@ -86,7 +89,13 @@ class Kernel(NamedTuple):
         factory, parameters, parallel = _factories[self.factory]
         function = factory(*self.constants)
         signature = numba.int64(*parameters(function))
-        compiled = numba.njit(signature, parallel=parallel, **_OPTIONS)(function)
+        options = (
+            {"parallel": True}
+            if parallel
+            else {"pipeline_class": KernelCompiler, "forceinline": True}
+        )
+        with _without_collections():
+            compiled = numba.njit(signature, **_OPTIONS, **options)(function)
         store.COUNTS.compiles += 1
         exported = linker.export(compiled)
         if exported is None:  # Numba's internals have moved: do without the disk
@@ -103,6 +112,18 @@ class Kernel(NamedTuple):
         address = None if payload is None else linker.link(payload)
         store.COUNTS.disk_loads += address is not None
         return address
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """A compile makes so many lasting objects that the collector would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _integers(function: Function) -> list[types.Type]:
@@ -169,17 +190,8 @@ def helper(function: Function) -> Function:
 
 @cache
 def _compiled_to_ir(function: Function, arguments: tuple[types.Type, ...]) -> Any:
-    """Numba's result for a helper, whose LLVM IR never becomes machine code by itself.
-
-    Making machine code changes the IR in place, and Numba would link that into the callers. LLVM's
-    preparation turns `pointer(base + offset)` into `pointer(offset)[base]`, so once an offset of 0
-    is inlined, the optimiser sees a store through a null pointer and deletes it.
-    """
     flags, target = Flags(), cpu_target.target_context
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.nrt, flags.error_model, flags.boundscheck = False, "numpy", False
-    library = target.codegen().create_library(function.__name__)
-    library._finalize_final_module = partial(setattr, library, "_finalized", True)
-    return compile_extra(
-        cpu_target.typing_context, target, function, arguments, None, flags, {}, library
-    )
+    contexts = cpu_target.typing_context, target
+    return compile_extra(*contexts, function, arguments, None, flags, {}, None, HelperCompiler)
