@@ -14,6 +14,7 @@ SUITES = {
     "forms": "offsets, moved axes, sorted ids and batched indices, as programs write them",
     "cliffs": "moved axes, sorted ids and separate axes, against our own plainest call",
     "segments": "message passing, group-bys and inner axes",
+    "statistics": "several statistics, medians, running sums and xarray",
     "sums": "what the accuracy of long float32 sums costs",
     "copies": "casts, joins and pads",
     "training": "forward and backward passes in PyTorch",

@@ -7,7 +7,7 @@ from typing import Concatenate, cast
 from ._backends.device import Device
 from ._backends.repeats import Args, Kwargs
 from ._core.types import ArrayLike
-from ._ops import along, extending, indices, joining, scatter, segments, shaping, slicing
+from ._ops import along, extending, indices, joining, scans, scatter, segments, shaping, slicing
 from ._ops import gather as gathering
 from ._ops.entries import Function, P, Result, op_function
 from ._ops.table import OPS, Op
@@ -65,6 +65,7 @@ scatter_nd_mul = public(scatter.scatter_nd_mul)
 scatter_nd_sub = public(scatter.scatter_nd_sub)
 scatter_nd_update = public(scatter.scatter_nd_update)
 segment_reduce = public(segments.segment_reduce)
+segment_scan = public(scans.segment_scan)
 stack = public(joining.stack)
 strided_slice = public(slicing.strided_slice)
 strided_slice_assign = public(slicing.strided_slice_assign)

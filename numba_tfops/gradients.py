@@ -41,6 +41,7 @@ reverse_vjp = _array_of(_api.reverse)
 roll_vjp = _array_of(_api.roll)
 scatter_nd_vjp = _array_of(_api.scatter_nd)
 segment_reduce_vjp = _either_of(_api.segment_reduce)
+segment_scan_vjp = _array_of(_api.segment_scan)
 stack_vjp = _tuple_of(_api.stack)
 strided_slice_grad_vjp = _array_of(_api.strided_slice_grad)
 strided_slice_vjp = _array_of(_api.strided_slice)
@@ -67,6 +68,7 @@ __all__ = [
     "roll_vjp",
     "scatter_nd_vjp",
     "segment_reduce_vjp",
+    "segment_scan_vjp",
     "stack_vjp",
     "strided_slice_grad_vjp",
     "strided_slice_vjp",

@@ -13,7 +13,9 @@ from tests.support import processes
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # What a page's examples import beyond NumPy.
-LIBRARIES = re.compile(r">>> (?:import|from) (torch|dask|jax|tensorflow|pandas|ml_dtypes)")
+LIBRARIES = re.compile(
+    r">>> (?:import|from) (torch|dask|jax|tensorflow|pandas|xarray|torch_geometric|ml_dtypes)"
+)
 
 
 def examples(page):
@@ -51,7 +53,11 @@ def test_links_lead_to_files_and_headings(page):
 
 def test_the_reference_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text("utf-8")
-    public = {name for name in dir(numba_tfops) if not name.startswith("_")} - {"torch"}
+    public = {name for name in dir(numba_tfops) if not name.startswith("_")} - {
+        "torch",
+        "xarray",
+        "pyg",
+    }
     assert public == set(numba_tfops.__all__)
     assert [name for name in public if f"`{name}`" not in reference] == []
 

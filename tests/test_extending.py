@@ -157,7 +157,7 @@ def test_a_new_reduction_compiles_in_njit_code(reduce):
     assert_results(found, expected)
 
 
-@pytest.mark.parametrize("reduce", WITH_A_STATE)
+@pytest.mark.parametrize("reduce", NEW)
 def test_a_new_reduction_is_lazy_on_dask(reduce):
     values, ids, expected = example(reduce, 3)
     lazy = pytest.importorskip("dask.array").from_array(values, (70, 2))
@@ -194,9 +194,3 @@ def test_a_new_reduction_is_refused_where_it_is_not_defined():
         tfo.segment_reduce(values, ids, reduce="bounds", out=np.ones(1))
     with pytest.raises(TypingError, match="'low_median' is not supported"):
         compiled("segment_reduce", values, ids, reduce="low_median")
-
-
-def test_dask_refuses_a_reduction_of_whole_segments():
-    lazy = pytest.importorskip("dask.array").ones(9, chunks=4)
-    with pytest.raises(TypeError, match="'low_median' is not supported on Dask"):
-        tfo.segment_reduce(lazy, np.arange(9) % 4, 4, reduce="low_median")

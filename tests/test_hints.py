@@ -16,7 +16,7 @@ reveal_type(tfo.scatter_nd_add(x, at, 1.0))
 reveal_type(tfo.add_n([x, x]))
 reveal_type(tfo.gradients.reverse_vjp(x, x, 0))
 reveal_type(tfo.scatter_nd([0], [1.0], 3, reduce="max", bad_indices_policy="ignore"))
-tfo.scatter_nd(at, x, 3, reduce="median")
+tfo.scatter_nd(at, x, 3, reduce="mode")
 tfo.gather(x, at, bad_indices_policy="clip")
 """
 

@@ -18,9 +18,9 @@ FLOORS = [
     {"_ops"},
     {"_tensor_array", "_autograd"},
     {"_warmup", "_api"},
-    {"_at", "_overloads", "gradients", "_torch"},
+    {"_at", "_overloads", "gradients", "_torch", "_xarray", "_pyg"},
     {""},
-    {"__main__", "torch"},
+    {"__main__", "torch", "xarray", "pyg"},
 ]
 # The only imports between back ends. What they share may use any of them.
 ON_THE_HOST = {("dask", "cpu"), ("torch", "cpu")}

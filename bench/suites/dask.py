@@ -4,6 +4,7 @@ import os
 import resource
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 
 import dask
@@ -62,9 +63,8 @@ def own_tasks(result):
     return len(result.dask.layers[result.name])
 
 
-def beyond_memory(limit, chunk_bytes):
-    rows, chunk_rows = -(-WORKERS * limit // COLUMNS.nbytes), chunk_bytes // COLUMNS.nbytes
-    arguments, sums = scatter_problem(rows, chunk_rows)
+@contextmanager
+def cluster_of(limit):
     with (
         # The graph carries the indices and one column of the data.
         dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}),
@@ -79,14 +79,39 @@ def beyond_memory(limit, chunk_bytes):
         ) as cluster,
         Client(cluster) as client,
     ):
-        compute(client, *scatter_problem(64, 16))  # imports the package and compiles its kernels
-        processes, idle = client.run(os.getpid), max(client.run(peak_memory).values())
-        start = time.perf_counter()
-        tasks = compute(client, arguments, sums)
-        seconds = time.perf_counter() - start
+        processes = client.run(os.getpid)
+        yield client
         if client.run(os.getpid) != processes:
             sys.exit("a worker ran out of memory and was restarted")
-        peak = max(client.run(peak_memory).values())
+
+
+def monthly(reduce, days, chunk_days):
+    """A lazy monthly statistic of rows that are all alike, and what each row of it must be."""
+    column, months = np.random.default_rng(0).random(days, "f4"), np.arange(days) // 30 % 12
+    result = tfo.segment_reduce(widened(column, chunk_days), months, 12, reduce=reduce)
+    return result, [
+        [getattr(np, reduce)(column[months == x].astype("f8"))] for x in range(12)
+    ] * COLUMNS
+
+
+def group_by(reduce, limit, chunk_bytes):
+    days, chunk_days = OVERSIZE * WORKERS * limit // COLUMNS.nbytes, chunk_bytes // COLUMNS.nbytes
+    with dask.config.set({"array.chunk-size": chunk_bytes}), cluster_of(limit) as client:
+        client.compute(monthly(reduce, 40_000, 10_000)[0]).result()  # compiles the kernels
+        (result, expected), start = monthly(reduce, days, chunk_days), time.perf_counter()
+        np.testing.assert_allclose(client.compute(result).result(), expected, 1e-6)
+        seconds, peak = time.perf_counter() - start, max(client.run(peak_memory).values())
+    return [reduce, show_size(days * COLUMNS.nbytes), show_time(seconds), show_size(peak)]
+
+
+def beyond_memory(limit, chunk_bytes):
+    rows, chunk_rows = -(-WORKERS * limit // COLUMNS.nbytes), chunk_bytes // COLUMNS.nbytes
+    arguments, sums = scatter_problem(rows, chunk_rows)
+    with cluster_of(limit) as client:
+        compute(client, *scatter_problem(64, 16))  # imports the package and compiles its kernels
+        idle, start = max(client.run(peak_memory).values()), time.perf_counter()
+        tasks = compute(client, arguments, sums)
+        seconds, peak = time.perf_counter() - start, max(client.run(peak_memory).values())
     tensor, _, updates = arguments
     return [
         ["Workers' memory limit", f"{WORKERS} of {show_size(limit)}"],
@@ -109,11 +134,16 @@ def task_counts():
 def add_arguments(parser):
     parser.add_argument("--limit", type=int, default=600, help="each worker's memory, in MB")
     parser.add_argument("--chunk", type=int, default=32, help="the size of a chunk, in MB")
+    parser.add_argument("--group-bys", action="store_true", help="a mean and a median instead")
 
 
 def run(options):
     # For the workers, which import this module before they see the cluster's own `env`.
     os.environ.update(NUMBA_NUM_THREADS="1", NUMBA_TFOPS_POOL_MB="0")
-    rows = beyond_memory(options.limit * 10**6, options.chunk * 10**6)
+    sizes = options.limit * 10**6, options.chunk * 10**6
+    if options.group_bys:
+        rows = [group_by(reduce, *sizes) for reduce in ("mean", "median")]
+        return print(markdown(["Monthly", "Data", "Time", "A worker's peak memory"], rows))
+    rows = beyond_memory(*sizes)
     print(markdown(["`tensor_scatter_nd_add`, random rows of 2 KB", "Measured"], rows), end="\n\n")
     print(markdown(["Target chunks", "Batches", "Scatter tasks", "Gather tasks"], task_counts()))

@@ -4,13 +4,8 @@ Growth compares a row with the one a tenth its size. Extra memory is the peak re
 call beyond its inputs and its result; it is measured only on Linux with glibc.
 """
 
-import ctypes
 import math
-import platform
-import re
-from pathlib import Path
 
-import numba_tfops as tfo
 from bench.harness.data import generate
 from bench.harness.measuring import (
     markdown,
@@ -20,6 +15,7 @@ from bench.harness.measuring import (
     show_size,
     show_time,
 )
+from bench.harness.memory import extra_memory
 from bench.harness.workloads import FAMILIES, of_size
 from bench.peers import prepared_calls
 
@@ -27,27 +23,6 @@ SMALLEST = 1000
 # Less extra memory than this is the rounding of a result to huge pages, and has no growth to show.
 MEMORY_NOISE = 4 << 20
 HEADER = ["Size", "Time", "GB/s", "NumPy", "Over NumPy", "Time growth", "Extra memory", "Growth"]
-
-
-def _status_bytes(key):
-    return 1024 * int(
-        re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text("utf-8"))[1]
-    )
-
-
-def extra_memory(call):
-    if platform.libc_ver()[0] != "glibc":
-        return None
-    # Memory that the pool or malloc has kept would hide what the call needs.
-    tfo.release_memory()
-    ctypes.CDLL(None).malloc_trim(0)
-    try:
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    except OSError:
-        return None
-    before = _status_bytes("VmRSS")
-    result = call()
-    return max(0, _status_bytes("VmHWM") - before - result.nbytes)
 
 
 def measure(work, budget):

@@ -16,11 +16,13 @@ from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import NO_REVERSED_VIEW, is_dispatched
 from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.caches import CACHE_SIZE
+from numba_tfops._core.dtypes import FLOAT64
 from numba_tfops._core.slices import Masks, plan_slice
 from numba_tfops._core.tensors import has_own_dispatch, is_tracing, requires_grad
 from numba_tfops._core.types import ArrayLike, Integers
 from numba_tfops._ops.entries import Function, gradient_function, gradients, op_function
 from numba_tfops._ops.indices import IndexPlan
+from numba_tfops._ops.reducing import read_q
 from numba_tfops._ops.slicing import may_share
 from numba_tfops._ops.table import OPS, Op
 from numba_tfops._reductions.record import reduction_of
@@ -51,6 +53,8 @@ def call_op(
     call = Call(op, args, kwargs)
     if (proxy := _first_proxy((*args, *kwargs.values()))) is not None:
         return proxy.tracer.create_proxy("call_function", public, args, kwargs)
+    if isinstance(names := kwargs.get("reduce"), tuple | list) and op.name == "segment_reduce":
+        return _one_by_one(call, names, dispatched)
     if op.family is Sort and not is_tracing(torch):
         call = call.changed(_unwrapped)
         return unobserved(op)(*call.args, **call.kwargs)
@@ -71,6 +75,21 @@ def call_op(
         return _Differentiated.apply(slotted, *tensors)
     result = operator(*encode(call))
     return result if target is None else call.named()[target].copy_(result)
+
+
+def _one_by_one(call: Call, names: Sequence[str], dispatched: bool) -> tuple[Tensor, ...]:
+    """Each of a tuple of reductions is a node of its own in PyTorch's graphs."""
+    reductions = list(map(reduction_of, names)) or [reduction_of(names)]
+    read_q(call.kwargs.get("q"), reductions)
+    if call.kwargs.get("out") is not None:
+        raise ValueError(f"out cannot hold the tuple of results of reduce={names!r}")
+    options = [
+        {"reduce": name} if reduction.takes_q else {"reduce": name, "q": None}
+        for name, reduction in zip(names, reductions, strict=True)
+    ]
+    return tuple(
+        call_op(call.op, call.args, call.kwargs | own, None, dispatched) for own in options
+    )
 
 
 def _first_proxy(values: Sequence[object]) -> torch.fx.Proxy | None:
@@ -124,6 +143,8 @@ def shape_only(call: Call, tensors: Sequence[Tensor]) -> set[str]:
     """The arguments whose values have no bearing on the gradients that will be wanted."""
     op, named = call.op, call.named()
     reduction = reduction_of(named["reduce"]) if "reduce" in named else op.reduction
+    if reduction and named.get("weights") is not None:
+        reduction = reduction.variant(FLOAT64, is_weighted=True)
     if named.get("skipna") or (reduction and reduction.gradient_uses not in ("nothing", "counts")):
         return set(FILLS)
     unneeded = {*op.data, *FILLS}

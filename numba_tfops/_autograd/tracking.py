@@ -68,6 +68,7 @@ _OPERATIONS: dict[str, Callable[..., torch.Tensor]] = {
     "mul": torch.mul,
     "div": torch.div,
     "max": torch.maximum,
+    "exp": torch.exp,
     "ties": lambda first, second: (first == second) | (first.isnan() & second.isnan()),
     "is_known": lambda values: ~values.isnan(),
     "select": lambda values, mask, otherwise: values.where(mask, otherwise),

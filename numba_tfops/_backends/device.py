@@ -55,7 +55,7 @@ class Device(ABC, Generic[T]):
         """
 
     def run_each(self, requests: list[Scatter[T]]) -> list[T]:
-        """The results of a reduction that has several. A device may share work between them."""
+        """Several reductions of the same slices. A device may share work between them."""
         return [self.run(request) for request in requests]
 
     def spelled_out(self, indices: Indices[T]) -> Indices[T]:

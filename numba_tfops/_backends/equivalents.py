@@ -15,7 +15,7 @@ from numba_tfops._core.slices import Masks
 from numba_tfops._core.types import ArrayLike, Shape, Subscript, T
 
 from .indices import Indices
-from .requests import Copy, Gather, Join, Map, Mosaic, Request, Resume, Scatter
+from .requests import Copy, Gather, Join, Map, Mosaic, Request, Resume, Scan, Scatter
 
 Equivalent = tuple[str, dict[str, ArrayLike]]  # an op's name and arguments
 
@@ -60,6 +60,18 @@ def equivalents(request: Request[T], out: T | None, result: T | None) -> Iterato
             yield _segments(request, out)
         case Scatter():
             yield _scatter(request, out)
+        case Scan(scatter=scatter):
+            arguments = {
+                "data": scatter.updates,
+                "axis": scatter.axis,
+                "num_segments": scatter.dims[0],
+            }
+            arguments |= {
+                "segment_ids": _labels(scatter.indices, *scatter.dims),
+                "dtype": scatter.reduced,
+            }
+            options = policy_options(scatter.indices.policy) | _reduction(scatter)
+            yield "segment_scan", {**arguments, **options, "out": out}
         case Resume():
             yield _scatter(request.scatter, None)
 
@@ -126,7 +138,8 @@ def _reduction(request: Scatter[T]) -> dict[str, object]:
     reduction, fill = request.reduction, request.fill
     if fill is None and reduction.empty_value(request.dtype, request.skipna, True) is not None:
         fill = np.zeros((), request.dtype)  # a request's default, which is not the op's
-    options: dict[str, object] = {"reduce": reduction.name, "fill_value": fill}
+    options: dict[str, object] = {"reduce": reduction.public_name, "fill_value": fill}
+    options |= {"q": request.q} if reduction.takes_q else {}
     options |= {name: x for name in ("skipna", "ddof") if (x := getattr(request, name))}
     return options | ({} if request.widened is None else {"dtype": request.widened})
 

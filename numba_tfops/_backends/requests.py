@@ -7,11 +7,11 @@ everything else that the work depends on, and `on` makes the same request of oth
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Generic, NamedTuple, TypeAlias, cast
+from typing import Generic, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from numba_tfops._core.dtypes import INT64, native, widened
+from numba_tfops._core.dtypes import INT64, dtype_of, native, widened
 from numba_tfops._core.indexing import GatherLayout
 from numba_tfops._core.types import ALL, Shape, Subscript, T
 from numba_tfops._reductions.elementwise import MASKS
@@ -189,6 +189,7 @@ class Scatter(Generic[T]):
     weights: T | None = None  # of the result's dtype, and shaped as updates are without `sources`
     skipna: bool = False
     ddof: int = 0
+    q: float = 0.5
     widened: np.dtype | None = None  # what the updates are cast to, if `casts_as_it_reads`
     short_cells: bool = False  # set once it is known that no cell exceeds NARROW_SUM_UPDATES
     blocks: int = 0  # set by a device that cuts a dense call, as `with_blocks` does
@@ -201,7 +202,8 @@ class Scatter(Generic[T]):
 
     @property
     def dtype(self) -> np.dtype:
-        return INT64 if self.reduction.results[self.result_number] == "integer" else self.reduced
+        element = self.reduction.result_element(self.result_number)
+        return self.reduced if element is None else dtype_of(element)
 
     @property
     def dims(self) -> Shape:
@@ -246,7 +248,7 @@ class Scatter(Generic[T]):
     def sums_narrowly(self) -> bool:
         """Whether it is a sum or a mean of float32, or of what accumulates in that."""
         sums = self.base is None and self.reduction.sums
-        return sums and widened(self.dtype) in (np.float32, np.complex64)
+        return sums and widened(self.reduced) in (np.float32, np.complex64)
 
     @property
     def may_sum_long(self) -> bool:
@@ -315,8 +317,8 @@ class Scatter(Generic[T]):
             _bytes(self.fill),
             bool(self.deterministic),
         )
-        fused = self.axis, self.sources and self.sources.options(), self.skipna, self.ddof
-        return Scatter, self.shape, self.indices.options(), rules, fused, self.reduced
+        fused = self.axis, self.sources and self.sources.options(), self.skipna, self.ddof, self.q
+        return Scatter, self.shape, self.indices.options(), rules, fused, self.reduced, self.blocks
 
     def on(self, arrays: Iterator[U]) -> "Scatter[U]":
         indices, updates = self.indices.on(arrays), next(arrays)
@@ -477,7 +479,7 @@ class Label(Generic[T]):
 class Several(Generic[T]):
     """On the host: every result of one reduction, into new arrays. The first is also `out`."""
 
-    scatters: list[Scatter[T]]  # which differ only in `result_number` and `fill`
+    scatters: list[Scatter[T]]  # which differ only in `result_number`, `q` and `fill`
     results: list[T]
 
     @property
@@ -509,16 +511,56 @@ class Several(Generic[T]):
 
 
 @dataclass(slots=True)
+class Scan(Generic[T]):
+    """For each slice of a reduction's updates, the result of its row so far; or else its `fill`.
+
+    The reduction has whole updates, one indexed axis, and no sources or weights.
+    """
+
+    scatter: Scatter[T]
+
+    @property
+    def indices(self) -> Indices[T]:
+        return self.scatter.indices
+
+    @property
+    def dims(self) -> Shape:
+        return self.scatter.dims
+
+    @property
+    def shape(self) -> Shape:
+        return self.scatter.slices
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.scatter.dtype
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return self.scatter.arrays
+
+    def options(self) -> Hashable:
+        return Scan, self.scatter.options()
+
+    def on(self, arrays: Iterator[U]) -> "Scan[U]":
+        return Scan(self.scatter.on(arrays))
+
+
+@dataclass(slots=True)
 class Resume(Generic[T]):
     """On the host: a reduction whose updates arrive in instalments, and whose caller keeps the
-    states. It takes the updates of `scatter` into `states`, which are also `out`, or `finishes`.
+    states. The scatter has contiguous updates of rank 2, and no axis, sources or weights.
 
-    The scatter has 1-D positions and contiguous 2-D updates, and no axis, sources or weights.
+    | Action | |
+    |---|---|
+    | "absorb" | Take its updates into `states`, which are also `out`. |
+    | "merge" | Make one set of states from the several along the first axis of `states`. |
+    | "finish" | Make the result. |
     """
 
     scatter: Scatter[T]
     states: T  # the bytes of a run for each row
-    finishes: bool = False
+    action: Literal["absorb", "merge", "finish"] = "absorb"
 
     @property
     def indices(self) -> Indices[T]:
@@ -526,24 +568,25 @@ class Resume(Generic[T]):
 
     @property
     def shape(self) -> Shape:
-        return self.scatter.shape if self.finishes else self.states.shape
+        return self.scatter.shape if self.action == "finish" else self.states.shape[-2:]
 
     @property
     def dtype(self) -> np.dtype:
-        return self.scatter.dtype if self.finishes else self.states.dtype
+        return self.scatter.dtype if self.action == "finish" else self.states.dtype
 
     @property
     def arrays(self) -> tuple[T, ...]:
         return *self.scatter.arrays, self.states
 
     def options(self) -> Hashable:
-        return Resume, self.scatter.options(), self.finishes
+        return Resume, self.scatter.options(), self.action
 
     def on(self, arrays: Iterator[U]) -> "Resume[U]":
-        return Resume(self.scatter.on(arrays), next(arrays), self.finishes)
+        return Resume(self.scatter.on(arrays), next(arrays), self.action)
 
 
-Indexed: TypeAlias = Gather[T] | Scatter[T] | Dot[T] | Sort[T] | Label[T] | Several[T] | Resume[T]
+Combining: TypeAlias = Scatter[T] | Several[T] | Scan[T] | Resume[T]
+Indexed: TypeAlias = Gather[T] | Dot[T] | Sort[T] | Label[T] | Combining[T]
 Request: TypeAlias = Copy[T] | Mosaic[T] | Join[T] | Sum[T] | Map[T] | Indexed[T]
 
 

@@ -23,7 +23,7 @@ from . import recording
 from .builder import origin
 from .device import Device
 from .indices import Indices, Memo, U
-from .requests import Copy, Gather, Label, Request, Scatter, Several, indices_of
+from .requests import Copy, Gather, Label, Request, Scan, Scatter, Several, indices_of
 
 
 class Fault(Exception):
@@ -122,6 +122,7 @@ class StridedDevice(Device[S]):
             low, high = (self.extreme(op, cast) for op in ("min", "max"))
             return misfit_among(low, high, request.dtype, request.name)
         request = request.scatters[0] if isinstance(request, Several) else request
+        request = request.scatter if isinstance(request, Scan) else request
         if isinstance(request, Scatter):  # an engine may stop at any fault, so look for the first
             self.check(request.indices, request.dims)
             if request.sources:

@@ -28,7 +28,7 @@ def differentiate(
     """New arrays for the gradients of the base, the updates and the weights, of those it has."""
     uses, axis, rank = scatter.reduction.gradient_uses, scatter.axis, len(scatter.indices.outer)
     if uses is None:
-        raise ValueError(f"reduce={scatter.reduction.name!r} has no gradient")
+        raise ValueError(f"reduce={scatter.reduction.public_name!r} has no gradient")
     if scatter.indices.form == "offsets":
         scatter = replace(scatter, indices=device.spelled_out(scatter.indices))
     if scatter.sources:  # a slab could not quote a bad one
@@ -56,19 +56,20 @@ def differentiate(
 
     # A record only combines the terms that it is given, so all are this device's.
     gradients = scatter.reduction.gradient(cast(Cells, cells), dy)
-    d_updates, d_base = cast(tuple[DeviceTerm, DeviceTerm], gradients)
+    d_updates, d_base = cast(tuple[DeviceTerm, DeviceTerm], gradients[:2])
     if scatter.base is not None:
         yield (dy.copied() if d_base is dy else d_base).astype(dtype).array
     yield delivered(d_updates, scatter.updates)
     if scatter.weights is not None:
-        yield delivered(cells.weight_gradient(dy), scatter.weights)
+        terms = cast(tuple[DeviceTerm, ...], gradients.for_weights or (dy,))
+        yield delivered(cells.weight_gradient(*terms), scatter.weights)
 
 
 class DeviceCells:
     """The `derivatives.Cells` of a scatter that indexes from the first axis."""
 
     def __init__(self, device: StridedDevice[Strided], scatter: Scatter[Strided]) -> None:
-        self._device, self._scatter, self.ddof = device, scatter, scatter.ddof
+        self._device, self._scatter, self.ddof, self.q = device, scatter, scatter.ddof, scatter.q
         self._updates = DeviceUpdates(device, scatter)
         self._data = self._updates.data
         self.base = None if scatter.base is None else self._data.of(scatter.base)
@@ -87,14 +88,15 @@ class DeviceCells:
     def reduced(self, name: str, dtype: np.dtype | None = None) -> DeviceTerm:
         own = native(self._data.dtype)
         scatter = replace(self._scatter, reduction=REDUCTIONS[name], fill=None)
-        scatter.widened = None if dtype is None or dtype == self._data.dtype else dtype
+        if scatter.weights is None:  # or else they have fixed the dtype
+            scatter.widened = None if dtype is None or dtype == self._data.dtype else dtype
         if self.base is not None:
             scatter.base = self.base.astype(own).array
             scatter.updates = self._data.astype(own).array
         return self._data.of(self._device.run(scatter))
 
     def combined(
-        self, name: str, formula: Formula, neutral: int, onto: DeviceTerm | None = None
+        self, name: str, formula: Formula, neutral: float, onto: DeviceTerm | None = None
     ) -> DeviceTerm:
         total, updates = None, self._updates
         for slab in updates.slabs() if self._scatter.indices.count else [updates]:
@@ -151,8 +153,11 @@ class DeviceCells:
                 dtype = np.promote_types(dtype, FLOAT64)
         return self._data.constant(0, dtype).copied(self._data.shape)
 
-    def weight_gradient(self, dy: DeviceTerm) -> DeviceTerm:
-        """For each position, its slice times its row of `dy`, summed where the weights repeat."""
+    def weight_gradient(self, dy: DeviceTerm, origins: DeviceTerm | None = None) -> DeviceTerm:
+        """For each position, its slice times its row of `dy`, summed where the weights repeat.
+
+        Its row of any `origins` is first taken from the slice.
+        """
         scatter, updates = self._scatter, self._updates
         row = updates.weights().shape[len(updates.outer) :]
         kept = max((axis + 1 for axis, size in enumerate(row) if size > 1), default=0)
@@ -161,14 +166,16 @@ class DeviceCells:
         )
         # A `Dot` never widens its sums, so a longer row would drift.
         is_short = prod(updates.row[kept:]) <= DOT_LANES * NARROW_SUM_UPDATES
-        if suits and is_short and scatter.has_work and not scatter.skipna:
+        if suits and is_short and scatter.has_work and not scatter.skipna and origins is None:
             data = self._data.astype(dy.dtype).array
             return dy.of(
                 self._device.run(Dot(dy.array, scatter.indices, data, scatter.sources, kept))
             )
         result = dy.constant(0).copied(updates.outer + row)
         for slab in updates.slabs():
-            terms = slab.only_counted(slab.of_cell(dy) * slab.values(dy.dtype, neutral=0))
+            values = slab.values(dy.dtype, neutral=0)
+            values = values if origins is None else values - slab.of_cell(origins)
+            terms = slab.only_counted(slab.of_cell(dy) * values)
             own = result[slab.first : slab.first + slab.outer[0]] if scatter.sources else result
             self._device.copy(terms.summed_to(own.shape).array, out=own.array)
         return result

@@ -69,8 +69,11 @@ class DeviceTerm:
     def __neg__(self) -> Self:
         return self.constant(0) - self
 
-    def at_least(self, least: float) -> Self:
-        return self._map("max", self, self.constant(least))
+    def at_least(self, least: Self | float) -> Self:
+        return self._map("max", self, self._alike(least))
+
+    def exp(self) -> Self:
+        return self._map("exp", self)
 
     def ties(self, other: Self | float) -> Self:
         return self._map("ties", self, self._alike(other))

@@ -68,7 +68,8 @@ def gradients(op: Op, device: Device[T], args: Args, kwargs: Kwargs) -> Iterator
     if "out" in kwargs:
         raise TypeError(f"{op.name}_vjp() got an unexpected keyword argument 'out'")
     work = op.read(device, *args[1:], **kwargs)
-    upstream = read_dy(device, args[0], work.shape, work.dtype)
+    is_tuple = getattr(work, "is_tuple", False)  # whose gradient reads each entry of `dy` itself
+    upstream = args[0] if is_tuple else read_dy(device, args[0], work.shape, work.dtype)
     return map(device.deliver, op.gradient(device, upstream, work))
 
 
@@ -159,13 +160,13 @@ def _in_target_dtype(op: Op, given: Kwargs, value: ArrayLike) -> ArrayLike:
     if given.get("dtype") is not None:
         return as_array_of(value, dtype_of(given["dtype"]), "value")
     target = given[op.data[0]] if op.data[1:] else given.get("out")
-    if not op.data[1:] and reduction_of(given.get("reduce", "add")).gives_integers:
+    if not op.data[1:] and reduction_of(given.get("reduce", "add")).has_own_dtype:
         target = None
     return _read(value) if target is None else as_array_of(value, _read(target).dtype, "value")
 
 
 def _option(value: ArrayLike) -> ArrayLike:
-    if value is None or isinstance(value, bool | str):
+    if value is None or isinstance(value, bool | str | float):
         return value
     if hasattr(value, "tolist"):
         return value.tolist()

@@ -11,7 +11,7 @@ from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import in_memory
 from numba_tfops._backends.requests import Copy, Scatter
 from numba_tfops._core.arguments import check_allocatable, shape_of
-from numba_tfops._core.dtypes import STRING_KINDS, dtype_of
+from numba_tfops._core.dtypes import STRING_KINDS, dtype_of, native
 from numba_tfops._core.indexing import (
     Policy,
     PolicyName,
@@ -28,6 +28,8 @@ from .indices import read_indices, refuse_if_numpy_differs
 from .reducing import (
     Reducing,
     chosen_dtype,
+    quantile_dtype,
+    read_q,
     read_reduced,
     reduction_gradients,
     run_reduction,
@@ -231,8 +233,8 @@ def _run_scatter_nd(device: Device[T], work: Reducing[T], out: ArrayLike | None)
 
 def _scatter_nd_shape(call: Sketch) -> Outline:
     nothing = np.empty(0, call.updates.dtype)
-    work = scatter_nd(HOST, [], nothing, 0, reduce=call.reduce, dtype=call.dtype)
-    return Outline(sizes_of(call.shape), work.dtype)
+    work = scatter_nd(HOST, [], nothing, 0, reduce=call.reduce, q=call.q, dtype=call.dtype)
+    return Outline((*work.shape[:-1], *sizes_of(call.shape)), work.dtype)
 
 
 @op(
@@ -251,6 +253,7 @@ def scatter_nd(
     shape: ShapeLike,
     *,
     reduce: ReductionName = "add",
+    q: ArrayLike | None = None,
     skipna: bool = False,
     ddof: int = 0,
     fill_value: Scalar | None = None,
@@ -263,7 +266,7 @@ def scatter_nd(
 ) -> Reducing[A]:
     """Make an array of `shape` from `updates`, reducing those that share an index, in order.
 
-    `reduce`, `skipna` and `ddof` are as in `segment_reduce`, but integers are not widened.
+    `reduce`, `q`, `skipna` and `ddof` are as in `segment_reduce`, but integers are not widened.
     A cell that no update reaches holds `fill_value`: by default zero, but -1 for the arg forms,
     and NaT for dates. Under `skipna`, it holds what it would in `segment_reduce`.
 
@@ -274,7 +277,10 @@ def scatter_nd(
     """
     policy = policy_of(bad_indices_policy, wrap_negative)
     reduction, sizes = reduction_of(reduce), shape_of(shape)
-    chosen = chosen_dtype(device, reduction, dtype, out)
+    fractions, chosen = read_q(q, [reduction]), chosen_dtype(device, reduction, dtype, out)
+    if chosen is None and reduction.takes_q:
+        updates = device.read(updates, "updates")
+        chosen = quantile_dtype(reduction, native(updates.dtype), q)
     values, widened = read_reduced(device, reduction, updates, chosen, "updates")
     request = read_scatter(
         device, reduction, sizes, "shape", indices, values, policy, deterministic
@@ -286,5 +292,11 @@ def scatter_nd(
         fixes_dtype = out is not None or bool(dtype is not None and dtype_of(dtype).itemsize)
         return _Joining([request], fill_value=fill_value, fixes_dtype=fixes_dtype)
     return with_options(
-        device, request, fill_value=fill_value, skipna=skipna, ddof=ddof, segments=False
+        device,
+        request,
+        fill_value=fill_value,
+        skipna=skipna,
+        ddof=ddof,
+        segments=False,
+        q=fractions,
     )

@@ -7,7 +7,7 @@ from numba_tfops._backends.device import Device
 from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.requests import Scatter
 from numba_tfops._core.arguments import axis_of, integer, show
-from numba_tfops._core.dtypes import INT64, native
+from numba_tfops._core.dtypes import FLOAT64, INT64, kind_of, native
 from numba_tfops._core.indexing import Policy, PolicyName, policy_of
 from numba_tfops._core.strides import broadcasts
 from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, Shape, T
@@ -18,6 +18,8 @@ from .indices import IndexPlan, read_integers, read_labels
 from .reducing import (
     Reducing,
     chosen_dtype,
+    quantile_dtype,
+    read_q,
     read_reduced,
     reduction_gradients,
     run_reduction,
@@ -35,8 +37,13 @@ def _segments_shape(call: Sketch) -> Outline:
     else:
         size, rank = call.unknown_size() if size is None else size, len(ids.shape)
     nothing, axis = np.empty(0, call.data.dtype), int(call.axis) % len(shape)
-    work = segment_reduce(HOST, nothing, [], reduce=call.reduce, dtype=call.dtype)
-    return Outline((*shape[:axis], *sizes_of(size), *shape[axis + rank :]), work.dtype)
+    weights = None if call.weights is None else np.empty(0, call.weights.dtype)
+    work = segment_reduce(
+        HOST, nothing, [], reduce=call.reduce, q=call.q, weights=weights, dtype=call.dtype
+    )
+    return Outline(
+        (*work.shape[:-1], *shape[:axis], *sizes_of(size), *shape[axis + rank :]), work.dtype
+    )
 
 
 @op(
@@ -56,7 +63,8 @@ def segment_reduce(
     num_segments: int | None = None,
     *,
     offsets: ArrayLike | None = None,
-    reduce: ReductionName = "sum",
+    reduce: ReductionName | tuple[ReductionName, ...] = "sum",
+    q: ArrayLike | None = None,
     axis: int = 0,
     indices: ArrayLike | None = None,
     weights: ArrayLike | None = None,
@@ -73,8 +81,10 @@ def segment_reduce(
     """Reduce, in order, the slices of `data` along `axis` that share a label in `segment_ids`.
 
     `reduce` is "sum", "prod", "min", "max", "mean", "count", "var", "std", "first", "last",
-    "argmin" or "argmax". With `indices`, slice `e` is `data.take(indices[e], axis)`, and a sum may
-    multiply it by `weights[e]`. Neither makes an array of the slices. `skipna` leaves out NaN.
+    "argmin", "argmax", "median", "quantile" (at `q`), "any", "all" or "logsumexp". A tuple of those
+    gives a tuple of results. With `indices`, slice `e` is `data.take(indices[e], axis)`, and a sum
+    or a mean may weigh it by `weights[e]`. Neither makes an array of the slices. `skipna` leaves
+    out NaN.
 
     `offsets` may stand in for the ids: segment `i` is then the slices from `offsets[i]` up to
     `offsets[i + 1]`.
@@ -90,16 +100,36 @@ def segment_reduce(
            [30, 60]])
     >>> segment_reduce([1, 2, 4, 8], offsets=[0, 3, 3, 4])
     array([7, 0, 8])
+    >>> segment_reduce([1, 2, 9, 4], [0, 0, 0, 1], reduce=("median", "count"))
+    (array([2., 4.]), array([3, 1]))
     """
-    policy, reduction = policy_of(bad_indices_policy, wrap_negative), reduction_of(reduce)
+    policy, is_tuple = (
+        policy_of(bad_indices_policy, wrap_negative),
+        isinstance(reduce, tuple | list),
+    )
+    names = list(reduce) if is_tuple and reduce else [reduce]
+    reductions = list(map(reduction_of, names))
     if (segment_ids is None) == (offsets is None):
         given = "neither" if offsets is None else "both"
         raise TypeError(f"segment_reduce takes either segment_ids or offsets, got {given}")
-    chosen = chosen_dtype(device, reduction, dtype, out)
+    if is_tuple and out is not None:
+        raise ValueError(f"out cannot hold the tuple of results of reduce={show(reduce)}")
+    fractions, chosen = read_q(q, reductions), chosen_dtype(device, reductions[0], dtype, out)
     if chosen is None:
         data = device.read(data, "data")
-        chosen = default_dtype(reduction, data.dtype)
-    values, widened = read_reduced(device, reduction, data, chosen, "data")
+        if weights is not None and data.dtype.kind in "biu":
+            chosen = FLOAT64 if kind_of(device.read(weights, "weights").dtype) == "f" else None
+    each = [
+        read_reduced(
+            device,
+            x,
+            data,
+            quantile_dtype(x, default_dtype(x, data.dtype), q) if chosen is None else chosen,
+            "data",
+        )
+        for x in reductions
+    ]
+    values = each[0][0]
     if not values.ndim:
         raise ValueError("data must have rank 1 or more, got shape ()")
     axis, sources = axis_of(axis, values.ndim), None
@@ -110,14 +140,23 @@ def segment_reduce(
     else:
         ids, size = _read_offsets(device, offsets, num_segments, sources, values.shape[axis])
     shape = ids.into = _result_shape(values.shape, axis, ids, sources, size)
-    request = Scatter(reduction, shape, ids, values, deterministic=deterministic, axis=axis)
-    request.sources, request.widened, weighs_slices = sources, widened, False
-    if weights is not None:
-        request.weights, weighs_slices = _read_weights(device, weights, request, reduce)
-    work = with_options(
-        device, request, fill_value=fill_value, skipna=skipna, ddof=ddof, segments=True
-    )
-    work.weighs_slices = weighs_slices
+    work: Reducing[A] = Reducing([], is_tuple)
+    for spelling, reduction, (values, widened) in zip(names, reductions, each, strict=True):
+        request = Scatter(reduction, shape, ids, values, deterministic=deterministic, axis=axis)
+        request.sources, request.widened = sources, widened
+        if weights is not None:
+            request.weights, work.weighs_slices = _read_weights(device, weights, request, spelling)
+        own = with_options(
+            device,
+            request,
+            fill_value=fill_value,
+            skipna=skipna,
+            ddof=ddof,
+            segments=True,
+            q=fractions,
+        )
+        work.outputs += own.outputs
+        work.is_tuple |= own.is_tuple
     return work
 
 
@@ -195,8 +234,8 @@ def _read_weights(
 ) -> tuple[T, bool]:
     """The weights at the slices' full rank, and whether there was just one for each slice."""
     if not request.reduction.takes_weights:
-        raise ValueError(f"weights are for sums only, got reduce={show(reduce)}")
-    request.reduction.check_defined(request.dtype, "data")
+        raise ValueError(f"weights are for sums and means only, got reduce={show(reduce)}")
+    request.reduction.variant(request.dtype, True).check_defined(request.dtype, "data")
     array = device.read_as(weights, native(request.dtype), "weights")
     outer, slices = request.indices.outer, request.slices
     if array.shape == outer:

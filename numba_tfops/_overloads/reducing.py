@@ -30,10 +30,12 @@ def _requests(call: SimpleNamespace, data: str) -> list[Scatter[np.ndarray]]:
     reduction, empty = reduction_of(reduce), np.empty(0, getattr(call, data).read()[0])
     if reduction.needs_segment:
         raise ValueError(f"reduce={reduce!r} is not supported, since it needs whole segments")
+    if call.q.given:
+        raise call.q.refused("left out, since quantiles are not supported")
     if call.out.given and reduction.results[1:]:
         raise ValueError(f"out cannot hold the {len(reduction.results)} results of {reduce}")
     dtype = call.dtype.dtype() if call.dtype.given else None
-    if dtype is None and call.out.given and not reduction.gives_integers:
+    if dtype is None and call.out.given and not reduction.has_own_dtype:
         dtype = call.out.read()[0]
     if dtype is not None and not element_or_time(dtype):
         getattr(call, data).cast(dtype)
@@ -132,6 +134,7 @@ def scatter_nd(call: SimpleNamespace) -> Function:
         updates: ArrayLike,
         shape: ArrayLike,
         reduce: object = None,
+        q: object = None,
         skipna: object = None,
         ddof: int = 0,
         fill_value: ArrayLike = None,
@@ -231,6 +234,7 @@ def segment_reduce(call: SimpleNamespace) -> Function:
         num_segments: ArrayLike = None,
         offsets: ArrayLike = None,
         reduce: object = None,
+        q: object = None,
         axis: object = None,
         indices: ArrayLike = None,
         weights: ArrayLike = None,

@@ -149,6 +149,11 @@ _block_count = jitable(block_count)
 
 
 @jitable
+def _before(first: int, rest: Shape) -> Shape:
+    return (first,) + rest  # noqa: RUF005  (Numba misreads the starred form here)
+
+
+@jitable
 def _blocks_of(dims: Shape, route: Route, target: np.ndarray) -> int:
     rows = 1
     for size in dims:
@@ -210,7 +215,10 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
             return
         dense = _blocks_of(dims, route, target) if in_blocks else 0
         blocks, narrow = max(dense, 1), 0 if dense else NARROW_SUM_UPDATES
-        counts, states = _new_counts((blocks, *dims)), new_states((blocks, *target.shape))
+        counts, states = (
+            _new_counts(_before(blocks, dims)),
+            new_states(_before(blocks, target.shape)),
+        )
         total, position, block, end = tuple_count(route.indices), 0, -1, 0
         for line in np.ndindex(route.indices.lines):
             for step in range(route.indices.length):
@@ -218,7 +226,7 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
                     block, end = block + 1, total * (block + 2) // blocks
                 where, cell, origin, found = follow(route, line, step, dims)
                 if found:
-                    own = (block, *cell)
+                    own = _before(block, cell)
                     take(
                         states,
                         own,
@@ -231,9 +239,9 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
                     counts[own] += 1
                 position += 1
         for cell in np.ndindex(dims):
-            kept, count = (0, *cell), 0
+            kept, count = _before(0, cell), 0
             for block in range(blocks):
-                own = (block, *cell)
+                own = _before(block, cell)
                 if not count:
                     kept = own
                 elif in_blocks and counts[own]:

@@ -17,7 +17,8 @@ class Term(Protocol):
     def __truediv__(self, other: Self | float) -> Self: ...
     def __neg__(self) -> Self: ...
     def astype(self, dtype: np.dtype) -> Self: ...
-    def at_least(self, least: float) -> Self: ...
+    def at_least(self, least: Self | float) -> Self: ...
+    def exp(self) -> Self: ...
 
     def ties(self, other: Self | float) -> Self:
         """A mask of the elements that are equal. NaN ties with NaN, and -0 with +0."""
@@ -33,6 +34,8 @@ class Updates(Protocol):
 
     def values(self, dtype: np.dtype | None = None, neutral: float | None = None) -> Term:
         """With `neutral`, that stands for those which are dropped or skipped."""
+
+    def weights(self) -> Term: ...
 
     def positions(self) -> Term:
         """Their places in the order of the call."""
@@ -51,6 +54,7 @@ class Cells(Protocol):
     """The call that is differentiated. Updates that are dropped or skipped take no part."""
 
     ddof: int
+    q: float
 
     @property
     def base(self) -> Term | None:
@@ -62,7 +66,9 @@ class Cells(Protocol):
     def reduced(self, name: str, dtype: np.dtype | None = None) -> Term:
         """Another reduction of the same updates, onto the same base."""
 
-    def combined(self, name: str, formula: Formula, neutral: int, onto: Term | None = None) -> Term:
+    def combined(
+        self, name: str, formula: Formula, neutral: float, onto: Term | None = None
+    ) -> Term:
         """The formula's values, applied by a plain reduction to `onto` or else to `neutral`.
 
         A mask counts as integers.
@@ -75,6 +81,30 @@ class Cells(Protocol):
         """The gradient of the updates, if the formula gives each one's."""
 
 
+class Running(Protocol):
+    """The scan that is differentiated. Each term has the shape of its data."""
+
+    def values(self, dtype: np.dtype | None = None, neutral: float | None = None) -> Term:
+        """As for `Updates`."""
+
+    def results(self) -> Term: ...
+
+    def counts(self, dtype: np.dtype) -> Term:
+        """The values of each one's segment so far; 1 for none."""
+
+    def so_far(self, name: str, term: Term) -> Term:
+        """Another running reduction, of `term`."""
+
+    def from_here(self, term: Term) -> Term:
+        """For each slice, the sum of `term` over it and the later ones of its segment."""
+
+    def to_latest(self, chosen: Term, term: Term) -> Term:
+        """Add each element of `term` to the latest of its segment so far that is `chosen`."""
+
+
 class Gradients(NamedTuple):
     updates: Term
     base: Term | None = None  # used only if there is one
+    # A weight's is the first of these times its value's distance from the second, in its cell. By
+    # default, `dy` times the value.
+    for_weights: tuple[Term, Term] | None = None

@@ -8,12 +8,23 @@ from numba_tfops._core.dtypes import ELEMENTS, accumulator_of, integer_range
 
 from .arithmetic import Arithmetic, Lanes, Number, Value, constant, like
 from .casts import cast, part_type
+from .functions import exp
 
 MAX_OPERANDS = 3
 MASKS = ("ties", "is_known")  # the operations that give bools
 SELECT = "select"  # the first operand where the second, a mask, is true, and else the third
 # The operands of each operation of a `Map`. Masks aside, they have one dtype.
-ARITY = {"add": 2, "sub": 2, "mul": 2, "div": 2, "max": 2, "ties": 2, "is_known": 1, SELECT: 3}
+ARITY = {
+    "add": 2,
+    "sub": 2,
+    "mul": 2,
+    "div": 2,
+    "max": 2,
+    "ties": 2,
+    "is_known": 1,
+    "exp": 1,
+    SELECT: 3,
+}
 
 
 class Formula(NamedTuple):
@@ -34,6 +45,8 @@ class Formula(NamedTuple):
             return [b.fadd(numbers.product(value, scale), offset)]
         if self.operation == SELECT:
             return emit.chosen(emit.compare("!=", operands[1][0], 0), first, operands[2])
+        if self.operation == "exp":
+            return [exp(numbers, first[0])]
         if self.operation in MASKS:
             holds = getattr(emit, self.operation)(*operands)
             return [b.zext(holds, like(holds, part_type("bool")))]

@@ -29,7 +29,7 @@ from numba_tfops._core.dtypes import (
 
 from .arithmetic import Arithmetic, Lanes, Number, Value, constant
 from .casts import I64, cast, part_type
-from .derivatives import Cells, Gradients, Term
+from .derivatives import Cells, Gradients, Running, Term
 
 # A float32 sum takes this many of a cell's updates in float32, and any more in float64. Its error
 # then stays below 1,024 * 2**-24, or 6.1e-5, of the sum of their magnitudes.
@@ -37,11 +37,12 @@ NARROW_SUM_UPDATES = 1024
 UNWEIGHTED, ONE_WEIGHT, WEIGHT_EACH = range(3)  # how weights lie along neighbouring columns
 COUNTER = "int64"
 
-# Kinds of elements, in NumPy's letters. "t" is for dates and durations.
+# Kinds of elements, in NumPy's letters. "t" is for all times, and "m" for durations alone.
 NUMBERS, REALS, ORDERED, EXACT = "biufc", "biuf", "biuft", "biu"
-# A result has the updates' dtype, or that but float64 for integers, or is int64.
-ResultKind = Literal["value", "fraction", "integer"]
+# A result has the updates' dtype, or that but float64 for integers, or is int64 or bool.
+ResultKind = Literal["value", "fraction", "integer", "truth"]
 State = list[Value]
+Ranked = Callable[[Value], tuple[Number, Number]]  # from a rank to its value, and to the next one's
 
 
 class Field(NamedTuple):
@@ -66,6 +67,7 @@ class Reduction:
 
     name: ClassVar[str]
     aliases: ClassVar[tuple[str, ...]] = ()
+    stands_for: ClassVar[str | None] = None  # if it is a `variant`, the name that users give
     kinds: ClassVar[str | None] = NUMBERS  # of the elements that it takes; None for any dtype
     results: ClassVar[tuple[ResultKind, ...]] = ("value",)
     # If the state is just a value, the method of `Arithmetic` that changes it. Updates can then be
@@ -83,10 +85,25 @@ class Reduction:
     reads_values: ClassVar[bool] = True
     takes_ddof: ClassVar[bool] = False
     takes_weights: ClassVar[bool] = False
+    takes_q: ClassVar[bool] = False
+    scans: ClassVar[bool] = False  # whether `segment_scan` offers it
     widens_integers: ClassVar[bool] = False  # whether `segment_reduce` works in 64 bits by default
     works_in: ClassVar[str | None] = None  # an element, if that does not follow from the dtype
     # What the gradient needs beside `dy`. None if there is no gradient.
     gradient_uses: ClassVar[Literal["nothing", "counts", "values", "products"] | None] = None
+
+    def variant(self, dtype: np.dtype, is_weighted: bool) -> "Reduction":
+        """The record that does this reduction for such updates."""
+        return self
+
+    def working(self, element: str) -> str:
+        """The element that a step is given."""
+        return self.works_in or accumulator_of(element)
+
+    def prepare(self, emit: "Reducer", update: Number, weight: Number) -> Number:
+        """An update as a step takes it: cast, and times its weight if it has one."""
+        value = cast(emit.b, emit.recipe.source, emit.recipe.working, update)
+        return emit.combined("mul", value, weight) if weight else value
 
     def identity(self, dtype: np.dtype) -> object:
         """The value that a plain state starts from."""
@@ -112,8 +129,8 @@ class Reduction:
         """The result numbered `emit.recipe.result_number`, for a cell that is not empty."""
         return state
 
-    def pick(self, emit: "Reducer", count: Value, ranked: Callable[[Value], Number]) -> Number:
-        """Likewise, if it `needs_segment`. `ranked(k)` is the cell's k-th least value, NaN last."""
+    def pick(self, emit: "Reducer", count: Value, ranked: Ranked, q: Value) -> Number:
+        """Likewise, if it `needs_segment`. The cell holds no NaN."""
         raise NotImplementedError(f"{self.name} needs its whole segment, so must define `pick`")
 
     def is_settled(self, emit: "Reducer", state: State, update: Update) -> Value | None:
@@ -136,11 +153,22 @@ class Reduction:
     def gradient(self, cells: Cells, dy: Term) -> Gradients:
         raise NotImplementedError(f"{self.name} has `gradient_uses`, so must define `gradient`")
 
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        raise NotImplementedError(f"{self.name} `scans`, so must define `scan_gradient`")
+
     # What follows from the above.
 
     @property
-    def gives_integers(self) -> bool:
-        return "integer" in self.results
+    def public_name(self) -> str:
+        return self.stands_for or self.name
+
+    def result_element(self, number: int) -> str | None:
+        """That of a result, unless it follows from the updates'."""
+        return {"integer": COUNTER, "truth": "bool"}.get(self.results[number])
+
+    @property
+    def has_own_dtype(self) -> bool:
+        return any(map(self.result_element, range(len(self.results))))
 
     @property
     def gives_fractions(self) -> bool:
@@ -153,8 +181,9 @@ class Reduction:
     def check_defined(self, dtype: np.dtype, name: str) -> None:
         """Check the dtype of the argument `name`."""
         element = element_or_time(dtype)
-        if self.kinds is not None and not (element and ELEMENTS[element].kind in self.kinds):
-            raise TypeError(f"{self.name} is not defined for {name} of dtype {dtype}")
+        kinds = {ELEMENTS[element].kind, dtype.kind} if element else set()
+        if self.kinds is not None and kinds.isdisjoint(self.kinds):
+            raise TypeError(f"{self.public_name} is not defined for {name} of dtype {dtype}")
 
     def simplest_element(self, element: str) -> str:
         """An element for which its `operation` has the same bits, if that is only wrapping
@@ -167,7 +196,18 @@ class Reduction:
         return _declared, (self.name,)  # for Dask's workers, since records are compared by `is`
 
 
-REDUCTIONS: dict[str, Reduction] = {}
+class _Records(dict[str, Reduction]):
+    """It lists those that are declared. `together` makes the others from their names."""
+
+    make_missing: Callable[[str], Reduction]
+
+    def __missing__(self, name: str) -> Reduction:
+        if "." not in name:
+            raise KeyError(name)
+        return self.make_missing(name)
+
+
+REDUCTIONS = _Records()
 Record = TypeVar("Record", bound=type[Reduction])
 
 
@@ -180,9 +220,13 @@ def _declared(name: str) -> Reduction:
     return REDUCTIONS[name]
 
 
-def reduction_of(reduce: object) -> Reduction:
+def offered_reductions() -> list[Reduction]:
+    return [each for each in REDUCTIONS.values() if not (each.needs_base or each.stands_for)]
+
+
+def reduction_of(reduce: object, scans: bool = False) -> Reduction:
     """The record that the argument `reduce` names."""
-    offered = [reduction for reduction in REDUCTIONS.values() if not reduction.needs_base]
+    offered = [each for each in offered_reductions() if each.scans or not scans]
     for reduction in offered if isinstance(reduce, str) else ():
         if reduce == reduction.name or reduce in reduction.aliases:
             return reduction
@@ -210,6 +254,7 @@ class Recipe(NamedTuple):
     swapped: bool = False  # whether that target has the other byte order
     strided: bool = False  # whether neighbouring columns lie apart, in the updates and the target
     in_target: bool = False  # whether the target's own element serves as the state
+    scans: bool = False  # whether each step writes the result so far, where its weight would be
     result_number: int = 0
 
     @staticmethod
@@ -223,13 +268,11 @@ class Recipe(NamedTuple):
 
     @property
     def result(self) -> str:
-        is_integer = self.reduction.results[self.result_number] == "integer"
-        return COUNTER if is_integer else self.element
+        return self.reduction.result_element(self.result_number) or self.element
 
     @property
     def working(self) -> str:
-        """The element that a step is given."""
-        return self.reduction.works_in or accumulator_of(self.element)
+        return self.reduction.working(self.element)
 
     @property
     def counts_cells(self) -> bool:
@@ -274,9 +317,7 @@ class Reducer(Lanes):
         return [constant(of, x.start) for of, x in zip(types, self.recipe.fields, strict=True)]
 
     def prepared(self, update: Number, weight: Number) -> Number:
-        """An update as a step takes it: cast, and times its weight if it has one."""
-        value = cast(self.b, self.recipe.source, self.recipe.working, update)
-        return self.combined("mul", value, weight) if weight else value
+        return self.reduction.prepare(self, update, weight)
 
     def step(self, state: State, count: Value, value: Number, position: Value) -> State:
         own, count = self._split(state, count)

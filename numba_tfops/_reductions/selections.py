@@ -1,4 +1,4 @@
-"""The reductions that keep one of a cell's updates, or its position."""
+"""The reductions that keep one of a cell's updates, its position, or its truth."""
 
 from functools import lru_cache
 from typing import ClassVar, cast
@@ -7,8 +7,8 @@ import numpy as np
 
 from numba_tfops._core.dtypes import integer_range, kind_of
 
-from .arithmetic import Number, Value
-from .derivatives import Cells, Formula, Gradients, Term, Updates
+from .arithmetic import Number, Value, constant
+from .derivatives import Cells, Formula, Gradients, Running, Term, Updates
 from .record import (
     COUNTER,
     NUMBERS,
@@ -49,8 +49,17 @@ class _Ranking(Reduction):
         return compare(">" if self.best == "min" else "<", update.value[0], state[0])
 
 
+def _to_the_latest_kept(running: Running, dy: Term) -> Term:
+    """The gradient of a scan whose results are each one of the values."""
+    results = running.results()
+    return running.to_latest(results.ties(running.values()), dy)
+
+
 class _Extreme(_Ranking):
-    gradient_uses = "values"
+    gradient_uses, scans = "values", True
+
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        return _to_the_latest_kept(running, dy)
 
     def gradient(self, cells: Cells, dy: Term) -> Gradients:
         """The values that tie for the best share equally, the base's included."""
@@ -111,6 +120,10 @@ class First(_End):
 @declare
 class Last(_End):
     name, aliases, operation, end = "update", ("last",), "update", "max"
+    scans = True
+
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        return _to_the_latest_kept(running, dy)
 
 
 class _ArgExtreme(_Ranking):
@@ -147,3 +160,37 @@ class ArgMinimum(_ArgExtreme):
 @declare
 class ArgMaximum(_ArgExtreme):
     name, best = "argmax", "max"
+
+
+class _Truth(Reduction):
+    """Any value but zero is true, NaN included."""
+
+    results, merges = ("truth",), NUMBERS
+    join: ClassVar[str]  # the operation on two bools
+
+    def fields(self, recipe: Recipe) -> list[Field]:
+        return [Field("bool", int(self.join == "min"))]
+
+    def step(self, emit: Reducer, state: State, update: Update) -> State:
+        b = emit.b
+        differs = b.fcmp_unordered if emit.kind in "fc" else b.icmp_unsigned
+        truths = [differs("!=", part, constant(part.type, 0)) for part in update.value]
+        truth = b.zext(b.or_(truths[0], truths[-1]), state[0].type)
+        return self.merge(emit, state, update._replace(value=[truth]), None)
+
+    def merge(self, emit: Reducer, state: State, later: Update, more: Value) -> State:
+        joined = emit.numbers.combine(self.join, "u", state[0], later.value[0])
+        return emit.chosen(later.present, [joined], state)
+
+    def empty_value(self, dtype: np.dtype, skipna: bool, segments: bool) -> bool | None:
+        return self.join == "min" or None
+
+
+@declare
+class AnyTrue(_Truth):
+    name, join = "any", "max"
+
+
+@declare
+class AllTrue(_Truth):
+    name, join = "all", "min"

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from numba_tfops._core.dtypes import FLOAT64
+from numba_tfops._core.dtypes import FLOAT64, INT64, accumulator_of
 
 from .arithmetic import Number, Value, constant, like
 from .casts import F32, F64, cast, part_type
-from .derivatives import Cells, Gradients, Term, Updates
+from .derivatives import Cells, Gradients, Running, Term, Updates
 from .record import (
     EXACT,
     NUMBERS,
     REALS,
+    REDUCTIONS,
     Field,
     Recipe,
     Reducer,
@@ -83,14 +84,20 @@ def _compared_to_limit(emit: Reducer, relation: str, count: Value) -> Value:
 @declare
 class Sum(_Summing):
     name, aliases, operation, merges = "add", ("sum",), "add", EXACT
-    takes_weights = widens_integers = True
+    takes_weights = widens_integers = scans = True
     gradient_uses = "nothing"
+
+    def variant(self, dtype: np.dtype, is_weighted: bool) -> Reduction:
+        return REDUCTIONS["duration_sum"] if dtype.kind == "m" and not is_weighted else self
 
     def empty_value(self, dtype: np.dtype, skipna: bool, segments: bool) -> None:
         return None
 
     def gradient(self, cells: Cells, dy: Term) -> Gradients:
         return Gradients(updates=cells.handed_back(dy), base=dy)
+
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        return running.from_here(dy)
 
 
 @declare
@@ -105,7 +112,7 @@ class Difference(Reduction):
 @declare
 class Product(Reduction):
     name, aliases, operation, merges = "mul", ("prod",), "mul", EXACT
-    widens_integers = True
+    widens_integers = scans = True
     gradient_uses = "products"
 
     def identity(self, dtype: np.dtype) -> int:
@@ -129,6 +136,15 @@ class Product(Reduction):
         d_base = None if base is None else cells.combined(self.name, factors, 1, onto=dy)
         return Gradients(cells.per_update(slope, dy.dtype, whole_segments=True), d_base)
 
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        """A factor is divided out, unless it is zero. Of zeros, only the first has a gradient."""
+        values = running.values(dy.dtype, neutral=1)
+        is_zero = values.ties(0)
+        zeros, factors = running.so_far("add", is_zero.astype(INT64)), values.unless(is_zero, 1)
+        terms = dy * running.so_far(self.name, factors)
+        before, after = (running.from_here(terms.where(zeros.ties(count))) for count in (0, 1))
+        return (before / factors).where(zeros.ties(0)) + after.where(is_zero).where(zeros.ties(1))
+
 
 @declare
 class Quotient(Reduction):
@@ -151,7 +167,13 @@ class Quotient(Reduction):
 @declare
 class Mean(_Summing):
     name, results = "mean", ("fraction",)
+    takes_weights = scans = True
     gradient_uses = "counts"
+
+    def variant(self, dtype: np.dtype, is_weighted: bool) -> Reduction:
+        if is_weighted:
+            return REDUCTIONS[WeightedMean.name]
+        return REDUCTIONS["duration_mean"] if dtype.kind == "m" else self
 
     def _of_total(self, emit: Reducer, total: Number, count: Value) -> Number:
         divisor = emit.as_float(count, part_type(emit.recipe.fields[0].element))
@@ -160,13 +182,52 @@ class Mean(_Summing):
     def gradient(self, cells: Cells, dy: Term) -> Gradients:
         return Gradients(cells.handed_back(dy / cells.counts(dy.dtype)))
 
+    def scan_gradient(self, running: Running, dy: Term) -> Term:
+        return running.from_here(dy / running.counts(dy.dtype))
+
+
+@declare
+class WeightedMean(_Summing):
+    """Sums the products and the weights, as the two parts of a complex number.
+
+    Updates that are complex, and come without weights, are such pairs already.
+    """
+
+    name, stands_for, kinds, results = "weighted_mean", Mean.name, REALS, ("fraction",)
+    takes_weights, gradient_uses = True, "values"
+
+    def working(self, element: str) -> str:
+        return "complex128" if element == "float64" else "complex64"
+
+    def prepare(self, emit: Reducer, update: Number, weight: Number) -> Number:
+        if not weight:
+            return update
+        (value,) = cast(emit.b, emit.recipe.source, accumulator_of(emit.recipe.element), update)
+        return [emit.numbers.product(value, weight[0]), weight[0]]
+
+    def simplest(self, recipe: Recipe) -> Recipe:
+        return recipe
+
+    def _of_total(self, emit: Reducer, total: Number, count: Value) -> Number:
+        products, weights = total
+        is_defined = emit.b.fcmp_ordered("!=", weights, constant(weights.type, 0.0))
+        undefined = constant(weights.type, float("nan"))
+        return emit.chosen(is_defined, [emit.b.fdiv(products, weights)], [undefined])
+
+    def gradient(self, cells: Cells, dy: Term) -> Gradients:
+        """A cell whose weights add up to zero is a constant."""
+        totals = cells.combined(Sum.name, lambda updates: updates.weights().astype(FLOAT64), 0)
+        shares = dy.unless(totals.ties(0)) / totals.unless(totals.ties(0), 1)
+        means = cells.reduced(self.name).unless(totals.ties(0))
+        return Gradients(cells.handed_back(shares), for_weights=(shares, means))
+
 
 @declare
 class Count(Reduction):
     """The engines count for every record, so it has no state of its own."""
 
     name, kinds, results, merges = "count", None, ("integer",), NUMBERS + "t"
-    reads_values = False
+    reads_values, scans = False, True
 
     def fields(self, recipe: Recipe) -> list[Field]:
         return []

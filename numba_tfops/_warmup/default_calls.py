@@ -16,16 +16,19 @@ from numba_tfops._core.dtypes import kind_of
 from numba_tfops._core.strides import dense_strides
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._ops.table import OPS
-from numba_tfops._reductions.record import REDUCTIONS
+from numba_tfops._reductions.record import REDUCTIONS, Reduction, offered_reductions
 
 from .records import named_dtype
 from .selection import Filters
 
 Arguments = dict[str, Json]
 
-_CROWDED = (8, 1 << 20), (1 << 21, 1 << 25)
+_CROWDED = (8, 1 << 20), (1 << 21, 1 << 25), (1 << 12, 1 << 20), (8, 1 << 14)
 # Rows in the target, and index tuples: few and many of each, so both sparse and dense.
 _SIZES = ((8, 1 << 10), (1 << 24, 1 << 10), (8, 16), (1 << 10, 8), *_CROWDED, (1 << 20, 1 << 22))
+_GROUPED_SIZES = (12, 1 << 10), (12, 1 << 13), (12, 1 << 20), (1 << 16, 1 << 20)
+# These get only the calls of `_grouped`, on floats.
+_SELDOM_USED = ("median", "quantile", "any", "all", "logsumexp")
 _NARROW_BYTES = 40  # every row width up to here is tried
 _WIDE_ROWS = (64, 1024)  # in elements
 _STEPS = (-1, 0, *range(1, 10), 12, 16, 24, 32, 48, 64, 256)  # between a view's elements
@@ -219,11 +222,59 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
 
 def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
     fixed = OPS[op].reduction
-    for reduction in [fixed] if fixed else [x for x in REDUCTIONS.values() if not x.needs_base]:
-        if op == "segment_reduce":
+    for reduction in [fixed] if fixed else offered_reductions():
+        if op == "segment_scan":
+            yield from _scans(reduction.name, filters) if reduction.scans else ()
+        elif reduction.name in _SELDOM_USED:
+            yield from _plainly(op, reduction, filters)
+        elif op == "segment_reduce":
             yield from _segments(reduction.name, filters)
         else:
             yield from _combining(op, reduction.name, filters)
+    if op == "segment_reduce":
+        yield from _group_bys(filters)
+
+
+def _grouped(dtypes: tuple[str, ...], filters: Filters) -> Iterator[Arguments]:
+    """A column, and a cube along its first axis: into few groups, and into many."""
+    for dtype, (rows, tuples), width in product(dtypes, _GROUPED_SIZES, (1, _WIDE_ROWS[-1])):
+        ids = _array(filters.index_dtypes[-1], (tuples,))
+        yield {"data": _array(dtype, (tuples, width)), "segment_ids": ids, "num_segments": rows}
+
+
+def _floats(filters: Filters) -> tuple[str, ...]:
+    return tuple(name for name in filters.dtypes if kind_of(named_dtype(name)) == "f")
+
+
+def _plainly(op: str, reduction: Reduction, filters: Filters) -> Iterator[Arguments]:
+    options: Arguments = {"reduce": reduction.name, **({"q": 0.5} if reduction.takes_q else {})}
+    if op == "segment_reduce" and (filters.device == "cpu" or not reduction.needs_segment):
+        for call, skipna in product(
+            _grouped(_floats(filters), filters), {False, reduction.needs_segment}
+        ):
+            yield {**call, **options, "skipna": skipna}
+
+
+def _scans(reduce: str, filters: Filters) -> Iterator[Arguments]:
+    if filters.device == "cpu" and reduce in ("add", "update"):
+        for call in _grouped(filters.dtypes if reduce == "add" else _floats(filters), filters):
+            yield {**call, "reduce": reduce, "skipna": reduce == "update"}
+
+
+def _group_bys(filters: Filters) -> Iterator[Arguments]:
+    """The usual statistics of floats with gaps, also along the last axis, and weighted means."""
+    for call in _grouped(_floats(filters), filters):
+        (tuples, width), dtype = call["data"]["shape"], call["data"]["dtype"]
+        for reduce in ("add", "mean", "min", "max", "count", "var", "std"):
+            yield {**call, "reduce": reduce, "skipna": True}
+            yield {
+                **call,
+                "reduce": reduce,
+                "skipna": True,
+                "data": _array(dtype, (width, tuples)),
+                "axis": 1,
+            }
+        yield {**call, "reduce": "mean", "weights": _array(dtype, (tuples,))}
 
 
 def _segments(reduce: str, filters: Filters) -> Iterator[Arguments]:

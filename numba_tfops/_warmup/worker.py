@@ -15,7 +15,7 @@ from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
 from numba_tfops._backends.recording import numbered_lines
-from numba_tfops._codegen import store
+from numba_tfops._codegen import notice, store
 from numba_tfops._ops.table import OPS
 
 from . import records
@@ -99,6 +99,7 @@ def _is_cached(need: Need) -> bool:
 
 def compile_kernel(need: Need) -> None:
     device, kernel = need
+    notice.keep_silent()
     if _is_cached(need):  # another warm-up has compiled it meanwhile
         return
     if device == "cpu":

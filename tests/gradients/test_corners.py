@@ -1,5 +1,7 @@
 """Duplicates, ties, zeros, dropped updates and dtypes, with the answers worked out."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -190,3 +192,36 @@ def test_a_backward_pass_of_pytorch_can_use_the_gradients():
     given = [2 + 1j, 3], [1 - 2j, 0, 5j]
     inputs = [torch.tensor(x, dtype=torch.complex128, requires_grad=True) for x in given]
     assert torch.autograd.gradcheck(Product.apply, inputs)
+
+
+@pytest.mark.host
+def test_a_quantiles_gradient_is_shared_by_the_values_that_tie(tfo):
+    data, options = [1.0, 5, 5, np.nan, 9, 9], {"offsets": [0, 6], "skipna": True}
+    found = tfo.gradients.segment_reduce_vjp([8.0], data, reduce="quantile", q=0.5625, **options)
+    assert found.tolist() == [0, 3, 3, 0, 1, 1]
+
+
+@pytest.mark.host
+def test_a_tuple_of_reductions_takes_a_tuple_of_upstream_gradients(tfo):
+    call = partial(
+        tfo.gradients.segment_reduce_vjp,
+        data=[1.0, 3.0],
+        segment_ids=[0, 0],
+        reduce=("sum", "count", "max"),
+    )
+    assert call(([1.0], None, [10.0])).tolist() == [1, 11]
+    with pytest.raises(ValueError, match="dy must have an entry for each of the 3 results"):
+        call([1.0])
+
+
+@pytest.mark.host
+def test_the_gradients_of_scans_at_zeros_and_gaps(tfo):
+    def vjp(data, reduce):
+        dy = 10.0 ** np.arange(len(data))
+        return tfo.gradients.segment_scan_vjp(
+            dy, data, [0] * len(data), reduce=reduce, skipna=True
+        ).tolist()
+
+    assert vjp([2.0, 0.0, 3.0, 0.0], "prod") == [1, 620, 0, 0]
+    assert vjp([np.nan, 4.0, np.nan, 4.0], "last") == [0, 110, 0, 1000]
+    assert vjp([2.0, np.nan, 4.0], "mean") == [61, 0, 50]

@@ -168,3 +168,45 @@ def test_a_constant_that_the_gradient_does_not_need_may_change(function):
     buffer.add_(1)
     result.sum().backward()
     assert x.grad.tolist() == [1, 1]
+
+
+LABELS = torch.tensor([2, 0, 2, 2, -1, 0, 2, 4, 0])
+DROPPING = {"num_segments": 5, "bad_indices_policy": "ignore"}
+STATISTICS = {
+    "median": lambda x, w: tfo.segment_reduce(x, LABELS, reduce="median", **DROPPING),
+    "quantiles": lambda x, w: tfo.segment_reduce(
+        x, LABELS, reduce="quantile", q=[0.2, 0.9, 1], **DROPPING
+    ),
+    "logsumexp": lambda x, w: tfo.segment_reduce(
+        x, LABELS, reduce="logsumexp", fill_value=0, **DROPPING
+    ),
+    "weighted mean": lambda x, w: tfo.segment_reduce(
+        x, LABELS, reduce="mean", weights=w, **DROPPING
+    ),
+    "mean of a bag": lambda x, w: tfo.segment_reduce(
+        x, offsets=[0, 4, 4, 9], indices=LABELS.abs(), reduce="mean", weights=w
+    ),
+    "a tuple": lambda x, w: tfo.segment_reduce(
+        x, LABELS, reduce=("max", "count", "quantile"), q=0.3, **DROPPING
+    )[::2],
+    **{
+        f"running {name}": lambda x, w, name=name: tfo.segment_scan(
+            x, LABELS, reduce=name, **DROPPING
+        )
+        for name in ("sum", "prod", "mean", "max", "last")
+    },
+    "running, by offsets": lambda x, w: tfo.segment_scan(
+        x.T, offsets=[1, 3, 8], reduce="min", axis=1
+    ),
+}
+
+
+@pytest.mark.parametrize("function", STATISTICS.values(), ids=STATISTICS)
+def test_statistics_match_finite_differences(function):
+    generator = torch.Generator().manual_seed(0)
+    inputs = [
+        (torch.rand(shape, generator=generator).double() + 0.5).requires_grad_()
+        for shape in ((9, 2), (9,))
+    ]
+    assert gradcheck(function, inputs)
+    assert gradgradcheck(function, inputs, fast_mode=True)

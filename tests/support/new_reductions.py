@@ -54,5 +54,5 @@ class LowMedian(Reduction):
 
     name, kinds, needs_segment = "low_median", "iuf", True
 
-    def pick(self, emit, count, ranked):
-        return ranked(emit.b.lshr(emit.b.sub(count, I64(1)), I64(1)))
+    def pick(self, emit, count, ranked, q):
+        return ranked(emit.b.lshr(emit.b.sub(count, I64(1)), I64(1)))[0]

@@ -27,9 +27,12 @@ from tests.warmup import varied_calls
 pytestmark = pytest.mark.slow
 
 
+REPEATS = {"describe", "read_tensor"}  # the kernels that any call may need
+
+
 def kernel_names(lines):
     needs = (rehearse(records.parse(line.encode()), (2,)) for line in lines)
-    return {kernel.name for each in needs for _, kernel in each} - {"describe"}
+    return {kernel.name for each in needs for _, kernel in each} - REPEATS
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +70,7 @@ def test_a_program_compiles_nothing_after_a_warmup_from_its_record(tmp_path, war
     assert "12345" not in text
 
     command(cache, "warmup", "--from", record, "--jobs", 1)
-    assert len(entries(cache)) == first["compiles"] + first["disk_loads"]
+    assert len(entries(cache)) == first["compiles"] + first["disk_loads"] + 1  # for tensors
     assert counts(cache, program, NUMBA_TFOPS_RECORD=record)["compiles"] == 0
     assert record.read_text("utf-8") == text
 
@@ -207,7 +210,7 @@ def test_gpu_records_are_rehearsed_with_their_alignment():
         call = line("copy", "cuda", view=array(900, 64, strides=[512, 4], **layout))
         return rehearse(records.parse(call.encode()), (1,))
 
-    assert {kernel.name for device, kernel in specs() if device == "cpu"} == {"describe"}
+    assert {kernel.name for device, kernel in specs() if device == "cpu"} == REPEATS
     assert specs(memory=0, offset=16) == specs() != specs(memory=0, offset=4)
 
 

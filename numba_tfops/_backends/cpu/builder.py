@@ -17,6 +17,7 @@ from numba_tfops._backends.requests import (
     Mosaic,
     Request,
     Resume,
+    Scan,
     Scatter,
     Several,
     Sort,
@@ -61,8 +62,9 @@ class HostBuilder(Steps):
         elif isinstance(request, Gather | Scatter):
             self._note_per_tuple(request, out)
         if isinstance(request, Several):
-            scatters = [self._in_native_order(self._natively_indexed(x)) for x in request.scatters]
-            return engines_plan.combine(self, scatters, request.results)
+            return self._several(request)
+        if isinstance(request, Scan):
+            return self._scan(self._in_native_order(self._natively_indexed(request.scatter)), out)
         request = self._natively_indexed(request)
         if isinstance(request, Sort):
             return Sorting(self, request.indices, request.dims).finish()
@@ -72,6 +74,40 @@ class HostBuilder(Steps):
             allocator, shape, dtype, _ = self.allocations[number]
             self.allocations[number] = allocator, shape[1:], dtype, True
         return result
+
+    def _several(self, request: Several[View]) -> View:
+        first = self._in_native_order(self._natively_indexed(request.scatters[0]))
+        first, turn = turned_reduction(first) or (first, None)
+        scatters = [
+            replace(first, result_number=x.result_number, q=x.q, fill=x.fill)
+            for x in request.scatters
+        ]
+        targets = [self.empty(x.shape, x.dtype) for x in scatters] if turn else request.results
+        engines_plan.combine(self, scatters, targets)
+        for result, target in zip(request.results, targets, strict=True):
+            self.assign(result, turn.back(target) if turn else target)
+        return request.results[0]
+
+    def _scan(self, request: Scatter[View], out: View | None) -> View:
+        direct, indices = self.usable(out, *request.arrays), request.indices
+        if indices.form == "offsets" and (direct or not request.has_work):
+            segments_plan.read_offsets(self, indices)
+        elif direct or not request.has_work:
+            self.check(indices, request.dims)
+        if request.has_work and (turned := turned_reduction(request)):
+            result = self.empty(turned[0].slices, request.dtype)
+            engines_plan.scan(self, turned[0], result)
+            return self._moved(
+                turned[1].back(result),
+                out or self.empty(request.slices, request.dtype),
+                request.dtype,
+            )
+        result = direct or self.empty(request.slices, request.dtype)
+        if request.has_work:
+            engines_plan.scan(self, request, result)
+        else:
+            self.fill(result, request.fill)
+        return self._moved(result, out, request.dtype)
 
     def _natively_indexed(self, request: IndexedOnce) -> IndexedOnce:
         request = replace(request, indices=self.native_indices(request.indices))

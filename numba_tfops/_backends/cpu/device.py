@@ -9,12 +9,11 @@ import numpy as np
 
 from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.indices import Memo
-from numba_tfops._backends.requests import Gather, Request, Scatter, Several
+from numba_tfops._backends.requests import Gather, Request, Scatter
 from numba_tfops._backends.strided import PreparedCall
 from numba_tfops._core.arrays import as_array, as_writable
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.casting import as_array_of
-from numba_tfops._core.dtypes import native
 from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike, Scalar, Shape
 from numba_tfops._core.view import View
@@ -117,13 +116,6 @@ class Host(SlabbedDevice[np.ndarray]):
         if request.dtype.hasobject or scratch_bytes(request, out):
             return None
         return super().as_one_call(request, out)
-
-    def run_each(self, requests: list[Scatter[np.ndarray]]) -> list[np.ndarray]:
-        if not requests[0].has_work:
-            return super().run_each(requests)
-        results = [self.empty(request.shape, native(request.dtype)) for request in requests]
-        self.run(Several(requests, results), results[0])
-        return results
 
     def prepare(self, request: Request[View], out: View | None) -> HostCall:
         serial = build(request, out, 1)

@@ -109,7 +109,7 @@ class Steps(Builder, ABC):
         self._steps.append(make if report is None else lambda: partial(_reported, make(), report))
 
     def branch(
-        self, word: View, if_zero: Callable[[], None], otherwise: Callable[[], None]
+        self, word: View, if_zero: Callable[[], object], otherwise: Callable[[], object]
     ) -> None:
         """Add the steps of both. A call runs one set, by a word of an int64 buffer.
 
@@ -123,7 +123,7 @@ class Steps(Builder, ABC):
         arms = self._arms(first, otherwise)
         self._steps.append(lambda: partial(_attempt, arms))
 
-    def _arms(self, *adders: Callable[[], None]) -> list["_Arm"]:
+    def _arms(self, *adders: Callable[[], object]) -> list["_Arm"]:
         outer, arms = self._steps, []
         for add_steps in adders:
             self._steps, first = [], len(self.allocations)

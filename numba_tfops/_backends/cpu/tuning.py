@@ -73,11 +73,16 @@ MAX_SHARED_BYTES = L2 // 4
 LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
 UPDATES_PER_LANE = 4  # for each row; with fewer, finishing strided columns outweighs their gain
 MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
-STREAMED_STATE_BYTES = L3 // 2  # larger states of wide rows repay a sort
+STREAMED_STATE_BYTES = 3 * L2  # larger states of wide rows repay a sort; the widest, a quarter
 # It pays to look whether narrow updates are sorted if there are this many, and this many a row.
 MIN_SORTED_UPDATES, UPDATES_PER_RUN = 32_000, 12
 MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than a call for each
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
+MAX_DEAL_SHARES = 32  # of a counting sort
+BAND_CELLS, MAX_BANDS = (
+    32,
+    64,
+)  # the fewest cells of a row that a thread ranks, and the most such bands
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from numba_tfops._backends.indices import Indices
-from numba_tfops._backends.requests import Dot, Gather, Request, Scatter
+from numba_tfops._backends.requests import Dot, Gather, Request, Scan, Scatter
 from numba_tfops._core.dtypes import INT64, element_of, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
@@ -23,6 +23,8 @@ class GpuBuilder(Queue):
     def build(self, request: Request[View], out: View | None) -> View:
         if isinstance(request, Scatter) and request.reduction.needs_segment:
             raise TypeError(f"reduce={request.reduction.name!r} is not supported on a GPU")
+        if isinstance(request, Scan):
+            raise TypeError("segment_scan is not supported on a GPU")
         if isinstance(request, Gather | Scatter | Dot):
             request = replace(request, indices=self._as_tuples(request.indices))
         if isinstance(request, Scatter | Dot) and request.sources:

@@ -11,7 +11,18 @@ from dask.array.core import Array as GraphArray
 
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.indices import Indices
-from numba_tfops._backends.requests import Copy, Gather, Join, Label, Mosaic, Request, Scatter, Sum
+from numba_tfops._backends.requests import (
+    Copy,
+    Gather,
+    Join,
+    Label,
+    Mosaic,
+    Request,
+    Scan,
+    Scatter,
+    Sum,
+    indexed_first,
+)
 from numba_tfops._core.arguments import check_allocatable
 from numba_tfops._core.arrays import as_array, unlabelled
 from numba_tfops._core.casting import as_array_of, check_castable
@@ -22,6 +33,7 @@ from .copying import mosaic
 from .gather import gather
 from .graph import capped, chunk_limit, common, rechunked, token_of, whole
 from .scatter import scatter_graph, unfused
+from .segments import by_columns
 
 
 class DaskDevice(Device[Array]):
@@ -94,12 +106,18 @@ class DaskDevice(Device[Array]):
                 return gather(request, _tuples(request.indices))
             case Label():
                 return copying.labels(request.indices.arrays[0], request.indices.count)
-            case Scatter() if request.reduction.needs_segment:
-                raise TypeError(
-                    f"reduce={request.reduction.name!r} is not supported on Dask arrays"
+            case Scan(scatter=scatter):
+                turned = replace(
+                    scatter, indices=self.spelled_out(scatter.indices)
+                ).from_first_axis()
+                result = by_columns(turned, scans=True)
+                return copying.materialise(
+                    indexed_first(result, len(request.indices.outer), scatter.axis), request.shape
                 )
             case Scatter() if request.axis or request.sources or request.weights is not None:
                 return unfused(request, self.run)
+            case Scatter() if request.reduction.needs_segment:
+                return by_columns(request, scans=False)
             case Scatter():
                 check_allocatable(request.shape, request.dtype.itemsize)
                 return scatter_graph(request, _tuples(request.indices))

@@ -25,6 +25,12 @@ def position_fields(request: Scatter[T]) -> list[int]:
     return [number for number, field in enumerate(fields) if field.is_position]
 
 
+def rules_of(request: Scatter[T]) -> tuple[object, ...]:
+    """What a graph's name must tell of its reduction."""
+    options = request.skipna, request.ddof, request.q, request.reduced
+    return request.reduction.name, request.result_number, request.fill, *options
+
+
 class Piece(NamedTuple):
     """The updates of one batch that land in one chunk."""
 
@@ -51,9 +57,9 @@ class ChunkReducer:
     keeps_states: bool
 
     @staticmethod
-    def of(request: Scatter[T], shape: Shape) -> "ChunkReducer":
+    def of(request: Scatter[T], shape: Shape, keeps_states: bool = False) -> "ChunkReducer":
         depth, dtype = request.indices.depth, request.updates.dtype
-        moves = request.reduction is UPDATE and request.is_plain
+        moves = request.reduction is UPDATE and request.is_plain and not keeps_states
         rows, columns = prod(shape[:depth]), prod(shape[depth:])
         indices = positions_in(np.zeros(1, INT64), (rows, columns))
         updates = np.zeros((1, columns), dtype if moves else native(dtype))
@@ -81,14 +87,14 @@ class ChunkReducer:
     def finish(self, dtype: np.dtype, progress: Progress) -> np.ndarray:
         rows = self._applied(*progress)
         if self.keeps_states:
-            rows = HOST.run(Resume(self.model, rows, finishes=True))
+            rows = HOST.run(Resume(self.model, rows, "finish"))
         return cast(rows, dtype, "the result").reshape(self.shape)
 
     def _applied(self, rows: np.ndarray | None, pieces: tuple[Piece, ...]) -> np.ndarray:
         """`rows` in a new array that has taken the pieces."""
         model, dtype = self.model, self.model.updates.dtype
         if self.keeps_states:
-            rows = HOST.copy(self._empty_states() if rows is None else rows)
+            rows = HOST.copy(self.empty_states() if rows is None else rows)
         elif rows is None or 0 in self.shape:
             rows = filled(model.shape, model.dtype, model.fill)
         else:
@@ -110,15 +116,15 @@ class ChunkReducer:
                 updates=np.ascontiguousarray(updates),
             )
             HOST.run(Resume(some, rows), rows)
-            self._relabel(rows, piece.positions)
+            self.relabel(rows, piece.positions)
         return rows
 
-    def _empty_states(self) -> np.ndarray:
+    def empty_states(self) -> np.ndarray:
         rows, columns = self.model.shape
         run = empty_run(self.model.recipe(), columns)
         return np.broadcast_to(run, (rows, run.size))
 
-    def _relabel(self, states: np.ndarray, positions: np.ndarray) -> None:
+    def relabel(self, states: np.ndarray, positions: np.ndarray) -> None:
         """Give the states' new positions, which count from FIRST_POSITION, their true values."""
         recipe, columns = self.model.recipe(), self.model.shape[1]
         for field in position_fields(self.model):

@@ -24,7 +24,7 @@ from numba_tfops._core.types import Shape
 
 from .copying import chunkwise, converted, materialise
 from .graph import Block, Chunks, Graph, Key, blocks, capped, chunk_limit, common, in_order, largest
-from .reducing import ChunkReducer, Piece, position_fields
+from .reducing import ChunkReducer, Piece, position_fields, rules_of
 from .routing import (
     Fault,
     Router,
@@ -33,6 +33,7 @@ from .routing import (
     position_of,
     take_rows,
 )
+from .trees import suits_a_tree, tree_graph
 
 # A step of a chain takes the pieces of several batches, which saves tasks. If all the updates land
 # in one chunk it holds those batches whole, so they are few, and a small share of the total.
@@ -51,19 +52,13 @@ def _result_chunks(request: Scatter[Array]) -> Chunks:
 
 def scatter_graph(request: Scatter[Array], indices: Array) -> Array:
     """`indices` are the request's, as tuples."""
-    op, updates, tensor, fill = request.reduction.name, request.updates, request.base, request.fill
+    updates, tensor = request.updates, request.base
     shape, depth, chunks = request.shape, request.indices.depth, _result_chunks(request)
     router = Router.of(chunks[:depth], request.indices)
     batches = _batch_chunks(indices, updates, chunks[depth:])
-    rules = (
-        op,
-        request.result_number,
-        fill,
-        request.skipna,
-        request.ddof,
-        request.reduced,
-        vars(router),
-    )
+    if suits_a_tree(request, batches):
+        return tree_graph(request, indices, batches, chunks[depth:])
+    rules = *rules_of(request), vars(router)
     graph = Graph("scatter_nd", tensor, indices, updates, chunks, batches, *rules)
     routed = _route_batches(graph, router, request, indices, updates, batches, chunks[depth:])
 
@@ -209,9 +204,18 @@ def unfused(request: Scatter[Array], run: Callable[..., Array]) -> Array:
         updates = run(Gather.rows(updates, sources))
     plain = replace(plain, indices=indices, updates=updates, sources=None)
     if plain.weights is not None:
-        updates = chunkwise("weigh", _weigh, [updates, plain.weights], plain.slices, widened(dtype))
-        fill = None if plain.fill is None else plain.fill.astype(updates.dtype)
-        plain = replace(plain, updates=updates, weights=None, widened=None, fill=fill)
+        prepared, wide = np.dtype(plain.recipe().working), widened(dtype)
+        updates = chunkwise(
+            "weigh", partial(_weigh, wide), [updates, plain.weights], plain.slices, prepared
+        )
+        fill = None if plain.fill is None else plain.fill.astype(wide)
+        plain = replace(
+            plain,
+            updates=updates,
+            weights=None,
+            widened=None if prepared == wide else wide,
+            fill=fill,
+        )
     result = run(plain)
     result = result if result.dtype == dtype else converted(result, dtype, "the result")
     return (
@@ -234,7 +238,12 @@ def _dropping(
     return np.where((taken >= 0) & (taken < table[0]), rows, -1)
 
 
-def _weigh(shape: Shape, dtype: np.dtype, updates: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return HOST.run(
-        Map("mul", [cast(updates, dtype, "data"), cast(weights, dtype, "weights")], shape)
-    )
+def _weigh(
+    wide: np.dtype, shape: Shape, dtype: np.dtype, updates: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The products. For a mean, they are the real parts, and the weights the imaginary ones."""
+    weights = cast(weights, wide, "weights")
+    products = HOST.run(Map("mul", [cast(updates, wide, "data"), weights], shape))
+    if dtype == wide:
+        return products
+    return np.stack(np.broadcast_arrays(products, weights), -1).view(dtype)[..., 0]

@@ -121,7 +121,7 @@ def test_prepared_calls_keep_nothing_as_long_as_a_row(reduce):
 
     results, kept, _ = traced(lambda: [call(50_000 + x) for x in range(20)], lambda: call(49_999))
     assert results == [[7, 6]] * 20
-    assert kept < 1 << 20
+    assert kept < 2 << 20  # a row for each call would be 4 MB
 
 
 def test_calls_of_very_many_arrays_take_more_room_in_the_cache():

@@ -88,8 +88,8 @@ def test_long_tuples_from_memory_are_read_once(kernels):
     assert "flatten" in used
     assert "check-8" not in used
     assert target.sum() == count
-    assert "flatten" in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (7, 7)), threads=2)
-    assert "flatten" not in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (7, 7)))
+    assert "flatten" in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (700, 70)), threads=2)
+    assert "flatten" not in kernels(lambda: tfo.scatter_nd(pairs, 1.0, (700, 70)))
     assert "flatten" not in kernels(lambda: tfo.scatter_nd_add(target, pairs[:9999], 1.0))
 
 

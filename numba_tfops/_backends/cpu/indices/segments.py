@@ -135,8 +135,21 @@ def _deal(
 
 
 @job_kernel
-def group() -> Function:
-    """Finish what `find_ends` began, or sort. It is a single unit."""
+def close_gaps() -> Function:
+    """Finish what `find_ends` began, which left 0 for an empty segment. It is a single unit."""
+
+    def run(plan: Group, groups: Words, start: int, stop: int) -> int:
+        groups[SEGMENTS], starts, end = plan.layout.complete, groups[STARTS:], 0
+        for row in range(1, plan.layout.complete + 1):
+            starts[row] = end = max(end, starts[row])
+        return NO_FAULT
+
+    return run
+
+
+@job_kernel
+def sort() -> Function:
+    """A radix sort, for segments that are not complete. It is a single unit."""
 
     def run(
         plan: Group,
@@ -150,27 +163,20 @@ def group() -> Function:
         stop: int,
     ) -> int:
         layout, starts = plan.layout, groups[STARTS:]
-        groups[SEGMENTS] = layout.complete
-        if layout.complete and not (groups[SHUFFLED] or plan.drops):
-            for row in range(layout.complete):
-                starts[row + 1] = max(starts[row], starts[row + 1])
-            return NO_FAULT
         groups[SHUFFLED], starts[0], positions = 1, 0, groups[layout.positions :]
         source, target = (spare, positions) if plan.passes & 1 else (positions, spare)
         count = _locate_all(plan, indices, sources, keys, source)
         if count < 0:
             return ~count
-        ends = starts[1:] if layout.complete else cursors
         for number in range(plan.passes):
-            _deal(plan, keys, source, target, count, number * plan.digit_bits, ends)
+            _deal(plan, keys, source, target, count, number * plan.digit_bits, cursors)
             source, target = target, source
-        if not layout.complete:
-            rows, segments, before = groups[layout.rows :], 0, DROPPED
-            for at in range(count):
-                row = keys[positions[at]]
-                segments += row != before
-                rows[segments - 1], starts[segments], before = row, at + 1, row
-            groups[SEGMENTS] = segments
+        rows, segments, before = groups[layout.rows :], 0, DROPPED
+        for at in range(count):
+            row = keys[positions[at]]
+            segments += row != before
+            rows[segments - 1], starts[segments], before = row, at + 1, row
+        groups[SEGMENTS] = segments
         return NO_FAULT
 
     return run

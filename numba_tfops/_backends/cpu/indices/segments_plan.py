@@ -2,6 +2,8 @@
 
 from math import prod
 
+import numpy as np
+
 from numba_tfops._backends.indices import Indices
 from numba_tfops._core.dtypes import INT64
 from numba_tfops._core.types import Shape
@@ -10,8 +12,9 @@ from numba_tfops._core.view import View
 from .. import tuning
 from ..runtime.describe import most_tuples
 from ..runtime.jobs import COUNT, Job
+from ..runtime.machine import LINE
 from ..steps import Steps
-from . import segments
+from . import dealing, segments
 from .locate import MAX_AHEAD, Locator
 from .locate_plan import NO_LOCATOR, index_layout, row_numbers
 from .segments import SHUFFLED, STARTS, SegmentLayout
@@ -30,7 +33,7 @@ def segment_layout(indices: Indices[View], dims: Shape) -> SegmentLayout:
     rows, count = prod(dims), most_tuples(indices.count)
     if indices.form == "offsets":
         return ordered_layout(rows)
-    complete = rows * (rows <= count)
+    complete = rows * (rows <= min(count, 2**31 - 1))
     listed = STARTS + 1 + (complete or count)
     positions = listed + (0 if complete else count)
     size = positions + count + MAX_AHEAD
@@ -76,47 +79,82 @@ def label(steps: Steps, result: View, indices: Indices[View]) -> None:
 
 
 class Sorting:
-    """Groups index tuples in two steps: a look at whether they are in order, and then a sort.
-
-    A tuple is left out if its source in `dropping` is.
-    """
+    """Groups index tuples into `groups`. A tuple is left out if its source in `dropping` is."""
 
     def __init__(
         self, steps: Steps, indices: Indices[View], dims: Shape, dropping: Sources | None = None
     ) -> None:
         self.steps, self.count = steps, most_tuples(indices.count)
-        layout, bits = segment_layout(indices, dims), max(prod(dims) - 1, 1).bit_length()
+        self.layout, bits = segment_layout(indices, dims), max(prod(dims) - 1, 1).bit_length()
         widest = min(tuning.DIGIT_BITS, max(self.count.bit_length(), 4))  # few updates, few buckets
-        passes = 1 if layout.complete else -(-bits // widest)
+        passes = -(-bits // widest)
         digit_bits = -(-bits // passes)
         self.fields = segments.Group(
             tuples=COUNT,
             passes=passes,
             digit_bits=digit_bits,
-            buckets=layout.complete or 1 << digit_bits,
+            buckets=1 << digit_bits,
             drops=bool(dropping),
-            layout=layout,
+            layout=self.layout,
             locator=row_numbers(dims, index_layout(indices)),
             sources=_source_locator(dropping),
         )
-        self.groups = steps.empty((layout.size,), INT64)
-        self.indices = dropping[0].arrays[0] if dropping else self.groups, *indices.arrays
-        if layout.complete:
-            steps.fill(self.groups[: STARTS + 1 + layout.complete], None)
-            job = Job(segments.find_ends(), self.fields, COUNT, self.count)
-            steps.launch(job, self.groups, *indices.arrays)
+        self.groups, self._arrays = steps.empty((self.layout.size,), INT64), indices.arrays
+        self._sources = dropping[0].arrays[0] if dropping else self.groups  # or a placeholder
 
-    @property
-    def is_shuffled(self) -> View:
-        """A word that is 0 if complete segments have been found in order."""
+    def look(self) -> View:
+        """A word that is 0 if the tuples are in order. The segments must be complete."""
+        self.steps.fill(self.groups[: STARTS + 1 + self.layout.complete], None)
+        job = Job(segments.find_ends(), self.fields, COUNT, self.count)
+        self.steps.launch(job, self.groups, *self._arrays)
         return self.groups[SHUFFLED]
 
-    def finish(self, sorts: bool = True) -> View:
-        """Without `sorts`, the indices must have been found in order."""
-        cursors = 1 if self.fields.layout.complete else self.fields.buckets
-        sizes = (self.count, self.count, cursors) if sorts else ()
-        scratch = [self.steps.empty((size,), INT64) for size in sizes] or [self.groups] * 3
-        cost = self.count * (2 + 3 * self.fields.passes)
-        job = Job(segments.group(), self.fields, 1, cost, written=4)
-        self.steps.launch(job, self.groups, *scratch, *self.indices)
+    def in_order(self) -> View:
+        """The segments, once `look` has found that."""
+        self.steps.launch(Job(segments.close_gaps(), self.fields, 1, cost=0), self.groups)
         return self.groups
+
+    def finish(self) -> View:
+        """The segments, in whatever order the tuples are."""
+        steps, fields = self.steps, self.fields
+        if not self.layout.complete:
+            scratch = [
+                steps.empty((size,), INT64) for size in (self.count, self.count, fields.buckets)
+            ]
+            job = Job(segments.sort(), fields, 1, self.count * (2 + 3 * fields.passes), written=4)
+            steps.launch(job, self.groups, *scratch, self._sources, *self._arrays)
+        elif fields.drops:
+            self.dealt()
+        else:
+            steps.branch(self.look(), self.in_order, self.dealt)
+        return self.groups
+
+    def dealt(self, values: View | None = None, step: int = 0) -> View:
+        """Sort into complete segments: the positions, or else `values` that lie `step` apart."""
+        steps, count, rows = self.steps, self.count, self.layout.complete
+        most = count // max(tuning.UPDATES_PER_SHARED_ROW * rows, tuning.TALLY_SHARE)
+        fields = dealing.Deal(
+            tuples=COUNT,
+            shares=min(max(most, 1), tuning.MAX_DEAL_SHARES),
+            rows=rows,
+            cursors=rows
+            + 2 * LINE // INT64.itemsize,  # so that no two shares' have a line in common
+            step=step,
+            deals_positions=values is None,
+            beyond=LINE * (rows * LINE <= tuning.L2),
+            drops=self.fields.drops,
+            locator=self.fields.locator,
+            sources=self.fields.sources,
+        )
+        cursors = steps.empty((fields.shares, fields.cursors), INT64)
+        keys = steps.empty((count,), np.dtype(f"i{dealing.KEY_BYTES}"))
+        dealt = (
+            steps.empty((count,), values.dtype) if values else self.groups[self.layout.positions :]
+        )
+        counting = Job(dealing.count_rows(), fields, fields.shares, cost=count, written=2)
+        steps.launch(counting, cursors, keys, self._sources, *self._arrays)
+        steps.launch(Job(dealing.start_rows(), fields, 1, cost=0, written=2), self.groups, cursors)
+        kernel = dealing.deal(values.itemsize if values else dealing.POSITIONS)
+        job = Job(kernel, fields, fields.shares, cost=2 * count, written=2)
+        steps.launch(job, dealt, cursors, keys, values or keys)
+        return dealt

@@ -104,12 +104,15 @@ def operand(builder: Builder, operands: Value, number: Value) -> Value:
     return emit_load(builder, builder.add(operands, builder.mul(number, I64(WORD))), I64)
 
 
+def emit_call_kernel(builder: Builder, kernel: Value, values: list[Value]) -> Value:
+    kind = ir.FunctionType(I64, [I64] * len(values))
+    return builder.call(builder.inttoptr(kernel, kind.as_pointer()), values)
+
+
 @emits(types.int64)
 def call(builder: Builder, kernel: Value, arguments: Value) -> Value:
     """Call the kernel at an address with a tuple of integers, tables and records."""
-    values = cgutils.unpack_tuple(builder, arguments)
-    kind = ir.FunctionType(I64, [I64] * len(values))
-    return builder.call(builder.inttoptr(kernel, kind.as_pointer()), values)
+    return emit_call_kernel(builder, kernel, cgutils.unpack_tuple(builder, arguments))
 
 
 @cache

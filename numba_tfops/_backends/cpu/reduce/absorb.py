@@ -32,7 +32,7 @@ from ..language.memory import (
     prefetch_row,
     run_mover,
 )
-from ..language.tables import Raw, Words, kernel
+from ..language.tables import Fields, Raw, Words, kernel
 from ..language.vectors import emit_sweep
 from ..runtime.compiler import Callee, Function, helper
 from ..runtime.machine import LINE
@@ -84,9 +84,9 @@ class Stream(NamedTuple):
 def _run_absorber(recipe: Recipe, fixed: int) -> Function:
     """`absorb(run, columns, update, soon)` takes one update into a run of `fixed` columns, or any.
 
-    `update` is its address, its weight's, its position, and the bytes between its columns. `soon`
-    are the addresses of a later run and its update, which are prefetched line by line if the states
-    are the target.
+    `update` is its address, its weight's, its position, and the job's `Updates`. `soon` are the
+    addresses of a later run and its update, which are prefetched line by line if the states are the
+    target.
     """
     if recipe == MOVE:
         move, move_far = mover(fixed), run_mover(False, True)
@@ -97,11 +97,12 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
     is_wide_integer = ELEMENTS[recipe.element].kind in "iu" and itemsize_of(recipe.element) > 2
     fixed_lanes = 1 if is_wide_integer else fixed
     # For a plain step, the test of whether it would change anything costs as much as the step.
-    may_skip = fixed == 1 and (recipe.counts or not recipe.reduction.operation)
+    may_skip = fixed == 1 and not recipe.scans and (recipe.counts or not recipe.reduction.operation)
 
     @emits(types.void)
     def absorb(b: Builder, run: Value, columns: Value, update: Value, soon: Value) -> None:
-        values, weights, position, gap = (b.extract_value(update, at) for at in range(4))
+        values, weights, position, record = (b.extract_value(update, at) for at in range(4))
+        gap, fill = Fields(b, Updates, record).item, Fields(b, Updates, record).fill
         columns, count = I64(fixed) if fixed else columns, emit_count(b, recipe, run)
         later = [
             (b.extract_value(soon, 0), recipe.element),
@@ -115,7 +116,10 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
                     last_byte = I64(lanes * itemsize_of(element) - 1)
                     emit_prefetch(b, b.add(cells.place(start, element), last_byte))
             value = cells.read_update(values, weights)
-            cells.store(run, columns, cells.step(cells.load(run, columns), count, value, position))
+            state = cells.step(cells.load(run, columns), count, value, position)
+            cells.store(run, columns, state)
+            if recipe.scans:
+                cells.write_so_far(weights, state, count, fill)
 
         def take() -> None:
             if not fixed:
@@ -183,7 +187,7 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
             elif ahead:
                 prefetch_row(later_run, size)
                 prefetch_row(later_values, width)
-            update = values, weights + position * weight_step, first + position, given.item
+            update = values, weights + position * weight_step, first + position, given
             absorb(states + offsets[at], columns, update, (later_run, later_values))
         return NO_FAULT
 
@@ -216,7 +220,7 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
         entry_step, limit = plan.entry_step if index_size else WORD, plan.row_count
         ahead, read_ahead, scale = plan.ahead, plan.read_ahead, row_bytes if index_size else 1
         in_states, in_updates, in_weights = line.target, line.updates, line.weights
-        gap = plan.updates.item
+        given, gap = plan.updates, plan.updates.item
         shift, mask = 0 if index_size else plan.bucket_shift, plan.bucket_mask
         for at in range(count):
             if index_size and ahead and at + ahead < count:
@@ -241,7 +245,7 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
                     values + number * in_updates,
                     weights + number * in_weights,
                     first + at,
-                    gap,
+                    given,
                 )
                 absorb(states + entry * scale + number * in_states, fixed, update, (0, 0))
             entries, values, weights = entries + entry_step, values + step, weights + weight_step

@@ -45,6 +45,7 @@ class Updates(NamedTuple):
     weight_step: int
     low: int  # of the updates, where the offsets that `sources` gives start
     source_size: int  # of an index among the sources; 0 if each position takes its own slice
+    fill: Sequence[int]  # for a scan: the words of its empty value
     piece_axes: Sequence[Piece]
     sources: Locator
 
@@ -140,15 +141,16 @@ class Columns(Reducer):
 
     def read_update(self, updates: Value, weights: Value) -> Number:
         """As a step takes it."""
-        recipe, weight = self.recipe, []
+        recipe = self.recipe
+        weight: Number = []
         if recipe.strided:
             parts = [emit_elements(self.b, at, recipe.source, 1) for at in self._apart(updates)]
             while parts[1:]:
-                both = [*range(2 * parts[0].type.count)]
-                parts = [
-                    emit_shuffle(self.b, *parts[at : at + 2], both)
-                    for at in range(0, len(parts), 2)
-                ]
+                both, pairs = (
+                    [*range(2 * parts[0].type.count)],
+                    zip(parts[::2], parts[1::2], strict=True),
+                )
+                parts = [emit_shuffle(self.b, first, second, both) for first, second in pairs]
             return self.prepared(parts, weight)
         update = emit_number(self.b, self.place(updates, recipe.source), recipe.source, self.lanes)
         if recipe.weighs:
@@ -164,6 +166,11 @@ class Columns(Reducer):
         """Onto a target, a cell with no update is left alone: another call may be writing it."""
         with self.b.if_then(self.compare("!=" if self.recipe.onto else ">=", count, 0)):
             self.write_target(to, self.finish(state, count, self.read_fill(fill), ddof))
+
+    def write_so_far(self, to: Value, state: State, count: Value, fill: Value) -> None:
+        """What a scan does after each step. `count` is as it was before."""
+        result = self.finish(state, self.b.add(count, I64(1)), self.read_fill(fill), I64(0))
+        self.write_target(to, result)
 
     def store_counted(self, run: Value, columns: Value, state: State, count: Value) -> None:
         self.store(run, columns, state)

@@ -33,6 +33,7 @@ class Work(NamedTuple):
     sources: IndexLayout | None
     source_count: int  # the slices that `sources` choose from
     ddof: int
+    fill: tuple[int, ...] = ()  # see `Updates`
     skipped: int = 0  # columns before its first, if those are `strided`
     by_lines: bool = False  # whether some pieces have `max_tuples` indices of their own
 
@@ -68,6 +69,7 @@ class Work(NamedTuple):
             weight_step=self.weight_step,
             low=self.sources_low + self.skipped * self.columns.updates,
             source_size=sources.dtype.itemsize if sources else 0,
+            fill=self.fill,
             piece_axes=self.pieces,
             sources=(
                 locator((self.source_count,), (self.step,), -self.sources_low, sources)

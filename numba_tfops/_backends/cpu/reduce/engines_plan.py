@@ -1,5 +1,6 @@
 """Choose the engine for a scatter, from its layouts alone, and add that engine's steps."""
 
+import struct
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -9,7 +10,7 @@ from numba_tfops._backends.requests import Resume, Scatter
 from numba_tfops._core.types import Strided
 from numba_tfops._core.view import View
 from numba_tfops._reductions import UPDATE
-from numba_tfops._reductions.record import NARROW_SUM_UPDATES, element_or_time
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES, UNWEIGHTED, element_or_time
 
 from .. import tuning
 from ..indices.segments import SHUFFLED
@@ -18,9 +19,11 @@ from ..runtime.describe import most_tuples
 from ..steps import Steps
 from .absorb import FIXED_COLUMNS
 from .cells_plan import Result, Work, readable, work_of
-from .grouped_plan import reduce_segments, segments_of, suits_runs
+from .grouped_plan import fold_segments, reduce_segments, segments_of, suits_runs
 from .long_sum_plan import after_counting, stream_long
+from .ranking_plan import rank_segments
 from .stream_plan import (
+    Layout,
     Streaming,
     apart,
     fits_in_target,
@@ -85,7 +88,10 @@ def _if_shuffled(request: Scatter[View], target: View) -> Method:
     if work.width < tuning.MIN_FOLD_BYTES:
         return Method("stream", counts_first=counts_first)
     cached = tuning.CACHED_TARGET_BYTES if planned else tuning.STREAMED_STATE_BYTES
-    if work.state_bytes > cached or rows > count:
+    if (
+        work.state_bytes > cached // (4 if work.width >= tuning.MIN_HOT_ROW_BYTES else 1)
+        or rows > count
+    ):
         return Method("grouped")
     engine = Method("stream") if request.drops_sources else Method("grouped if sorted")
     return engine._replace(counts_first=counts_first)
@@ -141,11 +147,12 @@ def combine(
     results, planned = list(map(Result, requests, targets)), steps.planned_segments
 
     def grouped(groups: View, in_order: bool = True) -> None:
-        for result in results:
-            reduce_segments(steps, request, result, groups, in_order)
+        reduce_segments(steps, request, results, groups, in_order)
 
     streamed = partial(_stream, steps, request, method, results, guard)
-    if method.engine == "stream" or (steps.is_lean and method.engine != "grouped"):
+    if request.reduction.needs_segment:
+        rank_segments(steps, request, results)
+    elif method.engine == "stream" or (steps.is_lean and method.engine != "grouped"):
         streamed()
     elif method.engine == "grouped":
         grouped(segments_of(steps, request, planned), request.indices.form == "offsets")
@@ -153,7 +160,7 @@ def combine(
         steps.branch(planned[SHUFFLED], partial(grouped, planned), streamed)
     else:
         sorting = Sorting(steps, request.indices, request.dims)
-        steps.branch(sorting.is_shuffled, lambda: grouped(sorting.finish(sorts=False)), streamed)
+        steps.branch(sorting.look(), lambda: grouped(sorting.in_order()), streamed)
     return targets[0]
 
 
@@ -190,13 +197,40 @@ def _keeps_both_sums(work: Work) -> bool:
     return work.columns.size in FIXED_COLUMNS and work.state_bytes <= tuning.CACHED_TARGET_BYTES
 
 
+def scan(steps: Steps, request: Scatter[View], result: View) -> None:
+    """Write each slice's result so far. The engines find its place as they would a weight's."""
+    indices, fill = request.indices, b"" if request.fill is None else request.fill.tobytes()
+    if indices.policy.mode == "ignore":
+        steps.fill(result, request.fill)
+    request = readable(
+        steps, replace(request, short_cells=most_tuples(indices.count) <= NARROW_SUM_UPDATES)
+    )
+    request.weights = result
+    work = work_of(request, View.dense(0, request.shape, request.dtype))
+    recipe = work.recipe._replace(weighs=UNWEIGHTED, scans=True)
+    work = work._replace(recipe=recipe, fill=struct.unpack("=2q", fill.ljust(16, b"\0")))
+    if (
+        indices.form == "offsets"
+        or prod(request.dims) > tuning.DENSE_ROWS_PER_UPDATE * work.max_tuples
+    ):
+        operands = result, segments_of(steps, request, steps.planned_segments), result
+        return fold_segments(steps, request, work, segment_layout(indices, request.dims), operands)
+    streaming = Streaming(steps, request)
+    streaming.absorb(streaming.new_states(apart(work)), apart(work))
+
+
 def resume(steps: Steps, request: Resume[View], out: View | None) -> View:
     scatter = readable(steps, request.scatter)
     result = out or steps.empty(request.shape, request.dtype)
     work = work_of(scatter, View.dense(0, scatter.shape, scatter.dtype))
-    if request.finishes:
-        fill = Result(scatter, result).fill(steps)
-        steps.launch(plan_settle(work, apart(work)), result, request.states, fill)
+    states, fill = apart(work), Result(scatter, result).fill(steps)
+    if request.action == "absorb":
+        Streaming(steps, scatter).absorb(result, states, first_position=FIRST_POSITION)
+    elif request.action == "merge":
+        shares = Layout(states.work, request.states.shape[0], request.states.strides[0])
+        steps.launch(
+            plan_settle(states.work, shares, only_merges=True), result, request.states, fill
+        )
     else:
-        Streaming(steps, scatter).absorb(result, apart(work), first_position=FIRST_POSITION)
+        steps.launch(plan_settle(work, states), result, request.states, fill)
     return result

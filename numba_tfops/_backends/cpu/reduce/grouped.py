@@ -154,6 +154,9 @@ def _segment_folder(recipe: Recipe) -> Function:
                 state.set(
                     cells.step(state.get(), b.sub(at, begin), value, b.add(skipped, position))
                 )
+                if recipe.scans:
+                    fill = Fields(b, Updates, plan.updates).fill
+                    cells.write_so_far(weight, state.get(), b.sub(at, begin), fill)
             b.branch(after)
             b.position_at_end(after)
             count = b.sub(end, begin)
@@ -165,7 +168,7 @@ def _segment_folder(recipe: Recipe) -> Function:
                         whole = Columns(b, recipe, lanes, b.add(batch.first_column, column))
                         columns = Fields(b, Updates, plan.updates).columns
                         whole.store_counted(to, columns, state.get(), count)
-                    else:
+                    elif not recipe.scans:
                         cells.write_result(to, state.get(), count, batch.fill, plan.ddof)
 
         emit_sweep(b, batch.columns, recipe.working, fold_columns, widths)

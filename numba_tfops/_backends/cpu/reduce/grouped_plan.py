@@ -24,7 +24,7 @@ from ..indices.segments_plan import (
 from ..runtime.jobs import COUNT, Job
 from ..runtime.machine import LINE
 from ..steps import Steps
-from . import grouped, ranking, runs
+from . import grouped, runs
 from .absorb import FIXED_COLUMNS
 from .cells_plan import Result, Work, work_of
 from .stream_plan import Layout, apart, plan_settle
@@ -49,31 +49,46 @@ def suits_runs(work: Work) -> bool:
 
 
 def reduce_segments(
-    steps: Steps, request: Scatter[View], result: Result, groups: View, in_order: bool
+    steps: Steps, request: Scatter[View], results: list[Result], groups: View, in_order: bool
 ) -> None:
     """Add the jobs that write each segment's row. `request` must be `readable`."""
-    work, layout = work_of(request, result.target), segment_layout(request.indices, request.dims)
-    recipe = work.recipe._replace(
-        counts=work.recipe.counts or not work.recipe.skipna,  # a segment's length costs nothing
-        result_number=result.request.result_number,
+    work, layout = (
+        work_of(request, results[0].target),
+        segment_layout(request.indices, request.dims),
     )
-    work, fill = work._replace(recipe=recipe), result.fill(steps)
-    write = _fold_runs if in_order and suits_runs(work) else _fold
-    if not recipe.in_blocks:
-        return write(steps, request, work, layout, (result.target, groups, fill))
-    # The states lie as if each block had rows of its own.
-    rows, blocks = prod(work.dims), request.blocks
-    cut = apart(work._replace(dims=(blocks * rows,))).work
+    # A segment's length costs nothing.
+    work = work._replace(
+        recipe=work.recipe._replace(counts=work.recipe.counts or not request.skipna)
+    )
+    write = _fold_runs if in_order and suits_runs(work) else fold_segments
+    if not (work.recipe.in_blocks or (results[1:] and layout.complete)):
+        for result in results:
+            write(
+                steps,
+                request,
+                work.for_result(result),
+                layout,
+                (result.target, groups, result.fill(steps)),
+            )
+        return
+    # States are written first. They lie as if each block had rows of its own.
+    rows, blocks = prod(work.dims), max(request.blocks, 1)
+    recipe = work.recipe.reduction.simplest(work.recipe)._replace(in_blocks=True)
+    cut = apart(work._replace(dims=(blocks * rows,), recipe=recipe)).work
     states = steps.empty((cut.state_bytes,), np.dtype(np.uint8))
-    operands = states, cut_into_blocks(steps, groups, rows, blocks), fill
-    write(steps, request, cut, ordered_layout(blocks * rows), operands)
+    if blocks > 1:
+        groups, layout = cut_into_blocks(steps, groups, rows, blocks), ordered_layout(blocks * rows)
+    write(steps, request, cut, layout, (states, groups, states))
     (step,) = cut.row_strides
     one_block = cut._replace(dims=work.dims, row_strides=dense_strides(work.dims, step))
-    merging = plan_settle(work, Layout(one_block, shares=blocks, share_bytes=rows * step))
-    steps.launch(merging, result.target, states, fill)
+    for result in results:
+        job = plan_settle(
+            work.for_result(result), Layout(one_block, blocks, share_bytes=rows * step)
+        )
+        steps.launch(job, result.target, states, result.fill(steps))
 
 
-def _fields(work: Work, layout: SegmentLayout) -> grouped.Grouped:
+def grouped_fields(work: Work, layout: SegmentLayout) -> grouped.Grouped:
     read_bytes = (work.source_count or work.max_tuples) * work.piece_count * work.width
     sources = work.sources
     are_words = bool(sources and sources.dtype == INT64 and sources.are_positions(work.dims[:1]))
@@ -92,21 +107,20 @@ def _fields(work: Work, layout: SegmentLayout) -> grouped.Grouped:
     )
 
 
-def _fold(
+def fold_segments(
     steps: Steps, request: Scatter[View], work: Work, layout: SegmentLayout, operands: Operands
 ) -> None:
-    (target, groups, fill), recipe, fields = operands, work.recipe, _fields(work, layout)
+    (target, groups, fill), recipe = operands, work.recipe
+    # States that are written must all be of one kind.
+    short = grouped.fold_batch(*recipe._replace(long=recipe.long and recipe.in_blocks))
+    fields = grouped_fields(work, layout)._replace(
+        folder=short, long_folder=grouped.fold_batch(*recipe)
+    )
     cost = work.max_tuples * work.piece_count * (2 + work.width / 32)
+    job = Job(grouped.fold(), fields, COUNT, cost, written=3 if recipe.scans else 1)
     # An absent operand gets a placeholder, which the kernel never reads.
     updates, sources = request.updates, request.sources.arrays[0] if request.sources else groups
-    if request.reduction.needs_segment:
-        job = Job(ranking.pick(*recipe), fields, COUNT, cost * 4 * work.columns.size, written=2)
-        values = steps.empty((work.max_tuples,), INT64), updates
-    else:
-        short, long = grouped.fold_batch(*recipe._replace(long=False)), grouped.fold_batch(*recipe)
-        job = Job(grouped.fold(), fields._replace(folder=short, long_folder=long), COUNT, cost)
-        values = updates, request.weights or updates
-    steps.launch(job, target, *values, groups, fill, sources)
+    steps.launch(job, target, updates, request.weights or updates, groups, fill, sources)
 
 
 def _fold_runs(
@@ -115,16 +129,17 @@ def _fold_runs(
     """The segments whose sums go on in float64 get a job of their own."""
     (target, groups, fill), recipe, limit = operands, work.recipe, NARROW_SUM_UPDATES
     by_length = [(0, limit, False), (limit + 1, NO_FAULT, True)]
+    is_split = recipe.long and not recipe.in_blocks
     # A share needs enough long segments to keep all the ways busy.
     long_ones = (request.blocks + prod(request.dims)) * work.piece_count
     shares = min(max(long_ones // (4 * runs.WAYS), 2), tuning.MAX_BATCH_SHARES)
-    for shortest, longest, long in by_length if recipe.long else [(0, NO_FAULT, False)]:
+    for shortest, longest, long in by_length if is_split else [(0, NO_FAULT, recipe.long)]:
         fields = runs.Runs(
             shortest=shortest,
             longest=longest,
             row_step=work.row_strides[0],
             shares=shares,
-            grouped=_fields(work, layout),
+            grouped=grouped_fields(work, layout),
         )
         kernel = runs.fold_runs(work.columns.size, *recipe._replace(long=long))
         job = Job(kernel, fields, shares, cost=work.max_tuples * work.piece_count)

@@ -253,7 +253,7 @@ class Settle(NamedTuple):
     in_states: Sequence[Axis]
 
 
-def _run_settler(recipe: Recipe) -> Function:
+def _run_settler(recipe: Recipe, only_merges: bool) -> Function:
     """States that are `onto` a target and do not count hold only the changes to it."""
     holds_changes = recipe.onto and not recipe.counts
 
@@ -267,6 +267,8 @@ def _run_settler(recipe: Recipe) -> Function:
                 state = cells.merge(state, count, cells.load(later, columns), more)
                 merged.set([b.add(count, more), *state])
         count, *state = merged.get()
+        if only_merges:
+            return cells.store_counted(target, columns, state, count)
         if not holds_changes:
             return cells.write_result(target, state, count, fill, plan.ddof)
         with b.if_then(b.not_(cells.is_untouched(state))):
@@ -293,8 +295,11 @@ def _run_settler(recipe: Recipe) -> Function:
 
 @job_kernel
 def settle(*constants: int | str) -> Function:
-    """Finish the states into the target, or begin them from it. A unit is a run."""
-    settle_run = _run_settler(Recipe.of(constants))
+    """Finish the states into the target, or begin them from it. A unit is a run.
+
+    The last constant says whether it only merges the shares, into a target that holds states.
+    """
+    settle_run = _run_settler(Recipe.of(constants[:-1]), bool(constants[-1]))
 
     def run(plan: Settle, target: Raw, states: Raw, fill: Raw, start: int, stop: int) -> int:
         inner = plan.inner

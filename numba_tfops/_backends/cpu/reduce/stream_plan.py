@@ -137,6 +137,7 @@ class Layout(NamedTuple):
         work = self.work
         # Two owners of neighbouring rows pass the line between those back and forth.
         crowded = work.run_bytes < tuning.MIN_HOT_ROW_BYTES and self.span < tuning.MIN_SHARED_BYTES
+        crowded |= work.recipe.scans and work.width < tuning.MIN_COLUMN_BYTES  # and of the result
         has_units = self.shares * self.independent_parts > 1 or work.by_lines
         if crowded or has_units or self.cost < tuning.PARALLEL_SCATTER_COST:
             return 0
@@ -196,7 +197,8 @@ def plan_stream(
 ) -> Job:
     """With `buckets`, it tallies the updates in that many."""
     work, fixed, (together, groups) = layout.work, layout.fixed, layout.piece_groups
-    recipe = work.recipe.reduction.simplest(work.recipe)._replace(onto=False, result_number=0)
+    recipe = work.recipe if work.recipe.scans else work.recipe.reduction.simplest(work.recipe)
+    recipe = recipe._replace(onto=False, result_number=0)
     recipe = recipe._replace(in_blocks=False, swapped=recipe.swapped and recipe.in_target)
     entry_size = work.indices.dtype.itemsize if feed == AS_GIVEN else WORD
     lines = _ONE_LINE if feed == LISTED else _lines(layout)
@@ -248,10 +250,16 @@ def plan_stream(
         updates=work.updates(),
         locator=NO_LOCATOR if feed == AS_GIVEN else layout.locator(),
     )
-    return Job(stream.stream(), fields, groups * shares * part_count, layout.cost)
+    return Job(
+        stream.stream(),
+        fields,
+        groups * shares * part_count,
+        layout.cost,
+        3 if buckets or recipe.scans else 1,
+    )
 
 
-def plan_settle(work: Work, layout: Layout, begins: bool = False) -> Job:
+def plan_settle(work: Work, layout: Layout, begins: bool = False, only_merges: bool = False) -> Job:
     """Between the target of `work` and the states of `layout`."""
 
     def strides(of: Work) -> Strides:
@@ -274,7 +282,7 @@ def plan_settle(work: Work, layout: Layout, begins: bool = False) -> Job:
     )
     cost = layout.shares * prod(sizes) * (2 + work.run_bytes / tuning.BYTES_PER_NS)
     recipe = work.recipe._replace(source=work.recipe.element, weighs=UNWEIGHTED)
-    return Job(stream.settle(*recipe), fields, prod(sizes), cost, written=2)
+    return Job(stream.settle(*recipe, only_merges), fields, prod(sizes), cost, written=2)
 
 
 def whole_part(steps: Steps, columns: int) -> View:
@@ -351,7 +359,6 @@ class Streaming:
         feed = AS_GIVEN if layout.suits_indices_as_given else LOCATED
         job = plan_stream(layout, feed, buckets=buckets)
         counts = steps.full((buckets,), np.dtype(f"u{absorb.TALLY_BYTES}"), None, buckets)
-        job = Job(job.kernel, job.fields, job.units, job.cost, written=3)
         lists = whole_part(steps, layout.work.columns.size), counts, *request.indices.arrays
         steps.launch(job, target, request.updates, counts, *lists, thread_count=1)
 
@@ -369,7 +376,7 @@ class Streaming:
             return self.absorb(target, in_target(work, request.is_plain))
         for some in in_lanes(work):
             layout = apart(some, shares)
-            states = self._new_states(layout)
+            states = self.new_states(layout)
             if some.recipe.onto and some.recipe.counts:
                 beginning = plan_settle(some, layout, begins=True)
                 steps.launch(beginning, target, states, results[0].fill(steps))
@@ -411,7 +418,7 @@ class Streaming:
         dealing = Job(stream.partition(), job.fields, slabs, job.cost, written=3)
         launch(dealing, *dealt, bounds, *indices.arrays)
         launch(
-            Job(stream.stream_partitioned(), job.fields, job.units, job.cost),
+            Job(stream.stream_partitioned(), job.fields, job.units, job.cost, job.written),
             *arrays,
             table,
             *dealt,
@@ -452,7 +459,7 @@ class Streaming:
         self.steps.depends_on_threads(layout.cost)
         return min(most, self.steps.thread_count)
 
-    def _new_states(self, layout: Layout) -> View:
+    def new_states(self, layout: Layout) -> View:
         """States that have taken no update."""
         steps, work, shape = self.steps, layout.work, (layout.shares, layout.share_bytes)
         if not empty_run(work.recipe, 1).any():

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
+from hashlib import sha256
 from inspect import Parameter, Signature
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from numba_tfops._codegen import store
+from numba_tfops._codegen import notice, store
 from numba_tfops._codegen.jit import with_compiler
 
 from . import linker, machine
@@ -33,6 +34,7 @@ Callee = Any  # in a job's record: a `Kernel` when it is planned, and its addres
 _OPTIONS = {"no_cpython_wrapper": True, "_nrt": False, "error_model": "numpy", "boundscheck": False}
 
 PATIENCE = 32  # calls that go without such a kernel, so that a program's first ones do not wait
+_LONGEST_NAME = 150  # it is also the name of a file
 
 _factories: dict[str, tuple[Function, Function, bool]] = {}
 _addresses: dict["Kernel", int] = {}
@@ -56,7 +58,12 @@ class Kernel(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "-".join(map(str, (self.factory, *self.constants)))
+        name = "-".join(map(str, (self.factory, *self.constants)))
+        return (
+            name
+            if len(name) <= _LONGEST_NAME
+            else f"{self.factory}-{sha256(name.encode()).hexdigest()}"
+        )
 
     def is_cached(self) -> bool:
         return store.contains(machine.target(), self.name)
@@ -94,7 +101,7 @@ class Kernel(NamedTuple):
             if parallel
             else {"pipeline_class": KernelCompiler, "forceinline": True}
         )
-        with _without_collections():
+        with notice.compiling(), _without_collections():
             compiled = numba.njit(signature, **_OPTIONS, **options)(function)
         store.COUNTS.compiles += 1
         exported = linker.export(compiled)

@@ -7,7 +7,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
-from numba_tfops._codegen import store
+from numba_tfops._codegen import notice, store
 from numba_tfops._codegen.jit import with_compiler
 from numba_tfops._core.locks import ForkSafeLock
 
@@ -107,7 +107,8 @@ def cubin(spec: Spec, capability: Capability) -> bytes:
         if image is not None:
             store.COUNTS.disk_loads += 1
             return image
-        image = assemble(compile_ptx(spec, capability), capability)
+        with notice.compiling():
+            image = assemble(compile_ptx(spec, capability), capability)
         store.COUNTS.compiles += 1
         store.save(*key, image)
         return image

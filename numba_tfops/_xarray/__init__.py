@@ -1,0 +1,1 @@
+"""xarray's group-bys, as calls of `segment_reduce`."""
