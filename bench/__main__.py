@@ -18,6 +18,7 @@ SUITES = {
     "sums": "what the accuracy of long float32 sums costs",
     "copies": "casts, joins and pads",
     "training": "forward and backward passes in PyTorch",
+    "pyg": "stock PyTorch Geometric models, with and without `accelerate`",
     "plans": "index plans",
     "overhead": "repeated calls on tiny arrays",
     "startup": "the warm-up, the import and first calls",

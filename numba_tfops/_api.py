@@ -7,7 +7,18 @@ from typing import Concatenate, cast
 from ._backends.device import Device
 from ._backends.repeats import Args, Kwargs
 from ._core.types import ArrayLike
-from ._ops import along, extending, indices, joining, scans, scatter, segments, shaping, slicing
+from ._ops import (
+    along,
+    edges,
+    extending,
+    indices,
+    joining,
+    scans,
+    scatter,
+    segments,
+    shaping,
+    slicing,
+)
 from ._ops import gather as gathering
 from ._ops.entries import Function, P, Result, op_function
 from ._ops.table import OPS, Op
@@ -48,6 +59,7 @@ broadcast_to = public(shaping.broadcast_to)
 concat = public(joining.concat)
 copy = public(shaping.copy)
 copyto = public(shaping.copyto)
+edge_dot = public(edges.edge_dot)  # for PyTorch Geometric alone
 gather = public(gathering.gather)
 gather_nd = public(gathering.gather_nd)
 pad = public(extending.pad)
@@ -66,6 +78,7 @@ scatter_nd_sub = public(scatter.scatter_nd_sub)
 scatter_nd_update = public(scatter.scatter_nd_update)
 segment_reduce = public(segments.segment_reduce)
 segment_scan = public(scans.segment_scan)
+segment_softmax = public(scans.segment_softmax)
 stack = public(joining.stack)
 strided_slice = public(slicing.strided_slice)
 strided_slice_assign = public(slicing.strided_slice_assign)
@@ -79,4 +92,5 @@ tensor_scatter_nd_mul = public(scatter.tensor_scatter_nd_mul)
 tensor_scatter_nd_sub = public(scatter.tensor_scatter_nd_sub)
 tensor_scatter_nd_update = public(scatter.tensor_scatter_nd_update)
 tensor_strided_slice_update = public(slicing.tensor_strided_slice_update)
+tied_sum = public(edges.tied_sum)  # for PyTorch Geometric alone
 tile = public(extending.tile)

@@ -42,6 +42,7 @@ roll_vjp = _array_of(_api.roll)
 scatter_nd_vjp = _array_of(_api.scatter_nd)
 segment_reduce_vjp = _either_of(_api.segment_reduce)
 segment_scan_vjp = _array_of(_api.segment_scan)
+segment_softmax_vjp = _array_of(_api.segment_softmax)
 stack_vjp = _tuple_of(_api.stack)
 strided_slice_grad_vjp = _array_of(_api.strided_slice_grad)
 strided_slice_vjp = _array_of(_api.strided_slice)
@@ -69,6 +70,7 @@ __all__ = [
     "scatter_nd_vjp",
     "segment_reduce_vjp",
     "segment_scan_vjp",
+    "segment_softmax_vjp",
     "stack_vjp",
     "strided_slice_grad_vjp",
     "strided_slice_vjp",

@@ -10,6 +10,7 @@ if _torch.__version__ < "2.5":  # PyTorch's version compares by its numbers
     raise ImportError(f"numba_tfops.torch needs PyTorch 2.5 or later, got {_torch.__version__}")
 
 from ._torch import library as _library
+from ._torch.provided import provide_torch_scatter
 from ._torch.scatter import (
     scatter,
     scatter_add,
@@ -45,6 +46,7 @@ _library.register()
 __all__ = [
     "gather_coo",
     "gather_csr",
+    "provide_torch_scatter",
     "scatter",
     "scatter_add",
     "scatter_log_softmax",

@@ -46,6 +46,8 @@ OPTIONAL_MODULES = {
     "numba_tfops/_autograd": "torch",
     "numba_tfops/_torch": "torch",
     "numba_tfops/torch": "torch",
+    "numba_tfops/_pyg": "torch_geometric",
+    "numba_tfops/pyg": "torch_geometric",
     "numba_tfops/_xarray": "xarray",
     "numba_tfops/xarray": "xarray",
 }

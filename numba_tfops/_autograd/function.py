@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 
 import numpy as np
@@ -18,7 +18,13 @@ from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.caches import CACHE_SIZE
 from numba_tfops._core.dtypes import FLOAT64
 from numba_tfops._core.slices import Masks, plan_slice
-from numba_tfops._core.tensors import has_own_dispatch, is_tracing, requires_grad
+from numba_tfops._core.tensors import (
+    has_own_dispatch,
+    has_tangent,
+    is_tracing,
+    is_transformed,
+    requires_grad,
+)
 from numba_tfops._core.types import ArrayLike, Integers
 from numba_tfops._ops.entries import Function, gradient_function, gradients, op_function
 from numba_tfops._ops.indices import IndexPlan
@@ -29,6 +35,7 @@ from numba_tfops._reductions.record import reduction_of
 
 from .calls import Call, Slot, as_tensor, encode, mapped, unobserved
 from .tracking import Tracking
+from .transforms import transformed
 
 _IMMUTABLE = frozenset({Slot, IndexPlan, type(None), bool, int, float, str})
 gradient_of_op = cache(gradient_function)
@@ -47,9 +54,17 @@ def operator_of(op: Op) -> Callable[..., Tensor] | None:
 
 
 def call_op(
-    op: Op, args: Args, kwargs: Kwargs, public: Function | None = None, dispatched: bool = False
+    op: Op,
+    args: Args,
+    kwargs: Kwargs,
+    public: Function | None = None,
+    dispatched: bool = False,
+    known: Sequence[Tensor] = (),
 ) -> ArrayLike:
-    """Make a call that PyTorch must see. A symbolic trace records it as one of `public`."""
+    """Make a call that PyTorch must see. A symbolic trace records it as one of `public`.
+
+    `known` holds its result, if that has been computed already.
+    """
     call = Call(op, args, kwargs)
     if (proxy := _first_proxy((*args, *kwargs.values()))) is not None:
         return proxy.tracer.create_proxy("call_function", public, args, kwargs)
@@ -65,6 +80,8 @@ def call_op(
             return _view(**call.named())
         call = call.given("copy", True)
     (slotted, tensors), target = call.apart(), call.target()
+    if not (dispatched or target) and _needs_transforming(tensors):
+        return transformed(partial(_as_a_tuple, slotted), *tensors)[0]
     dispatched = dispatched or is_dispatched(tensors)
     operator = operator_of(op) if dispatched else None
     if dispatched and operator is None:
@@ -72,13 +89,36 @@ def call_op(
     if torch.is_grad_enabled():
         check_differentiable(slotted, tensors, [] if target else slotted.data())
     if operator is None:
-        return _Differentiated.apply(slotted, *tensors)
+        return named_after(op, _Differentiated).apply(slotted, known, *tensors)
     result = operator(*encode(call))
     return result if target is None else call.named()[target].copy_(result)
 
 
+def _needs_transforming(tensors: list[Tensor]) -> bool:
+    """`functionalize` knows only operators, which `vmap` alone can take too."""
+    levels = torch._C._functorch.get_interpreter_stack() or ()
+    if any(level.key() == torch._C._functorch.TransformType.Functionalize for level in levels):
+        return False
+    return bool(levels) or any(is_transformed(x) or has_tangent(torch, x) for x in tensors)
+
+
+def _as_a_tuple(call: Call, *tensors: Tensor) -> tuple[Tensor]:
+    """Only the data has derivatives."""
+    data = {slot for slot in call.data() if type(slot) is Slot}
+    op, args, kwargs = call.on(
+        [x if slot in data else x.detach() for slot, x in enumerate(tensors)]
+    )
+    return (call_op(op, args, kwargs),)
+
+
+@cache
+def named_after(op: Op, function: type) -> type[torch.autograd.Function]:
+    """The same function under the op's name, which the profiler and anomaly mode then show."""
+    return type(function)(f"numba_tfops::{op.name}", (function,), {})
+
+
 def _one_by_one(call: Call, names: Sequence[str], dispatched: bool) -> tuple[Tensor, ...]:
-    """Each of a tuple of reductions is a node of its own in PyTorch's graphs."""
+    """Each of a tuple of reductions is a node of its own, though eager ones share their pass."""
     reductions = list(map(reduction_of, names)) or [reduction_of(names)]
     read_q(call.kwargs.get("q"), reductions)
     if call.kwargs.get("out") is not None:
@@ -87,8 +127,14 @@ def _one_by_one(call: Call, names: Sequence[str], dispatched: bool) -> tuple[Ten
         {"reduce": name} if reduction.takes_q else {"reduce": name, "q": None}
         for name, reduction in zip(names, reductions, strict=True)
     ]
+    tensors = call.apart()[1]
+    known: list[Sequence[Tensor]] = [()] * len(names)
+    if not (dispatched or is_dispatched(tensors) or _needs_transforming(tensors)):
+        with torch.no_grad():
+            known = [[as_tensor(x)] for x in unobserved(call.op)(*call.args, **call.kwargs)]
+    pairs = zip(options, known, strict=True)
     return tuple(
-        call_op(call.op, call.args, call.kwargs | own, None, dispatched) for own in options
+        call_op(call.op, call.args, call.kwargs | own, None, dispatched, x) for own, x in pairs
     )
 
 
@@ -127,16 +173,18 @@ def _view(
 
 class _Differentiated(torch.autograd.Function):
     @staticmethod
-    def forward(context: FunctionCtx, call: Call, *tensors: Tensor) -> Tensor:
-        result, unneeded = call.on(tensors).run(), shape_only(call, tensors)
+    def forward(
+        context: FunctionCtx, call: Call, known: Sequence[Tensor], *tensors: Tensor
+    ) -> Tensor:
+        result, unneeded = known[0] if known else call.on(tensors).run(), shape_only(call, tensors)
         context.call = _frozen(call, unneeded)
         context.save_for_backward(*worth_saving(call, tensors, unneeded, blank))
         return result
 
     @staticmethod
     def backward(context: FunctionCtx, dy: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = context.needs_input_grad[1:]
-        return None, *gradients_of(context.call, dy, context.saved_tensors, wanted)
+        wanted = context.needs_input_grad[2:]
+        return None, None, *gradients_of(context.call, dy, context.saved_tensors, wanted)
 
 
 def shape_only(call: Call, tensors: Sequence[Tensor]) -> set[str]:
@@ -145,7 +193,11 @@ def shape_only(call: Call, tensors: Sequence[Tensor]) -> set[str]:
     reduction = reduction_of(named["reduce"]) if "reduce" in named else op.reduction
     if reduction and named.get("weights") is not None:
         reduction = reduction.variant(FLOAT64, is_weighted=True)
-    if named.get("skipna") or (reduction and reduction.gradient_uses not in ("nothing", "counts")):
+    if (
+        op.needs_values
+        or named.get("skipna")
+        or (reduction and reduction.gradient_uses not in ("nothing", "counts"))
+    ):
         return set(FILLS)
     unneeded = {*op.data, *FILLS}
     if op.factor is not None and op.factor in named:  # each of a product needs the other
@@ -195,6 +247,9 @@ def gradients_of(
     call: Call, dy: Tensor, tensors: Sequence[Tensor], wanted: Sequence[bool]
 ) -> list[Tensor | None]:
     """For each of the call's tensors. With grad enabled, autograd records how they are made."""
+    if is_transformed(dy):
+        each = iter(transformed(partial(wanted_gradients, call, wanted), dy, *tensors))
+        return [next(each) if is_wanted else None for is_wanted in wanted]
     data, (op, args, kwargs) = call.data(), call.on(tensors)
     most = None if any(type(x) is Slot and wanted[x] for x in data[1:]) else 1
     kwargs.pop("out", None)
@@ -209,6 +264,17 @@ def gradients_of(
         if type(slot) is Slot and wanted[slot]:
             results[slot] = _like(as_tensor(gradient), tensors[slot])
     return results
+
+
+def wanted_gradients(
+    call: Call, wanted: Sequence[bool], dy: Tensor, *tensors: Tensor
+) -> tuple[Tensor, ...]:
+    pairs = zip(gradients_of(call, dy, tensors, wanted), tensors, wanted, strict=True)
+    return tuple(
+        torch.zeros_like(x) if found is None else found
+        for found, x, is_wanted in pairs
+        if is_wanted
+    )
 
 
 @cache

@@ -12,13 +12,21 @@ from torch.autograd.function import FunctionCtx
 from numba_tfops._backends.repeats import Args, Kwargs
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.caches import lasting_cache
+from numba_tfops._core.tensors import is_transformed, may_have_tangents
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._ops.entries import Function
 from numba_tfops._ops.indices import IndexPlan
 from numba_tfops._ops.table import Op
 
 from .calls import Call, Slot, unobserved
-from .function import blank, check_differentiable, gradient_of_op, gradients_of, shape_only
+from .function import (
+    blank,
+    check_differentiable,
+    gradient_of_op,
+    gradients_of,
+    named_after,
+    shape_only,
+)
 
 _TENSORS = frozenset({Tensor, torch.nn.Parameter})
 _FLAT = _TENSORS | {IndexPlan, type(None), bool, int, float, str, torch.dtype}
@@ -35,6 +43,7 @@ class _Form(NamedTuple):
     data: tuple[int | None, ...]  # the place of each gradient in turn, if it is wanted
     forward: Function
     backward: Function
+    apply: Function  # what `Function.apply` ends in, after checks that `differentiate` makes
 
     def split(self, values: list[ArrayLike] | Args) -> tuple[Args, Kwargs]:
         named = zip(self.keywords, values[self.positional :], strict=True)
@@ -48,7 +57,7 @@ def differentiate(op: Op, args: Args, kwargs: Kwargs) -> Tensor | None:
     """The result, recorded for autograd; or None unless it is such a call."""
     values = *args, *kwargs.values()
     kinds = tuple(map(type, values))
-    if not _FLAT.issuperset(kinds) or not torch.is_grad_enabled():
+    if not _FLAT.issuperset(kinds) or not torch.is_grad_enabled() or may_have_tangents(torch):
         return None
     tensors = [value for value in values if type(value) in _TENSORS]
     wanted = [tensor.requires_grad for tensor in tensors]
@@ -56,7 +65,7 @@ def differentiate(op: Op, args: Args, kwargs: Kwargs) -> Tensor | None:
         return None
     key = op, kinds, kwargs.get("reduce"), kwargs.get("skipna"), *kwargs, *wanted
     form = _forms.get(key) or _forms.keep(key, _form_of(Call(op, args, kwargs)))
-    return _apply(form, *values) if form.data else None
+    return form.apply(form, *values) if form.data else None
 
 
 def _form_of(whole: Call) -> _Form:
@@ -81,6 +90,7 @@ def _form_of(whole: Call) -> _Form:
         saved=tuple(names[at] not in unneeded for at in places) if data else (),
         data=tuple(data),
         forward=unobserved(op),
+        apply=super(torch.autograd.Function, named_after(op, _Repeated)).apply,
         backward=gradient_of_op(op, None if any(x is not None for x in data[1:]) else 1)
         if data
         else unobserved(op),
@@ -106,7 +116,7 @@ class _Repeated(torch.autograd.Function):
         for place, tensor in zip(form.tensors, context.saved_tensors, strict=True):
             values[place] = tensor
         args, kwargs = form.split(values)
-        if torch.is_grad_enabled() or dy.is_complex():
+        if torch.is_grad_enabled() or dy.is_complex() or is_transformed(dy):
             (call, tensors), wanted = Call(form.op, args, kwargs).apart(), context.needs_input_grad
             found = gradients_of(call, dy, tensors, [wanted[1 + at] for at in form.tensors])
             places = form.tensors
@@ -118,7 +128,3 @@ class _Repeated(torch.autograd.Function):
             if place is not None:
                 results[place] = gradient
         return None, *results
-
-
-# What `Function.apply` ends in, after checks that `differentiate` has made.
-_apply = super(torch.autograd.Function, _Repeated).apply

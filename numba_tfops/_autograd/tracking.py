@@ -10,12 +10,22 @@ import torch
 from numba_tfops._backends.equivalents import Planned, equivalents, policy_options, slice_arguments
 from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.repeats import Kwargs
-from numba_tfops._backends.requests import Copy, Dot, Gather, Label, Map, Mosaic, Request, Scatter
+from numba_tfops._backends.requests import (
+    Copy,
+    Dot,
+    Gather,
+    Label,
+    Map,
+    Mosaic,
+    Request,
+    Scatter,
+    Softmax,
+)
 from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._core.arrays import as_array
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.dtypes import dtype_of
-from numba_tfops._core.indexing import IGNORE
+from numba_tfops._core.indexing import IGNORE, GatherLayout
 from numba_tfops._core.types import ArrayLike, Shape, Strides, Subscript, SubscriptItem
 from numba_tfops._ops.indices import IndexPlan
 
@@ -145,6 +155,8 @@ class Tracking(StridedDevice[Tracked]):
                     self.run(Gather.rows(request.left, request.indices)).tensor * right.tensor
                 )
                 return products.sum_to_size(request.shape)
+            case Softmax(scatter=scatter) if scatter.weights is not None:
+                return self._softmax_gradient(request, scatter.weights.tensor)
             case Label():
                 offsets = request.arrays[0].tensor.long()
                 places = torch.arange(*request.shape, device=self.place)
@@ -157,6 +169,20 @@ class Tracking(StridedDevice[Tracked]):
             case Gather() | Scatter():
                 request = replace(request, indices=self.spelled_out(request.indices))
         return self._call(*next(equivalents(request, None, None)))
+
+    def _softmax_gradient(self, request: Softmax[Tracked], dy: torch.Tensor) -> torch.Tensor:
+        scatter = replace(
+            request.scatter, weights=None, indices=self.spelled_out(request.scatter.indices)
+        )
+        shares = self._result(Softmax(scatter))
+        terms = Tracked(dy if request.is_log else dy * shares)
+        layout = GatherLayout(batch_dims=0, axis=scatter.axis, depth=1, shape=scatter.slices)
+        totals = self.run(replace(scatter, updates=terms))
+        kept, spread = (
+            self._result(Gather(cells, scatter.indices, layout))
+            for cells in (Tracked(torch.ones_like(totals.tensor)), totals)
+        )
+        return terms.tensor * kept - shares * spread
 
     def _call(self, name: str, arguments: Kwargs) -> torch.Tensor:
         plain = {name: mapped(self._untracked, value) for name, value in arguments.items()}

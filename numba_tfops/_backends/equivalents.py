@@ -15,7 +15,7 @@ from numba_tfops._core.slices import Masks
 from numba_tfops._core.types import ArrayLike, Shape, Subscript, T
 
 from .indices import Indices
-from .requests import Copy, Gather, Join, Map, Mosaic, Request, Resume, Scan, Scatter
+from .requests import Copy, Gather, Join, Map, Mosaic, Request, Resume, Scan, Scatter, Softmax
 
 Equivalent = tuple[str, dict[str, ArrayLike]]  # an op's name and arguments
 
@@ -60,18 +60,15 @@ def equivalents(request: Request[T], out: T | None, result: T | None) -> Iterato
             yield _segments(request, out)
         case Scatter():
             yield _scatter(request, out)
+        case Softmax(scatter=scatter):
+            arguments = {"data": scatter.updates, "axis": scatter.axis, "log": request.is_log}
+            yield "segment_softmax", {**arguments, **_labelled(scatter), "out": out}
         case Scan(scatter=scatter):
-            arguments = {
-                "data": scatter.updates,
-                "axis": scatter.axis,
-                "num_segments": scatter.dims[0],
-            }
-            arguments |= {
-                "segment_ids": _labels(scatter.indices, *scatter.dims),
-                "dtype": scatter.reduced,
-            }
-            options = policy_options(scatter.indices.policy) | _reduction(scatter)
-            yield "segment_scan", {**arguments, **options, "out": out}
+            arguments = {"data": scatter.updates, "axis": scatter.axis, "dtype": scatter.reduced}
+            yield (
+                "segment_scan",
+                {**arguments, **_labelled(scatter), **_reduction(scatter), "out": out},
+            )
         case Resume():
             yield _scatter(request.scatter, None)
 
@@ -147,6 +144,17 @@ def _reduction(request: Scatter[T]) -> dict[str, object]:
 def _labels(indices: Indices[T], size: int) -> ArrayLike:
     (array,) = indices.components()
     return array if indices.memo is None else Planned((array,), (size,), indices.policy)
+
+
+def _labelled(request: Scatter[T]) -> dict[str, ArrayLike]:
+    (size,), indices = request.dims, request.indices
+    if indices.form == "offsets":
+        return {"offsets": indices.arrays[0]}
+    return {
+        "segment_ids": _labels(indices, size),
+        "num_segments": size,
+        **policy_options(indices.policy),
+    }
 
 
 def _segments(request: Scatter[T], out: T | None) -> Equivalent:

@@ -25,7 +25,7 @@ from numba_tfops._core.arrays import library_name
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.locks import USE_LOCKING
-from numba_tfops._core.tensors import is_tracing, may_have_tangents
+from numba_tfops._core.tensors import is_profiled, is_tracing, may_have_tangents
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
 
@@ -335,7 +335,9 @@ def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
         return HOST
     library = library_name(kind)
     if library == "torch":
-        if may_have_tangents(sys.modules["torch"]) or is_tracing(sys.modules["torch"]):
+        if any(
+            is_on(sys.modules["torch"]) for is_on in (may_have_tangents, is_tracing, is_profiled)
+        ):
             raise TypeError
         if not array.is_cuda:
             return MAKER

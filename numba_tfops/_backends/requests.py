@@ -547,6 +547,58 @@ class Scan(Generic[T]):
 
 
 @dataclass(slots=True)
+class Softmax(Scan[T]):
+    """Likewise, each slice's softmax within its segment. If the scatter has weights, it is the
+    gradient, and they are `dy`. All are of one float dtype."""
+
+    is_log: bool = False
+
+    def options(self) -> Hashable:
+        return Softmax, self.scatter.options(), self.is_log
+
+    def on(self, arrays: Iterator[U]) -> "Softmax[U]":
+        return Softmax(self.scatter.on(arrays), self.is_log)
+
+
+@dataclass(slots=True)
+class TiedSum(Generic[T]):
+    """On the host: for each element of `own`, the sum of the `values` of its row's sources, where
+    their `table` equals it. It counts the ties for an extreme, and hands back its gradient.
+
+    The arrays are float32 or float64 and have rows alike. `values` may be one row for all.
+    """
+
+    own: T
+    indices: Indices[T]  # 1-D positions
+    table: T
+    sources: Indices[T]  # likewise, of int64
+    values: T
+
+    @property
+    def shape(self) -> Shape:
+        return self.own.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.own.dtype
+
+    @property
+    def dims(self) -> Shape:
+        return self.own.shape[:1]
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return self.own, *self.indices.arrays, self.table, *self.sources.arrays, self.values
+
+    def options(self) -> Hashable:
+        return TiedSum, self.indices.options()
+
+    def on(self, arrays: Iterator[U]) -> "TiedSum[U]":
+        own, indices, table = next(arrays), self.indices.on(arrays), next(arrays)
+        return TiedSum(own, indices, table, self.sources.on(arrays), next(arrays))
+
+
+@dataclass(slots=True)
 class Resume(Generic[T]):
     """On the host: a reduction whose updates arrive in instalments, and whose caller keeps the
     states. The scatter has contiguous updates of rank 2, and no axis, sources or weights.
@@ -585,7 +637,7 @@ class Resume(Generic[T]):
         return Resume(self.scatter.on(arrays), next(arrays), self.action)
 
 
-Combining: TypeAlias = Scatter[T] | Several[T] | Scan[T] | Resume[T]
+Combining: TypeAlias = Scatter[T] | Several[T] | Scan[T] | TiedSum[T] | Resume[T]
 Indexed: TypeAlias = Gather[T] | Dot[T] | Sort[T] | Label[T] | Combining[T]
 Request: TypeAlias = Copy[T] | Mosaic[T] | Join[T] | Sum[T] | Map[T] | Indexed[T]
 

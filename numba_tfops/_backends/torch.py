@@ -11,15 +11,21 @@ from numba_tfops._core.dtypes import NUMBERS, dtype_of, element_of, native
 from numba_tfops._core.tensors import (
     Export,
     has_own_dispatch,
+    has_tangent,
+    is_profiled,
     is_recorded,
     is_tracing,
+    is_transformed,
     may_have_tangents,
     memory_of,
 )
 from numba_tfops._core.types import ArrayLike
 
-from .cpu.device import Host
-from .cpu.runtime import dlpack
+from .cpu.device import Host, HostCall
+from .cpu.runtime import dlpack, threads
+from .cpu.runtime.entry import MAX_THREADS
+from .cpu.runtime.threads import CAP
+from .indices import Memo
 
 NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
 
@@ -30,6 +36,15 @@ _ALL_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRES
 
 class TensorWriter(Host):
     """Gives NumPy results, and tells autograd when it has written to a tensor."""
+
+    def execute(
+        self, prepared: HostCall, count: int, memo: Memo | None, buffers: list[np.ndarray]
+    ) -> np.ndarray:
+        try:
+            threads.pool[CAP] = sys.modules["torch"].get_num_threads()
+            return super().execute(prepared, count, memo, buffers)
+        finally:
+            threads.pool[CAP] = MAX_THREADS
 
     def deliver(self, result: np.ndarray, written: ArrayLike | None = None) -> ArrayLike:
         if isinstance(written, (torch := sys.modules["torch"]).Tensor):
@@ -101,7 +116,7 @@ def native_route(
         core._len_torch_dispatch_stack,
         core._is_torch_function_mode_enabled,
     )
-    is_jit_tracing = core._is_tracing
+    is_jit_tracing, thread_count, pool = core._is_tracing, torch.get_num_threads, threads.pool.data
 
     def take(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:
         if (
@@ -113,7 +128,13 @@ def native_route(
             return None
         if written is not None and (type(written) is not tensor or written.is_inference()):
             return None
-        result = describe(facts, args, kwargs, cache, facts_of_tensors)
+        if is_profiled(torch):
+            return False
+        try:
+            pool[CAP] = thread_count()
+            result = describe(facts, args, kwargs, cache, facts_of_tensors)
+        finally:
+            pool[CAP] = MAX_THREADS
         if result is None:  # the slower route would only find that autograd must see the call
             return (
                 False if args and type(args[0]) is tensor and is_recorded(torch, args[0]) else None
@@ -176,8 +197,10 @@ def is_observed(values: Sequence[ArrayLike]) -> bool:
     if any(isinstance(item, torch.fx.Proxy) for item in items):
         return True
     tensors = [item for item in items if isinstance(item, torch.Tensor)]
-    differentiated = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-    return differentiated or is_dispatched(tensors)
+    is_differentiated = any(is_recorded(torch, x) for x in tensors)
+    return (
+        is_differentiated or is_dispatched(tensors) or any(has_tangent(torch, x) for x in tensors)
+    )
 
 
 def is_dispatched(tensors: Sequence[ArrayLike]) -> bool:
@@ -186,7 +209,7 @@ def is_dispatched(tensors: Sequence[ArrayLike]) -> bool:
     return (bool(tensors) and is_tracing(torch)) or any(
         has_own_dispatch(type(x))
         or x.is_meta
-        or torch._C._functorch.is_functorch_wrapped_tensor(x)
+        or is_transformed(x)
         or torch._is_functional_tensor(x)
         for x in tensors
     )

@@ -47,6 +47,25 @@ def may_have_tangents(torch: ModuleType) -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
 
 
+def is_transformed(tensor: "Tensor") -> bool:
+    """Whether a transform of `torch.func`, or a batch of gradients, has wrapped it."""
+    functorch = sys.modules["torch"]._C._functorch
+    return functorch.is_functorch_wrapped_tensor(tensor) or functorch.is_legacy_batchedtensor(
+        tensor
+    )
+
+
+def has_tangent(torch: ModuleType, tensor: "Tensor") -> bool:
+    return (
+        may_have_tangents(torch)
+        and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+    )
+
+
+def is_profiled(torch: ModuleType) -> bool:
+    return torch.autograd.profiler._is_profiler_enabled
+
+
 def has_own_dispatch(kind: "type[Tensor]") -> bool:
     """Whether a tensor subclass overrides `__torch_dispatch__`, as wrappers and fake tensors do."""
     return kind.__torch_dispatch__ is not sys.modules["torch"].Tensor.__torch_dispatch__
@@ -73,11 +92,7 @@ def check_unobserved(tensor: "Tensor", name: str) -> None:
 
 
 def check_no_tangent(tensor: "Tensor", name: str) -> None:
-    torch = sys.modules["torch"]
-    if (
-        may_have_tangents(torch)
-        and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
-    ):
+    if has_tangent(sys.modules["torch"], tensor):
         raise TypeError(
             f"{name} carries a forward-mode tangent, which this op would drop. Differentiate it "
             "in reverse mode, or detach it"

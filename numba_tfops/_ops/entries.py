@@ -21,7 +21,7 @@ from numba_tfops._backends.torch import is_observed
 from numba_tfops._core.arrays import is_python_value
 from numba_tfops._core.casting import as_array_of
 from numba_tfops._core.dtypes import dtype_of
-from numba_tfops._core.tensors import IMPORT_HINT
+from numba_tfops._core.tensors import IMPORT_HINT, is_profiled
 from numba_tfops._core.types import ArrayLike, T
 from numba_tfops._reductions.record import reduction_of
 
@@ -40,6 +40,12 @@ def op_function(op: Op, for_torch: Route | None = None) -> Function:
     """What users call. `for_torch` makes the calls that PyTorch must see."""
 
     def general(args: Args, kwargs: Kwargs) -> ArrayLike:
+        if for_torch and (torch := sys.modules.get("torch")) and is_profiled(torch):
+            with torch.profiler.record_function(f"numba_tfops.{op.name}"):
+                return route(args, kwargs)
+        return route(args, kwargs)
+
+    def route(args: Args, kwargs: Kwargs) -> ArrayLike:
         if for_torch and sys.modules.get("torch"):
             args = tuple([list(x) if isinstance(x, Iterator) else x for x in args])
             if is_observed((*args, *kwargs.values())):

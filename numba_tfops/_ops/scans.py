@@ -1,22 +1,26 @@
-"""Running reductions by label: cumulative sums, running extremes and forward fills."""
+"""Ops that give a result for each slice, from its segment: running reductions, and the softmax."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from numba_tfops._backends.cpu.device import HOST
 from numba_tfops._backends.device import Device
 from numba_tfops._backends.dispatch import in_memory
-from numba_tfops._backends.requests import Scan, Scatter
+from numba_tfops._backends.requests import Scan, Scatter, Softmax
+from numba_tfops._core.arguments import flag
+from numba_tfops._core.dtypes import kind_of
 from numba_tfops._core.indexing import PolicyName
 from numba_tfops._core.types import A, ArrayLike, DTypeLike, Scalar, Strided
 from numba_tfops._gradients.scans import differentiate_scan
+from numba_tfops._gradients.terms import fractional
 from numba_tfops._reductions import ScanName
 from numba_tfops._reductions.record import element_or_time, reduction_of
 
-from .segments import segment_reduce
+from .segments import check_labels, segment_reduce
 from .table import Outline, Sketch, op
-from .values import NEEDS_MEMORY
+from .values import NEEDS_MEMORY, term_of
 
 
 def _scanned_shape(call: Sketch) -> Outline:
@@ -72,9 +76,7 @@ def segment_scan(
     array([nan,  4.,  4., nan])
     """
     reduction_of(reduce, scans=True)
-    if (segment_ids is None) == (offsets is None):
-        given = "neither" if offsets is None else "both"
-        raise TypeError(f"segment_scan takes either segment_ids or offsets, got {given}")
+    check_labels("segment_scan", segment_ids, offsets)
     (request,) = segment_reduce(
         device,
         data,
@@ -95,3 +97,66 @@ def segment_scan(
             f"segment_scan takes numbers and times, got data of dtype {request.reduced}"
         )
     return Scan(request)
+
+
+def _softmax_gradient(
+    device: Device[Strided], dy: Strided, work: Softmax[Strided]
+) -> Iterator[Strided]:
+    """The softmax is worked out again from `data`, in the same pass.
+
+    >>> segment_softmax_vjp([4.0, 0.0, 9.0], [3.0, 3.0, 1.0], [0, 0, 1])
+    array([ 1., -1.,  0.])
+    """
+    dtype = fractional(dy.dtype)
+    data, dy = (term_of(device, x).astype(dtype).array for x in (work.scatter.updates, dy))
+    yield device.run(
+        replace(work, scatter=replace(work.scatter, updates=data, weights=dy, fill=None))
+    )
+
+
+@op(
+    Scatter,
+    data=("data",),
+    indices=("segment_ids", "offsets"),
+    needs_values=True,
+    shape=lambda call: Outline(call.data.shape, fractional(call.data.dtype)),
+    gradient=_softmax_gradient,
+)
+def segment_softmax(
+    device: Device[A],
+    /,
+    data: A,
+    segment_ids: ArrayLike | None = None,
+    num_segments: int | None = None,
+    *,
+    offsets: ArrayLike | None = None,
+    axis: int = 0,
+    log: bool = False,
+    out: A | None = None,
+    bad_indices_policy: PolicyName = "error",
+    wrap_negative: bool = False,
+    name: str | None = None,
+) -> Softmax[A]:
+    """The softmax of `data` along `axis`, within each segment; or with `log`, its logarithm.
+
+    The segments are as in `segment_reduce`. A slice that is in none holds 0, or with `log`, -inf.
+
+    >>> segment_softmax([1000.0, 7.0, 1000.0], [0, 1, 0])
+    array([0.5, 1. , 0.5])
+    """
+    check_labels("segment_softmax", segment_ids, offsets)
+    values, is_log = device.read(data, "data"), flag(log, "log")
+    if kind_of(values.dtype) not in "biuf":
+        raise TypeError(f"segment_softmax takes real numbers, got data of dtype {values.dtype}")
+    (request,) = segment_reduce(
+        device,
+        device.read_as(values, fractional(values.dtype), "data"),
+        segment_ids,
+        num_segments,
+        offsets=offsets,
+        axis=axis,
+        fill_value=-np.inf if is_log else None,
+        bad_indices_policy=bad_indices_policy,
+        wrap_negative=wrap_negative,
+    ).requests
+    return Softmax(request, is_log)

@@ -109,9 +109,7 @@ def segment_reduce(
     )
     names = list(reduce) if is_tuple and reduce else [reduce]
     reductions = list(map(reduction_of, names))
-    if (segment_ids is None) == (offsets is None):
-        given = "neither" if offsets is None else "both"
-        raise TypeError(f"segment_reduce takes either segment_ids or offsets, got {given}")
+    check_labels("segment_reduce", segment_ids, offsets)
     if is_tuple and out is not None:
         raise ValueError(f"out cannot hold the tuple of results of reduce={show(reduce)}")
     fractions, chosen = read_q(q, reductions), chosen_dtype(device, reductions[0], dtype, out)
@@ -158,6 +156,12 @@ def segment_reduce(
         work.outputs += own.outputs
         work.is_tuple |= own.is_tuple
     return work
+
+
+def check_labels(op: str, segment_ids: ArrayLike, offsets: ArrayLike) -> None:
+    if (segment_ids is None) == (offsets is None):
+        given = "neither" if offsets is None else "both"
+        raise TypeError(f"{op} takes either segment_ids or offsets, got {given}")
 
 
 def _read_ids(

@@ -80,6 +80,7 @@ class Op:
     is_variadic: bool = False  # whether its data is a list of arrays
     target: str | None = None  # the data that it changes in place
     factor: str | None = None  # the data that multiplies the first
+    needs_values: bool = False  # whether its gradient reads the data, whatever the options
     reduction: Reduction | None = None  # if its name fixes one
     # Its rules.
     run: Callable[..., ArrayLike] = _run_request  # (device, work, out)

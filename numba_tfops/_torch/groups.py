@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from numba_tfops._api import gather, reduce_along_axis, segment_reduce
+from numba_tfops._api import gather, reduce_along_axis, segment_reduce, segment_softmax
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.indexing import PolicyName
 from numba_tfops._core.types import Scalar
@@ -57,7 +57,7 @@ class Groups:
         options["bad_indices_policy"] = self.policy
         if self.is_shared:
             result = segment_reduce(values, index, self.size, axis=dim, **options)
-            self.size = result.shape[dim]
+            self.size = (result[0] if isinstance(result, tuple) else result).shape[dim]
             return result
         if self.size is None:
             self.size = int(index.max()) + 1 if index.numel() else 0
@@ -68,6 +68,24 @@ class Groups:
         last = max(axis for axis, size in enumerate(index.shape) if size != 1 or axis == dim)
         along = result // self.shape[dim + 1 : last + 1].numel() % self.shape[dim]
         return along.where(result >= 0, -1)
+
+    def softmax(self, values: Tensor, log: bool) -> Tensor | None:
+        """In one kernel; or None, for a GPU or for an index that is not shared."""
+        if not (self.is_shared and values.is_cpu):
+            return None
+        return segment_softmax(
+            values, self.index, self.size, axis=self.dim, log=log, bad_indices_policy=self.policy
+        )
+
+    def best(self, values: Tensor, op: str) -> tuple[Tensor, Tensor] | None:
+        """Each cell's extreme and its position, or 0 and -1, in one pass that has no gradient."""
+        if (
+            not self.is_shared
+            or is_traced(values)
+            or (values.requires_grad and torch.is_grad_enabled())
+        ):
+            return None
+        return self._reduce(values, {"reduce": (op, f"arg{op}"), "skipna": True})
 
     def counts(self) -> Tensor:
         """The number of elements in each cell, in a shape that broadcasts over the cells."""

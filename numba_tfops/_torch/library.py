@@ -13,12 +13,20 @@ from torch.utils._pytree import tree_leaves
 
 from numba_tfops._api import PUBLIC
 from numba_tfops._autograd.calls import Call, PlanParts, decode, mapped, without_plan
-from numba_tfops._autograd.function import call_op, gradients_of, shape_only, worth_saving, zeros
+from numba_tfops._autograd.function import (
+    call_op,
+    gradients_of,
+    shape_only,
+    wanted_gradients,
+    worth_saving,
+    zeros,
+)
 from numba_tfops._autograd.tracking import subscripted, torch_dtype
+from numba_tfops._autograd.transforms import pullback
 from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.dtypes import dtype_of
-from numba_tfops._core.tensors import check_no_tangent, may_have_tangents
+from numba_tfops._core.tensors import check_no_tangent, is_transformed, may_have_tangents
 from numba_tfops._core.types import ArrayLike, Shape, Subscript
 from numba_tfops._ops.table import OPS, Outline, Sketch
 
@@ -33,6 +41,7 @@ def register() -> None:
         "numba_tfops::backward", _run_backward, mutates_args=(), schema=schema
     )
     operator.register_fake(_fake_backward)
+    operator.register_autograd(_second_backward, setup_context=_remember_backward)
     _refuse_tangents(operator)
     for name, function in PUBLIC.items():
         if OPS[name].family is not Sort:
@@ -114,7 +123,7 @@ def _remember(
 def _backward(context: FunctionCtx, dy: torch.Tensor) -> tuple[object, ...]:
     arguments = list(context.saved_tensors), context.integers, context.form
     wanted = list(context.needs_input_grad[0])
-    if is_dispatched([dy, *arguments[0]]):
+    if is_dispatched([dy, *arguments[0]]) and not is_transformed(dy):
         found = iter(torch.ops.numba_tfops.backward(dy, *arguments, wanted))
         results = [next(found) if is_wanted else None for is_wanted in wanted]
     else:
@@ -128,6 +137,32 @@ def _run_backward(
     with torch.no_grad():
         results = gradients_of(decode(tensors, integers, form), dy, tensors, wanted)
     return [result.contiguous() for result in results if result is not None]
+
+
+def _remember_backward(ctx: FunctionCtx, inputs: tuple[ArrayLike, ...], output: Tensors) -> None:
+    dy, tensors, ctx.integers, ctx.form, ctx.wanted = inputs
+    ctx.save_for_backward(dy, *tensors)
+
+
+def _second_backward(
+    context: FunctionCtx, upstream: list[torch.Tensor | None]
+) -> tuple[object, ...]:
+    """For a graph that holds a backward pass, as one that computes forces does."""
+    saved = context.saved_tensors
+    tensors = saved[1:]
+    like = (x for x, is_wanted in zip(tensors, context.wanted, strict=True) if is_wanted)
+    given = [
+        torch.zeros_like(x) if own is None else own for own, x in zip(upstream, like, strict=True)
+    ]
+    first = partial(
+        wanted_gradients, decode(tensors, context.integers, context.form), context.wanted
+    )
+    d_dy, *found = pullback(first, len(saved), *saved, *given)
+    d_tensors = [
+        x if is_wanted else None
+        for x, is_wanted in zip(found, context.needs_input_grad[1], strict=True)
+    ]
+    return d_dy, d_tensors, None if context.integers else [], None, None
 
 
 def _fake_backward(

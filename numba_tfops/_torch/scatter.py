@@ -7,6 +7,8 @@ from torch import Tensor
 
 from .groups import Groups
 
+_NEGLIGIBLE = 1e-12  # an `eps` that is only there to guard a logarithm, of a sum that is at least 1
+
 
 def _widened(tensor: Tensor) -> Tensor:
     """For intermediate values, which would overflow or lose digits in a half."""
@@ -46,14 +48,28 @@ def mean(groups: Groups, src: Tensor, out: Tensor | None, rounding: str = "floor
     return sums.div_(groups.counts().clamp(min=1), rounding_mode=rounding).to(src.dtype)
 
 
+def _gathered(src: Tensor, dim: int, winners: Tensor) -> Tensor:
+    if src.shape[dim]:
+        return src.gather(dim, winners.clamp(min=0))
+    return src.sum(dim, keepdim=True, dtype=src.dtype).expand(winners.shape)
+
+
 def extreme(groups: Groups, src: Tensor, out: Tensor | None, op: str) -> tuple[Tensor, Tensor]:
     """The winner alone has the gradient, so its value is gathered."""
-    winners = groups.reduce(src.detach(), f"arg{op}", skipna=True)
-    length, lost = src.shape[groups.dim], winners < 0
-    if length:
-        values = src.gather(groups.dim, winners.clamp(min=0))
+    length = src.shape[groups.dim]
+    if both := groups.best(src, op):
+        values, winners = both
+        if out is None:  # both are new, so may change in place
+            lost = winners < 0
+            return (
+                (values.masked_fill_(lost, 0), winners.masked_fill_(lost, length))
+                if lost.any()
+                else both
+            )
     else:
-        values = src.sum(groups.dim, keepdim=True, dtype=src.dtype).expand(winners.shape)
+        winners = groups.reduce(src.detach(), f"arg{op}", skipna=True)
+        values = _gathered(src, groups.dim, winners)
+    lost = winners < 0
     if out is None:
         return values.masked_fill(lost, 0), winners.masked_fill(lost, length)
     lost = lost | ~(values < out if op == "min" else values > out)
@@ -172,10 +188,9 @@ def scatter_std(
     return result.to(src.dtype) if src.is_floating_point() else result
 
 
-def _scores(src: Tensor, function: str) -> Tensor:
+def _check_floats(src: Tensor, function: str) -> None:
     if not src.is_floating_point():
         raise ValueError(f"{function} needs src of a floating-point dtype, got {src.dtype}")
-    return _widened(src)
 
 
 def _centred(groups: Groups, scores: Tensor) -> Tensor:
@@ -188,7 +203,10 @@ def scatter_softmax(
 ) -> Tensor:
     """The softmax among the elements that share a cell."""
     groups = Groups(src, index, dim, None, dim_size)
-    powers = _centred(groups, _scores(src, "scatter_softmax")).exp()
+    _check_floats(src, "scatter_softmax")
+    if (result := groups.softmax(src, log=False)) is not None:
+        return result
+    powers = _centred(groups, _widened(src)).exp()
     return (powers / groups.spread(groups.reduce(powers, "sum"))).to(src.dtype)
 
 
@@ -197,13 +215,19 @@ def scatter_log_softmax(
 ) -> Tensor:
     """The logarithm of `scatter_softmax`, with `eps` added to each cell's sum."""
     groups = Groups(src, index, dim, None, dim_size)
-    scores = _centred(groups, _scores(src, "scatter_log_softmax"))
+    _check_floats(src, "scatter_log_softmax")
+    if abs(eps) <= _NEGLIGIBLE and (result := groups.softmax(src, log=True)) is not None:
+        return result
+    scores = _centred(groups, _widened(src))
     return (scores - groups.spread((groups.reduce(scores.exp(), "sum") + eps).log())).to(src.dtype)
 
 
 def _logsumexp(groups: Groups, src: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     """Each cell's result, and a mask of the empty cells, whose result is 0."""
-    scores = _scores(src, "scatter_logsumexp")
+    _check_floats(src, "scatter_logsumexp")
+    scores = _widened(src)
+    if abs(eps) <= _NEGLIGIBLE:
+        return groups.reduce(scores, "logsumexp", fill_value=0), groups.counts() == 0
     peaks = groups.reduce(scores.detach(), "max")
     finite = peaks.isfinite()  # elsewhere the peak is the result: an infinity, or NaN
     sums = groups.reduce((scores - groups.spread(peaks.where(finite, 0))).exp(), "sum")

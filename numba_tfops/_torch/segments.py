@@ -70,7 +70,7 @@ class _Offsets(Groups):
 
     def __init__(self, src: Tensor, indptr: Tensor) -> None:
         self.dim, self.shape, self.device = indptr.ndim - 1, src.shape, src.device
-        self.indptr = indptr
+        self.indptr, self.is_shared = indptr, True
 
     def _reduce(self, values: Tensor, options: dict[str, Scalar]) -> Tensor:
         offsets = self.indptr[(0,) * self.dim] if self.dim else self.indptr

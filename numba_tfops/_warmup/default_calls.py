@@ -221,6 +221,9 @@ def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
 
 
 def _scatters(op: str, filters: Filters) -> Iterator[Arguments]:
+    if op == "segment_softmax":
+        yield from _grouped(_floats(filters) * (filters.device == "cpu"), filters)
+        return
     fixed = OPS[op].reduction
     for reduction in [fixed] if fixed else offered_reductions():
         if op == "segment_scan":

@@ -27,6 +27,7 @@ from numba_tfops._core.indexing import STRICT
 from numba_tfops._core.strides import check_distinct_elements
 from numba_tfops._core.types import ArrayLike, Scalar
 from numba_tfops._core.view import MAX_SPAN, View, new_memory, phantom
+from numba_tfops._ops.entries import gradients
 from numba_tfops._ops.table import OPS, Op
 
 from .records import named_dtype
@@ -50,11 +51,24 @@ def rehearse(call: Call, counts: tuple[int, ...]) -> set[Need]:
     on_host = call.device == "cpu" or call.op == "plan_indices"  # plans are made on the host
     device = host if on_host else _gpu()(lambda spec: needs.add(("cuda", spec)))
     result = OPS[call.op].perform(device, (), arguments)
-    # No op does these two parts of a gradient, so no record can ask for them.
-    if arguments.get("weights") is not None and kind_of(result.dtype) == "f":
+    # No op does these parts of a gradient, so no record can ask for them.
+    if (
+        arguments.get("weights") is not None
+        and not isinstance(result, tuple)
+        and kind_of(result.dtype) == "f"
+    ):
         table = phantom((2, 2), widened(result.dtype))
         rows = Indices.of(phantom((2,), INT64), STRICT, table.shape, "positions")
         device.run(Dot(table, rows, table, rows, 0))
+    if call.op == "segment_softmax":
+        next(
+            gradients(
+                OPS[call.op],
+                device,
+                (result,),
+                {name: x for name, x in arguments.items() if name != "out"},
+            )
+        )
     if (offsets := arguments.get("offsets")) is not None:
         device.run(Label(Indices.of_offsets(offsets, offsets.size, (offsets.size - 1,))))
     return needs
@@ -116,15 +130,13 @@ class RehearsalHost(SlabbedDevice[View]):
         return out or phantom(request.shape, request.dtype)
 
     def prepare(self, request: Request[View], out: View | None) -> Prepared:
-        for count in self.thread_counts:
-            builder, _ = build(request, out, 1)
-            if (share := min(count, threads.worth(builder.shared_cost))) > 1:
-                builder, _ = build(request, out, share)
-            for job in builder.jobs:
+        serial, _ = build(request, out, 1)
+        for share in {
+            min(count, threads.worth(serial.shared_cost)) for count in self.thread_counts
+        }:
+            for job in (build(request, out, share)[0] if share > 1 else serial).jobs:
                 for kernel in job.kernels():
                     self.collect(kernel)
-            if not builder.shared_cost:
-                break
         return Prepared([], [], 0, None)
 
     def execute(

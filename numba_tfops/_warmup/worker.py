@@ -9,12 +9,13 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
 
-from numba_tfops._backends.recording import numbered_lines
+from numba_tfops._backends.recording import Call, numbered_lines
 from numba_tfops._codegen import notice, store
 from numba_tfops._ops.table import OPS
 
@@ -26,6 +27,8 @@ from .selection import PUBLIC_OPS, Filters, Recording
 MARKER = "numba_tfops warm-up: "  # starts each report; any other output is the interpreter's
 # Starting a process and its compiler takes about as long as compiling this many kernels.
 KERNELS_PER_PROCESS = 4
+CALLS_PER_BATCH = 1000  # rehearsing these takes about as long as starting a process
+Mapper = Callable[..., Iterable[set[Need]]]
 _MAX_BAD_LINES = 10  # the most bad lines of a recording that one error lists
 
 
@@ -37,7 +40,7 @@ class Plan(NamedTuple):
     notes: list[str]
 
 
-def plan(chosen: Filters | Recording) -> Plan:
+def plan(chosen: Filters | Recording, each: Mapper = map) -> Plan:
     notes: list[str] = []
     gpu_problem = _gpu_problem() if chosen.device == "cuda" else None
     if gpu_problem:
@@ -48,14 +51,22 @@ def plan(chosen: Filters | Recording) -> Plan:
             notes.append(f"Skipping the calls that were made on a GPU: {gpu_problem}")
             needs = {need for need in needs if need[0] != "cuda"}
     else:
-        needs = default_needs(chosen)
+        needs = default_needs(chosen, each)
     missing = sorted((need for need in needs if not _is_cached(need)), key=repr)
     return Plan(needed=len(needs), missing=missing, notes=notes)
 
 
-def default_needs(filters: Filters) -> set[Need]:
+def default_needs(filters: Filters, each: Mapper = map) -> set[Need]:
+    calls = list(default_calls(filters))
     counts = (1, 2, MANY_THREADS) if filters.any_machine else thread_counts()
-    return {need for call in default_calls(filters) for need in rehearse(call, counts)}
+    batches = [
+        calls[first : first + CALLS_PER_BATCH] for first in range(0, len(calls), CALLS_PER_BATCH)
+    ]
+    return set().union(*(each if batches[1:] else map)(partial(_needs_of, counts), batches))
+
+
+def _needs_of(counts: tuple[int, ...], calls: list[Call]) -> set[Need]:
+    return {need for call in calls for need in rehearse(call, counts)}
 
 
 def _recorded_needs(recording: Recording) -> set[Need]:
@@ -130,7 +141,7 @@ def _end_with_parent() -> None:
     threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
 
 
-def _compiled(needs: list[Need], jobs: int) -> Iterator[None]:
+def _compiled(needs: list[Need], jobs: int, pool: ProcessPoolExecutor) -> Iterator[None]:
     """Yields once for each kernel, in order."""
     processes = min(jobs, len(needs) // KERNELS_PER_PROCESS)
     if processes < 2:
@@ -138,9 +149,7 @@ def _compiled(needs: list[Need], jobs: int) -> Iterator[None]:
         return
     # Adjacent kernels go to the same process, which then compiles their shared helpers only once.
     neighbours = min(-(-len(needs) // (8 * processes)), 16)
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, spawn, initializer=_end_with_parent) as pool:
-        yield from pool.map(compile_kernel, needs, chunksize=neighbours)
+    yield from pool.map(compile_kernel, needs, chunksize=neighbours)
 
 
 def _report(*event: object) -> None:
@@ -151,11 +160,15 @@ def main() -> None:
     """Take a warm-up's options from standard input, and report each event as a line of JSON."""
     chosen, jobs, dry_run = pickle.load(sys.stdin.buffer)
     try:
-        needed, missing, notes = plan(chosen)
-        for note in [*notes, *map(name_of, missing if dry_run else ())]:
-            _report("note", note)
-        for at, _ in enumerate(() if dry_run else _compiled(missing, jobs)):
-            _report("step", at + 1, len(missing), name_of(missing[at]))
+        # The pool starts each process only when it has work for it.
+        with ProcessPoolExecutor(
+            jobs, multiprocessing.get_context("spawn"), _end_with_parent
+        ) as pool:
+            needed, missing, notes = plan(chosen, pool.map if jobs > 1 else map)
+            for note in [*notes, *map(name_of, missing if dry_run else ())]:
+                _report("note", note)
+            for at, _ in enumerate(() if dry_run else _compiled(missing, jobs, pool)):
+                _report("step", at + 1, len(missing), name_of(missing[at]))
         _report("result", needed, len(missing))
     except BrokenPipeError:  # the caller has been killed
         os._exit(1)

@@ -64,9 +64,7 @@ def groupby_reduce(
         result = xr.DataArray(work.of_array(obj), name=obj.name)
     else:
         result = xr.Dataset(work.of_dataset(obj), attrs=obj.attrs)
-    gone = [
-        name for name, x in obj.coords.items() if {*x.dims} & {*work.dims} or name in groups.sizes
-    ]
+    gone = [name for name in obj.coords if {*obj[name].dims} & {*work.dims} or name in groups.sizes]
     result = result.assign_coords(obj.coords.to_dataset().drop_vars(gone).coords)
     if fractions is not None:
         result = result.assign_coords({_QUANTILE: fractions})
@@ -120,7 +118,7 @@ class _Reducing:
         return result.transpose(*dict.fromkeys(x for x in order if x in result.dims), ...)
 
     def of_dataset(self, dataset: xr.Dataset) -> dict[Hashable, xr.Variable]:
-        """Groups come first, then quantiles. What only numbers can give is left out for the rest."""
+        """Groups come first, then quantiles. A variable that cannot be reduced is left out."""
         results, sizes = {}, self.groups.sizes
         for name in (name for name in dataset.data_vars if name not in sizes):
             array, kind = dataset[name], dataset[name].dtype.kind

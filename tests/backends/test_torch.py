@@ -154,8 +154,11 @@ def test_a_graph_is_never_cut_silently(name, run):
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script:DeprecationWarning")  # PyTorch's own use
 def test_a_forward_mode_tangent_is_never_dropped_silently():
     forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(TypeError, match="view carries a forward-mode"):
-        tfo.copy(forward.make_dual(torch.ones(2), torch.ones(2)))
+    with forward.dual_level():
+        dual = forward.make_dual(torch.ones(2), torch.arange(2.0))
+        assert forward.unpack_dual(tfo.reverse(dual, 0)).tangent.tolist() == [1, 0]
+        with pytest.raises(TypeError, match="carries a forward-mode"):
+            tfo.copyto(torch.ones(2), dual)
 
 
 def test_an_inference_tensor_is_written_only_in_inference_mode():

@@ -74,7 +74,7 @@ def test_bad_values_raise_the_plain_errors():
     ("message", "args", "options"),
     [
         ("either segment_ids or offsets", (DATA,), {}),
-        ("weights are for sums only", (DATA, IDS), {"weights": DATA, "reduce": "max"}),
+        ("weights are for sums and means only", (DATA, IDS), {"weights": DATA, "reduce": "max"}),
         ("segment_ids", (DATA, DATA), {}),
         ("axis", (DATA, IDS), {"axis": 2}),
     ],

@@ -1,5 +1,7 @@
 """A call of every op that returns a new tensor, as a function of its float arguments."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,12 @@ CASES = {
     "axes": call("tensor_scatter_nd_mul", GRID, (IDS, SOURCES), np.ones(())),
     "scaled": call("copy", GRID, dtype=torch.float64, scale=GRID[:, :1], offset=GRID[0]),
     "constant pad": call("pad", GRID, {1: (2, 1)}, constant_values=0.5),
+    "softmax": call("segment_softmax", FIVE, IDS, 3),
+    "log softmax": call("segment_softmax", FIVE, offsets=np.array([0, 3, 3, 5]), log=True),
 }
+# The other combiners take the same way through PyTorch.
+ALIKE = r"tensor_scatter_nd_(sub|div|min|max|update)|(gathered )?(prod|mean|std|first)|var|max"
+DISTINCT = [case for case in CASES if not re.fullmatch(ALIKE, case)]
 
 
 def differentiable(sample, dtype=torch.float64, device="cpu"):

@@ -195,6 +195,8 @@ STATISTICS = {
         )
         for name in ("sum", "prod", "mean", "max", "last")
     },
+    "softmax": lambda x, w: tfo.segment_softmax(x, LABELS, **DROPPING),
+    "log softmax": lambda x, w: tfo.segment_softmax(x, LABELS, log=True, **DROPPING).exp(),
     "running, by offsets": lambda x, w: tfo.segment_scan(
         x.T, offsets=[1, 3, 8], reduce="min", axis=1
     ),

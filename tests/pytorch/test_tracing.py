@@ -1,13 +1,12 @@
 """After `import numba_tfops.torch`, PyTorch's compilers and transforms give the eager values."""
 
 import importlib
-import re
 import shutil
 
 import pytest
 
 import numba_tfops as tfo
-from tests.pytorch.cases import CASES, DEVICES, IDS, PLANS, differentiable, torch
+from tests.pytorch.cases import CASES, DEVICES, DISTINCT, IDS, PLANS, differentiable, torch
 from tests.support import processes
 from tests.support.samples import IN_PLACE, samples
 
@@ -15,9 +14,6 @@ torch_scatter = importlib.import_module("numba_tfops.torch")
 make_fx = importlib.import_module("torch.fx.experimental.proxy_tensor").make_fx
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-# The other combiners take the same way through PyTorch.
-ALIKE = r"tensor_scatter_nd_(sub|div|min|max|update)|(gathered )?(prod|mean|std|first)|var|max"
-DISTINCT = [case for case in CASES if not re.fullmatch(ALIKE, case)]
 
 
 class Module(torch.nn.Module):
@@ -182,34 +178,6 @@ def test_pointers_are_checked_in_compiled_code_and_under_vmap():
         assert function(src, good).tolist() == [0, 6]
         with pytest.raises(IndexError, match="indptr"):
             function(src, bad)
-
-
-def flipped(x):
-    return tfo.reverse(x, 0)
-
-
-def jvp(function):
-    return lambda x: torch.func.jvp(function, (x,), (torch.ones_like(x),))[1]
-
-
-FORWARD_MODES = {
-    "jvp": jvp(flipped),
-    "jacfwd": torch.func.jacfwd(flipped),
-    "over vmap": jvp(torch.vmap(flipped)),
-    "outer of two": jvp(lambda x: jvp(lambda y: y * flipped(x))(x.detach())),
-    "of a graph": lambda x: jvp(make_fx(flipped)(x))(x),
-    "torch_scatter": jvp(lambda x: torch_scatter.scatter_sum(x, torch.tensor([0, 0]))),
-}
-
-
-@pytest.mark.parametrize("mode", FORWARD_MODES)
-def test_forward_mode_is_an_error_and_never_zeros(mode):
-    with pytest.raises(TypeError, match="forward-mode tangent"):
-        FORWARD_MODES[mode](torch.ones(2, 2))
-
-
-def test_forward_mode_passes_an_op_on_constants():
-    assert jvp(lambda x: x * flipped(torch.arange(2.0)))(torch.ones(2)).tolist() == [1, 0]
 
 
 def test_a_symbolic_trace_holds_the_ops():

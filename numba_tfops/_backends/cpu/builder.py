@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from math import prod
 from typing import TypeVar
 
@@ -20,8 +21,10 @@ from numba_tfops._backends.requests import (
     Scan,
     Scatter,
     Several,
+    Softmax,
     Sort,
     Sum,
+    TiedSum,
 )
 from numba_tfops._core.dtypes import INT64, native
 from numba_tfops._core.view import View
@@ -36,6 +39,7 @@ from .indices.locate_plan import index_layout
 from .indices.segments_plan import Sorting, segment_layout
 from .reduce import engines_plan
 from .reduce.cells_plan import readable
+from .reduce.slices_plan import plan_scan, plan_softmax, plan_tied_sum
 from .reduce.stream_plan import Streaming
 from .runtime.describe import most_tuples
 from .runtime.machine import CHECKED
@@ -64,7 +68,10 @@ class HostBuilder(Steps):
         if isinstance(request, Several):
             return self._several(request)
         if isinstance(request, Scan):
-            return self._scan(self._in_native_order(self._natively_indexed(request.scatter)), out)
+            return self._by_slices(request, out)
+        if isinstance(request, TiedSum):
+            plan_tied_sum(self, request, result := self.empty(request.shape, request.dtype))
+            return result
         request = self._natively_indexed(request)
         if isinstance(request, Sort):
             return Sorting(self, request.indices, request.dims).finish()
@@ -88,25 +95,26 @@ class HostBuilder(Steps):
             self.assign(result, turn.back(target) if turn else target)
         return request.results[0]
 
-    def _scan(self, request: Scatter[View], out: View | None) -> View:
+    def _by_slices(self, scan: Scan[View], out: View | None) -> View:
+        request = self._in_native_order(self._natively_indexed(scan.scatter))
         direct, indices = self.usable(out, *request.arrays), request.indices
         if indices.form == "offsets" and (direct or not request.has_work):
             segments_plan.read_offsets(self, indices)
         elif direct or not request.has_work:
             self.check(indices, request.dims)
-        if request.has_work and (turned := turned_reduction(request)):
-            result = self.empty(turned[0].slices, request.dtype)
-            engines_plan.scan(self, turned[0], result)
-            return self._moved(
-                turned[1].back(result),
-                out or self.empty(request.slices, request.dtype),
-                request.dtype,
-            )
-        result = direct or self.empty(request.slices, request.dtype)
-        if request.has_work:
-            engines_plan.scan(self, request, result)
-        else:
+        request, turn = turned_reduction(request) or (request, None)
+        result = direct if direct and not turn else self.empty(request.slices, request.dtype)
+        if indices.policy.mode == "ignore" or not request.has_work:
             self.fill(result, request.fill)
+        if request.has_work:
+            plan = (
+                partial(plan_softmax, is_log=scan.is_log)
+                if isinstance(scan, Softmax)
+                else plan_scan
+            )
+            plan(self, request, result)
+        if turn:
+            result = turn.back(result) if out else self.copied(turn.back(result))
         return self._moved(result, out, request.dtype)
 
     def _natively_indexed(self, request: IndexedOnce) -> IndexedOnce:

@@ -24,7 +24,7 @@ class GpuBuilder(Queue):
         if isinstance(request, Scatter) and request.reduction.needs_segment:
             raise TypeError(f"reduce={request.reduction.name!r} is not supported on a GPU")
         if isinstance(request, Scan):
-            raise TypeError("segment_scan is not supported on a GPU")
+            raise TypeError(f"segment_{type(request).__name__.lower()} is not supported on a GPU")
         if isinstance(request, Gather | Scatter | Dot):
             request = replace(request, indices=self._as_tuples(request.indices))
         if isinstance(request, Scatter | Dot) and request.sources:

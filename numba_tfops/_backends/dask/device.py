@@ -110,14 +110,14 @@ class DaskDevice(Device[Array]):
                 turned = replace(
                     scatter, indices=self.spelled_out(scatter.indices)
                 ).from_first_axis()
-                result = by_columns(turned, scans=True)
+                result = by_columns(replace(request, scatter=turned))
                 return copying.materialise(
                     indexed_first(result, len(request.indices.outer), scatter.axis), request.shape
                 )
             case Scatter() if request.axis or request.sources or request.weights is not None:
                 return unfused(request, self.run)
             case Scatter() if request.reduction.needs_segment:
-                return by_columns(request, scans=False)
+                return by_columns(request)
             case Scatter():
                 check_allocatable(request.shape, request.dtype.itemsize)
                 return scatter_graph(request, _tuples(request.indices))

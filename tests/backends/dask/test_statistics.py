@@ -77,10 +77,12 @@ def test_whole_segments_come_in_chunks_no_larger_than_the_datas():
     assert 1000 * np.prod(medians.chunksize[1:]) <= np.prod(cube.chunksize)
 
 
-def test_scans_and_durations_have_the_same_bits():
+def test_scans_softmaxes_and_durations_have_the_same_bits():
     for labels in ({"segment_ids": IDS, "num_segments": 3}, {"offsets": np.array([5, 900, 6000])}):
         lazy = tfo.segment_scan(da.from_array(GAPPY.T, (2, 900)), axis=1, skipna=True, **labels)
         assert_same(lazy.compute(), tfo.segment_scan(GAPPY.T, axis=1, skipna=True, **labels))
+        lazy = tfo.segment_softmax(da.from_array(DATA, (900, 1)), **labels)
+        assert_same(lazy.compute(), tfo.segment_softmax(DATA, **labels))
     durations = DATA.astype(int).astype("m8[s]")
     for size in (3, 3000):
         lazy = tfo.segment_reduce(da.from_array(durations, (900, 2)), IDS, size, reduce="mean")

@@ -1,6 +1,5 @@
 """Choose the engine for a scatter, from its layouts alone, and add that engine's steps."""
 
-import struct
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -10,7 +9,7 @@ from numba_tfops._backends.requests import Resume, Scatter
 from numba_tfops._core.types import Strided
 from numba_tfops._core.view import View
 from numba_tfops._reductions import UPDATE
-from numba_tfops._reductions.record import NARROW_SUM_UPDATES, UNWEIGHTED, element_or_time
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES, element_or_time
 
 from .. import tuning
 from ..indices.segments import SHUFFLED
@@ -19,7 +18,7 @@ from ..runtime.describe import most_tuples
 from ..steps import Steps
 from .absorb import FIXED_COLUMNS
 from .cells_plan import Result, Work, readable, work_of
-from .grouped_plan import fold_segments, reduce_segments, segments_of, suits_runs
+from .grouped_plan import reduce_segments, segments_of, suits_runs
 from .long_sum_plan import after_counting, stream_long
 from .ranking_plan import rank_segments
 from .stream_plan import (
@@ -195,28 +194,6 @@ def _stream(
 def _keeps_both_sums(work: Work) -> bool:
     """Whether a long sum had better have states than move its long rows."""
     return work.columns.size in FIXED_COLUMNS and work.state_bytes <= tuning.CACHED_TARGET_BYTES
-
-
-def scan(steps: Steps, request: Scatter[View], result: View) -> None:
-    """Write each slice's result so far. The engines find its place as they would a weight's."""
-    indices, fill = request.indices, b"" if request.fill is None else request.fill.tobytes()
-    if indices.policy.mode == "ignore":
-        steps.fill(result, request.fill)
-    request = readable(
-        steps, replace(request, short_cells=most_tuples(indices.count) <= NARROW_SUM_UPDATES)
-    )
-    request.weights = result
-    work = work_of(request, View.dense(0, request.shape, request.dtype))
-    recipe = work.recipe._replace(weighs=UNWEIGHTED, scans=True)
-    work = work._replace(recipe=recipe, fill=struct.unpack("=2q", fill.ljust(16, b"\0")))
-    if (
-        indices.form == "offsets"
-        or prod(request.dims) > tuning.DENSE_ROWS_PER_UPDATE * work.max_tuples
-    ):
-        operands = result, segments_of(steps, request, steps.planned_segments), result
-        return fold_segments(steps, request, work, segment_layout(indices, request.dims), operands)
-    streaming = Streaming(steps, request)
-    streaming.absorb(streaming.new_states(apart(work)), apart(work))
 
 
 def resume(steps: Steps, request: Resume[View], out: View | None) -> View:

@@ -73,6 +73,9 @@ class Pool(NamedTuple):
     crew: int = 0  # the package's own threads, if the launcher uses those
     chosen: int = 0  # Numba's `get_num_threads`
     limit: int = 0  # the most threads that this process may use; 0 until that is known
+    # Another library's limit, during a call on its arrays. It is not for each thread: only one has
+    # the pool at a time, and no result depends on the number.
+    cap: int = MAX_THREADS
     chunks_per_thread: int = 0
     taken: int = 0  # some threading layers abort if two threads launch at once
     launches: int = 0
@@ -165,7 +168,7 @@ def _together(job: int, operands: int, launch: Launch) -> int:
     """
     state, began = launch.pool, _now()
     pool, team = _read_pool(state), _new_team()
-    threads = min(launch.threads, _read_header(job).units, pool.limit)
+    threads = min(launch.threads, _read_header(job).units, pool.limit, pool.cap)
     if threads > 1:
         threads = min(threads, call(pool.chosen, ()) & 0xFFFFFFFF)
     paused = _is_paused(launch.cost, pool.loss, pool.paused_until - began)

@@ -22,8 +22,8 @@ from .entry import MAX_THREADS
 
 pool = np.array(entry.Pool(), np.int64)  # shared with the compiled code in `entry`
 _words = pool.data
-_LIMIT, _TAKEN, _LOSS, _PAUSED_UNTIL = map(
-    entry.Pool._fields.index, ("limit", "taken", "loss", "paused_until")
+CAP, _LIMIT, _TAKEN, _LOSS, _PAUSED_UNTIL = map(
+    entry.Pool._fields.index, ("cap", "limit", "taken", "loss", "paused_until")
 )
 
 
@@ -53,7 +53,7 @@ def worth(cost: float) -> int:
 
 def available(cost: float) -> int:
     """How many threads a launch of this `cost` would get now. Some plans depend on that number."""
-    most = min(worth(cost), _words[_LIMIT] or start())
+    most = min(worth(cost), _words[_LIMIT] or start(), _words[CAP])
     paused = entry.is_paused(int(cost), _words[_LOSS], _words[_PAUSED_UNTIL] - time_ns())
     return 1 if most < 2 or paused or _words[_TAKEN] else min(most, _State.chosen())
 

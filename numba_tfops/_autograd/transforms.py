@@ -1,0 +1,140 @@
+"""Forward mode, `torch.func` and batched gradients, for any function that autograd can follow.
+
+Each transform of such a function is another such function, so they nest to any depth.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch._functorch.autograd_function import VmapInfo
+from torch.autograd.function import FunctionCtx
+
+Tensors = tuple[Tensor, ...]
+Plain = Callable[..., Tensors]  # of tensors that no transform has wrapped
+
+
+def _is_inexact(tensor: Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _leaves(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The same, as separate nodes that a gradient can be taken by."""
+    keeps_graph = torch.is_grad_enabled()
+    return [
+        x.view_as(x)
+        if keeps_graph and x.requires_grad
+        else x.detach().requires_grad_(_is_inexact(x))
+        for x in tensors
+    ]
+
+
+def _gradients(
+    outputs: Sequence[Tensor], inputs: Sequence[Tensor], dys: Sequence[Tensor], again: bool
+) -> Tensors:
+    """Zeros for an input that makes no difference."""
+    pairs = [(y, dy) for y, dy in zip(outputs, dys, strict=True) if y.requires_grad]
+    wanted = [x for x in inputs if x.requires_grad]
+    found: Sequence[Tensor | None] = [None] * len(wanted)
+    if pairs and wanted:
+        ys, upstream = zip(*pairs, strict=True)
+        found = torch.autograd.grad(ys, wanted, upstream, create_graph=again, allow_unused=True)
+    each = iter(found)
+    listed = [next(each) if x.requires_grad else None for x in inputs]
+    return tuple(
+        torch.zeros_like(x) if own is None else own for x, own in zip(inputs, listed, strict=True)
+    )
+
+
+def pullback(function: Plain, count: int, *tensors: Tensor) -> Tensors:
+    """From `count` inputs and then the outputs' gradients, each input's gradient."""
+    inputs, again = _leaves(tensors[:count]), torch.is_grad_enabled()
+    with torch.enable_grad():
+        return _gradients(function(*inputs), inputs, tensors[count:], again)
+
+
+def _pushforward(function: Plain, count: int, *tensors: Tensor) -> Tensors:
+    """From the inputs and then their tangents, the outputs'. It is the pullback's own pullback."""
+    inputs, again = _leaves(tensors[:count]), torch.is_grad_enabled()
+    with torch.enable_grad():
+        outputs = function(*inputs)
+        dys = [torch.zeros_like(y, requires_grad=_is_inexact(y)) for y in outputs]
+        return _gradients(_gradients(outputs, inputs, dys, True), dys, tensors[count:], again)
+
+
+class Transformable(torch.autograd.Function):
+    """`apply(function, *tensors)` is `function(*tensors)`, under any transforms."""
+
+    @staticmethod
+    def forward(function: Plain, *tensors: Tensor) -> Tensors:
+        return tuple(
+            x.clone() if any(x is y for y in tensors) or x._is_view() else x
+            for x in function(*tensors)
+        )
+
+    @staticmethod
+    def setup_context(
+        context: FunctionCtx, inputs: tuple[Plain, *Tensors], outputs: Tensors
+    ) -> None:
+        context.function, *tensors = inputs
+        context.save_for_backward(*tensors)
+        context.save_for_forward(*tensors)
+        context.inexact = list(map(_is_inexact, outputs))
+        context.mark_non_differentiable(*(y for y in outputs if not _is_inexact(y)))
+
+    @staticmethod
+    def backward(context: FunctionCtx, *dys: Tensor) -> tuple[Tensor | None, ...]:
+        inputs = context.saved_tensors
+        found = transformed(partial(pullback, context.function, len(inputs)), *inputs, *dys)
+        return None, *(
+            x if wanted else None
+            for x, wanted in zip(found, context.needs_input_grad[1:], strict=True)
+        )
+
+    @staticmethod
+    def jvp(context: FunctionCtx, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        inputs = context.saved_tensors
+        given = [
+            torch.zeros_like(x) if t is None else t for x, t in zip(inputs, tangents, strict=True)
+        ]
+        found = transformed(partial(_pushforward, context.function, len(inputs)), *inputs, *given)
+        return tuple(
+            t if is_inexact else None for t, is_inexact in zip(found, context.inexact, strict=True)
+        )
+
+    @staticmethod
+    def vmap(
+        info: VmapInfo, axes: tuple[int | None, ...], function: Plain, *tensors: Tensor
+    ) -> tuple[Tensors, int]:
+        moved = [
+            x if axis is None else x.unbind(axis) for x, axis in zip(tensors, axes[1:], strict=True)
+        ]
+        return _one_by_one(function, moved, info.batch_size), 0
+
+
+def _one_by_one(function: Plain, tensors: list[Tensor | Tensors], size: int) -> Tensors:
+    """A tuple among the tensors holds one for each member of a batch."""
+    each = [
+        transformed(function, *(x[at] if isinstance(x, tuple) else x for x in tensors))
+        for at in range(size)
+    ]
+    return tuple(map(torch.stack, zip(*each, strict=True)))
+
+
+def transformed(function: Plain, *tensors: Tensor) -> Tensors:
+    is_batched = list(map(torch._C._functorch.is_legacy_batchedtensor, tensors))
+    if not any(is_batched):
+        return Transformable.apply(function, *tensors)
+    # `is_grads_batched` uses an older `vmap`, which asks no function for a rule.
+    level = torch._C._vmapmode_decrement_nesting() + 1
+    try:
+        pairs = zip(tensors, is_batched, strict=True)
+        apart = [
+            torch._remove_batch_dim(x, level, 1, 0).unbind() if batched else x
+            for x, batched in pairs
+        ]
+        results = _one_by_one(function, apart, len(apart[is_batched.index(True)]))
+    finally:
+        torch._C._vmapmode_increment_nesting()
+    return tuple(torch._add_batch_dim(result, 0, level) for result in results)

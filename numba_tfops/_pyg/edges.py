@@ -1,0 +1,82 @@
+"""A graph's edges as the ops take them: planned once, if there are many."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from numba_tfops._api import plan_indices
+from numba_tfops._ops.indices import IndexPlan
+
+PLANNED_EDGES = 30_000  # fewer stay in cache, where no order is faster than another
+KEPT_PLANS = 4  # by each method: both ends of a graph for training, and of one for testing
+
+Ids: TypeAlias = Tensor | IndexPlan
+_shared: "WeakValueDictionary[object, IndexPlan]" = WeakValueDictionary()
+Pair = tuple[Tensor, Tensor]
+
+
+@dataclass
+class _Derived:
+    edge_index: Tensor
+    result: Pair
+
+
+_shared_derived: "WeakValueDictionary[object, _Derived]" = WeakValueDictionary()
+
+
+def is_large(edges: Tensor) -> bool:
+    return edges.ndim > 0 and edges.shape[-1] >= PLANNED_EDGES
+
+
+class Plans:
+    """Keeps the plans that one method used last. Layers on the same graph find each other's.
+
+    A plan is reused only if all its indices are still the same. A tensor's identity and version
+    would miss a write through NumPy, and the equal tensor that adding self-loops makes each time.
+    """
+
+    def __init__(self) -> None:
+        self._latest: deque[IndexPlan] = deque(maxlen=KEPT_PLANS)
+        self._derived: _Derived | None = None
+
+    def derived(self, edge_index: Tensor, options: object, make: Callable[[], Pair]) -> Pair:
+        """What `make()` gave for the same edges and options, if that is still kept."""
+        key = edge_index.shape, edge_index.dtype, options
+        known = _shared_derived.get(key)
+        if known is None or not torch.equal(known.edge_index, edge_index):
+            known = _shared_derived[key] = _Derived(edge_index.clone(), make())
+        self._derived = known
+        return known.result
+
+    def of(self, ids: Tensor, size: int) -> Ids:
+        ids = ids.long()
+        if not is_large(ids):
+            return ids
+        key = len(ids), size, *ids[:: len(ids) // 16].tolist()
+        plan = _shared.get(key)
+        if plan is None or not torch.equal(as_tensor(plan), ids):
+            plan = _shared[key] = plan_indices(ids, size)
+        if plan not in self._latest:
+            self._latest.append(plan)
+        return plan
+
+
+class Edges(NamedTuple):
+    """Messages go from `sources` to `targets`. The counts are of the nodes at each end."""
+
+    targets: Ids
+    sources: Ids
+    target_count: int
+    source_count: int
+
+    def turned(self) -> "Edges":
+        return Edges(self.sources, self.targets, self.source_count, self.target_count)
+
+
+def as_tensor(ids: Ids) -> Tensor:
+    return torch.from_numpy(ids._indices) if isinstance(ids, IndexPlan) else ids
