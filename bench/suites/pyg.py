@@ -38,7 +38,7 @@ warnings.filterwarnings("ignore", "Sparse")
 def step(model, x, edges):
     """Gives the output, since ties and kinks can send rounding's gradients different ways."""
     model.zero_grad()
-    (y := model(x, edges)).square().mean().backward()
+    (y := model(x, edges)).backward(x)  # which has the output's shape
     return y.detach()
 
 
@@ -95,10 +95,16 @@ def best_forward(rows, width):
 def extra_memory(name, which):
     """The megabytes by which three steps raise the peak of a process of their own."""
     program = f"""
+import gc
 from bench.harness.memory import extra_memory
 from bench.suites.pyg import large
-ours, peers = large({name!r})
-if call := ({{"ours": ours}} | peers).get({which!r}):
+def made():
+    ours, peers = large({name!r})
+    return ({{"ours": ours}} | peers).get({which!r})
+if call := made():
+    call()  # so that compiling is left out
+    call = made()
+    gc.collect()
     print(extra_memory(lambda: (call().shape, call().shape, call())[-1]) >> 20)
 """
     return subprocess.check_output([sys.executable, "-c", program], text=True).strip()

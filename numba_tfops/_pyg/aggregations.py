@@ -15,7 +15,7 @@ from numba_tfops._core.types import ArrayLike
 
 from .edges import Ids, Plans
 
-# With new sizes at each step, PyTorch does fewer values before a call could be prepared.
+# In all the messages. PyTorch gathers and adds fewer in the time that our checks and calls take.
 FEWEST_VALUES = 1 << 19
 _SMALLEST_VARIANCE = 1e-5  # up to which PyTorch Geometric's deviation is 0
 _REDUCTIONS = {
@@ -59,11 +59,15 @@ def reduction_of(module: Module | None) -> str | None:
     )
 
 
+def are_few(count: int) -> bool:
+    return count < FEWEST_VALUES
+
+
 def _planned(
     plans: Plans, values: Tensor, index: ArrayLike, size: int | None, count: int
 ) -> Ids | None:
     index = index.as_tensor() if type(index) is Index else index
-    if size is None or count < FEWEST_VALUES or not is_plain(values, index):
+    if size is None or are_few(count) or not is_plain(values, index):
         return None
     is_list = index.ndim == 1 and index.dtype in (torch.int32, torch.int64)
     return plans.of(index, size) if is_list and values.is_floating_point() else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import sqrt
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import dropout, leaky_relu
@@ -14,7 +15,7 @@ from numba_tfops._api import edge_dot, gather, segment_softmax
 from numba_tfops._backends.cpu.runtime.describe import most_tuples
 from numba_tfops._core.types import ArrayLike
 
-from .aggregations import is_plain, is_stock, reduction_of
+from .aggregations import are_few, is_plain, is_stock, reduction_of
 from .edges import Edges, Ids, Plans, is_large
 from .passing import aggregated, bent_scores, summed
 
@@ -77,8 +78,8 @@ def _edges(
         return None
     sources, targets = _by_flow(layer, edge_index.unbind())
     if not is_large(edge_index):  # the ops will be given larger sizes than these
-        lows, highs = edge_index.aminmax(dim=1)
-        if min(lows.tolist()) < 0 or any(map(int.__ge__, _by_flow(layer, highs.tolist()), counts)):
+        highest = _by_flow(layer, edge_index.numpy().astype(np.uint64).max(1).tolist())
+        if any(map(int.__ge__, highest, counts)):
             return None
     try:
         return Edges(plans.of(targets, counts[1]), plans.of(sources, counts[0]), *counts[::-1])
@@ -101,6 +102,9 @@ def _pass_rows(
     if reduce in ("var", "std") or (reduce in ("min", "max") and weights is not None):
         return None
     rows, _ = nodes = _pair(layer, x)
+    is_cheap = weights is None and reduce in ("sum", "mean") and type(edge_index) is Tensor
+    if is_cheap and rows is not None and are_few(edge_index.shape[-1] * rows.shape[1:].numel()):
+        return None
     if reduce is None or (edges := _edges(layer, plans, edge_index, size, nodes)) is None:
         return None
     if weights is not None:
@@ -208,7 +212,10 @@ def convolve(
         edge_index, options, lambda: gcn_norm(edge_index, None, *options)
     )
     result = layer.propagate(edge_index, x=layer.lin(x), edge_weight=edge_weight)
-    return result if layer.bias is None else result + layer.bias
+    if layer.bias is None:
+        return result
+    is_spare = reduction_of(layer.aggr_module) == "sum" and result.dtype == layer.bias.dtype
+    return result.add_(layer.bias) if is_spare else result + layer.bias
 
 
 Fused = Callable[..., Tensor | None]

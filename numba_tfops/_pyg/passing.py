@@ -82,15 +82,13 @@ class _Extreme(torch.autograd.Function):
         (x, best, *_), edges = context.saved_tensors, context.edges
         x, best = x.detach(), best.detach()
         ties = tied_sum(best, x, torch.ones_like(x[:1]), edges.targets, edges.sources)
-        shares = dy / ties.add_(best == 0).clamp_(min=1)
+        ties.add_(best == 0).clamp_(min=1)
         if not (torch.is_grad_enabled() or is_transformed(dy)):
+            shares = torch.div(dy, ties, out=ties)
             return tied_sum(x, best, shares, edges.sources, edges.targets), None, None
         wins = gather(x, edges.sources) == gather(best, edges.targets)
-        return (
-            segment_reduce(gather(shares, edges.targets) * wins, edges.sources, len(x)),
-            None,
-            None,
-        )
+        terms = gather(dy / ties, edges.targets) * wins
+        return segment_reduce(terms, edges.sources, len(x)), None, None
 
 
 def aggregated(x: Tensor, weights: Tensor | None, edges: Edges, reduce: str) -> Tensor:

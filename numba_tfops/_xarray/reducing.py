@@ -64,13 +64,17 @@ def groupby_reduce(
         result = xr.DataArray(work.of_array(obj), name=obj.name)
     else:
         result = xr.Dataset(work.of_dataset(obj), attrs=obj.attrs)
-    gone = [name for name in obj.coords if {*obj[name].dims} & {*work.dims} or name in groups.sizes]
+    gone = _reduced_coordinates(obj, work.dims) | (groups.sizes.keys() & obj.coords)
     result = result.assign_coords(obj.coords.to_dataset().drop_vars(gone).coords)
     if fractions is not None:
         result = result.assign_coords({_QUANTILE: fractions})
     for coords in groups.coords:
         result = result.assign_coords(coords)
     return result
+
+
+def _reduced_coordinates(obj: Obj, dims: Iterable[Hashable]) -> set[Hashable]:
+    return {name for name, coordinate in obj.coords.items() if {*coordinate.dims} & {*dims}}
 
 
 def _check_weights(obj: Labelled, weights: object, reduction: Reduction) -> None:

@@ -17,14 +17,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 NODES, EDGES, WIDTH = 23, 157, 6
 
 
-@pytest.fixture(autouse=True, params=["small", "large"])
+@pytest.fixture(autouse=True, params=["tiny", "small", "large"])
 def size(request, monkeypatch):
     """The same graphs, on the route of each size."""
     torch.manual_seed(0)
-    if request.param == "large":
-        monkeypatch.setattr("numba_tfops._pyg.edges.PLANNED_EDGES", 16)
+    if request.param != "tiny":
         monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
         monkeypatch.setattr("numba_tfops._pyg.passing.SLAB_BYTES", 1000)
+    if request.param == "large":
+        monkeypatch.setattr("numba_tfops._pyg.edges.PLANNED_EDGES", 16)
     return request.param
 
 
@@ -118,7 +119,7 @@ def test_no_array_is_of_edges_by_width(name, size):
         shapes |= {tuple(x) for x in event.input_shapes if x and type(x[0]) is int}
     wide = {shape for shape in shapes if shape[0] >= EDGES - 20 and shape[-1] in (5, WIDTH)}
     assert shapes
-    assert bool(wide) == (name == "GATv2" and size == "small")  # all its edges are one slab
+    assert bool(wide) == (size == "tiny" and name in ("SAGE", "GIN", "GraphConv", "GATv2"))
 
 
 @pytest.mark.parametrize("name", ["GCN", "GraphConv", "APPNP"])

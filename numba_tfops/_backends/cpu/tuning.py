@@ -79,6 +79,7 @@ MIN_SORTED_UPDATES, UPDATES_PER_RUN = 32_000, 12
 MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than a call for each
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 MAX_DEAL_SHARES = 32  # of a counting sort
+CACHED_DEAL_RUN = 32  # entries of a share in each row; with fewer, threads fight for lines in cache
 BAND_CELLS, MAX_BANDS = (
     32,
     64,

@@ -132,7 +132,9 @@ class Sorting:
     def dealt(self, values: View | None = None, step: int = 0) -> View:
         """Sort into complete segments: the positions, or else `values` that lie `step` apart."""
         steps, count, rows = self.steps, self.count, self.layout.complete
-        most = count // max(tuning.UPDATES_PER_SHARED_ROW * rows, tuning.TALLY_SHARE)
+        is_cached = count * INT64.itemsize <= tuning.L2
+        run = tuning.CACHED_DEAL_RUN if is_cached else tuning.UPDATES_PER_SHARED_ROW
+        most = count // max(run * rows, tuning.TALLY_SHARE)
         fields = dealing.Deal(
             tuples=COUNT,
             shares=min(max(most, 1), tuning.MAX_DEAL_SHARES),
