@@ -288,14 +288,14 @@ def _segments(reduce: str, filters: Filters) -> Iterator[Arguments]:
         arguments = {"data": data, "segment_ids": ids, **case.policy}
         arguments |= {"num_segments": case.rows, "reduce": reduce}
         yield arguments
-        yield {
-            "data": data,
-            "offsets": _array(case.index_dtype, (case.rows + 1,)),
-            "reduce": reduce,
-        }
+        bags = {"data": data, "offsets": _array(case.index_dtype, (case.rows + 1,))}
+        yield {**bags, "reduce": reduce}
+        if reduce == "mean":
+            yield {**arguments, "indices": ids}
         if reduce == "add":
             weighted = {**arguments, "weights": _array(dtype, (case.tuples,))}
             yield from (weighted, {**weighted, "indices": ids}, {**arguments, "indices": ids})
+            yield {**bags, "weights": weighted["weights"]}
             yield {**weighted, "data": _array(dtype, (3, case.tuples)), "axis": 1}
         for lines in (3, 65):
             yield {**arguments, "data": _array(dtype, (lines, case.tuples)), "axis": 1}
@@ -310,7 +310,7 @@ def _combining(op: str, reduce: str, filters: Filters) -> Iterator[Arguments]:
         else:
             arguments["tensor" if op.startswith("tensor") else "ref"] = _array(dtype, case.shape)
         yield arguments
-        if op == "scatter_nd" and (case.varied or reduce == "add"):
+        if op == "scatter_nd" and (case.varied or reduce in ("add", "mean")):
             yield {**arguments, "fill_value": {}}
         if case.varied:
             if reduce == "update" and op != "scatter_nd":

@@ -74,7 +74,7 @@ def groupby_reduce(
 
 
 def _reduced_coordinates(obj: Obj, dims: Iterable[Hashable]) -> set[Hashable]:
-    return {name for name, coordinate in obj.coords.items() if {*coordinate.dims} & {*dims}}
+    return {name for name, own in obj.coords.variables.items() if set(own.dims) & set(dims)}
 
 
 def _check_weights(obj: Labelled, weights: object, reduction: Reduction) -> None:
