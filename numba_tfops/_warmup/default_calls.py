@@ -203,6 +203,7 @@ def _cases(filters: Filters, dtypes: tuple[str, ...]) -> Iterator[tuple[str, _Ca
             yield from ((dtype, _Case(*_SIZES[0], width, 1, own, {})) for width in _widths(dtype))
             yield from ((dtype, _Case(*_CROWDED[0], width, 1, own, {})) for width in (2, 3, 4))
         yield dtype, _Case(*_SIZES[1], _WIDE_ROWS[-1], depth, index_dtype, _POLICIES[2])
+        yield dtype, _Case(1 << 9, 1 << 11, 3, depth, index_dtype, {})  # where a sum may be long
 
 
 def _gathers(op: str, filters: Filters) -> Iterator[Arguments]:
