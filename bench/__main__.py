@@ -27,7 +27,8 @@ SUITES = {
     "busy": "calls on a machine whose cores are all taken",
     "sweep": "each kernel family from 1 KB to 1 GB",
     "scaling": "from one thread to all cores",
-    "dask": "a scatter of more data than a cluster's memory",
+    "bandwidth": "large copies and dense group-bys, against the speed of memory",
+    "dask": "a scatter, and group-bys, of more data than a cluster's memory",
     "gpu": "the tests and the timings on a real GPU",
     "gpu_host": "the host's share of a GPU call, without a GPU",
 }

@@ -1,7 +1,9 @@
 """Whole jobs on PyTorch's tensors: message passing, group-bys, casts and joins."""
 
+import copy
 import warnings
 from functools import partial
+from importlib.util import find_spec
 
 import numba_tfops as tfo
 from bench.gpu.markdown import streamed
@@ -30,6 +32,36 @@ def _group_by(torch, scale, reduce):
     return partial(tfo.segment_reduce, values, ids, groups, reduce=reduce), {
         "scatter_reduce": partial(zeros.scatter_reduce, 0, ids, values, name, include_self=False)
     }
+
+
+def _dense_group_by(torch, scale, reduce):
+    count = max(int(250_000 * scale), 8)
+    table, ids = torch.rand(40 * count).double(), torch.arange(40 * count) % 40
+    whole = {"sum": partial(torch.sum, dim=0), "median": partial(torch.quantile, q=0.5, dim=0)}[
+        reduce
+    ]
+    return partial(tfo.segment_reduce, table, ids, 40, reduce=reduce), {
+        "of a table, with no ids": lambda: whole(table.view(count, 40))
+    }
+
+
+def _attention(torch, scale):
+    from torch_geometric.nn import GATConv
+
+    from numba_tfops.pyg import accelerate
+
+    nodes, edges = (max(int(size * scale), 8) for size in (100_000, 1_000_000))
+    x, edge_index, stock = (
+        torch.randn(nodes, 64),
+        torch.randint(nodes, (2, edges)),
+        GATConv(64, 16, 4),
+    )
+
+    def step(layer):
+        (y := layer(x, edge_index)).backward(x)
+        return y.detach()
+
+    return partial(step, accelerate(copy.deepcopy(stock))), {"stock": partial(step, stock)}
 
 
 def _frames(torch, scale):
@@ -61,6 +93,8 @@ def _moving(torch, scale, op):
 JOBS = {
     **{f"weighted sum, rows of {n}": partial(_messages, width=n) for n in (32, 128)},
     **{f"group-by {x}": partial(_group_by, reduce=x) for x in ("mean", "max")},
+    **{f"{x} into 40 groups": partial(_dense_group_by, reduce=x) for x in ("sum", "median")},
+    **({"GAT, forward and backward": _attention} if find_spec("torch_geometric") else {}),
     "uint8 NHWC to scaled float32 NCHW": _normalising,
     **{f"{op} 16 frames": partial(_moving, op=op) for op in ("stack", "pad", "roll", "tile")},
 }

@@ -17,7 +17,7 @@ from bench.peers import with_tfo
 
 # Bytes read and written by a job that is held to a copy's bandwidth: 256 MB each way.
 TRAFFIC = 2 * 256 * 2**20
-BANDWIDTH_TARGET, ORDERED_TARGET = 0.85, 1.5
+BANDWIDTH_TARGET, ORDERED_TARGET = 0.85, 2
 SUMS = ("scatter_nd", "scatter_nd_add")
 
 

@@ -1,7 +1,7 @@
-"""Test the package on the first GPU, and time it beside CuPy and PyTorch.
+"""Test the package on the first GPU, time it beside CuPy and PyTorch, and time the CPU's cores.
 
-The most telling parts come first, each line is saved as it appears, and a part that reaches its
-share of the time limit stops there.
+The most telling parts come first. Each has the time limit to itself, and each line is saved as it
+appears.
 """
 
 import importlib
@@ -13,28 +13,16 @@ from pathlib import Path
 from bench.gpu import jobs, overhead, profiling
 from bench.gpu.peers import CuPy, Torch
 from bench.gpu.tables import Benchmark
-from bench.gpu.testing import run_tests
+from bench.gpu.testing import run_command, run_tests, sanitize
 from bench.harness.measuring import machine
 from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.runtime import driver
 
-# In order, each with the share of the time limit by which it must have ended.
-PARTS = {
-    "backend": 0.2,
-    "overhead": 0.25,
-    "benchmark": 0.5,
-    "jobs": 0.57,
-    "kernels": 0.65,
-    "pytorch": 0.72,
-    "contract": 0.97,
-}
-# With what their tests' names must hold.
-FOLDERS = {
-    "backend": ("tests/backends/cuda", "cuda-gpu"),
-    "pytorch": ("tests/pytorch", "cuda"),
-    "contract": ("tests/contract", "cuda-gpu"),
-}
-REPORTS = {"overhead": overhead, "jobs": jobs, "kernels": profiling}
+PARTS = "kernels", "sanitizer", "timings", "scaling", "pytorch", "contract"
+# Between them, these launch every kernel at the sizes where its paths change.
+KERNEL_TESTS = [f"tests/backends/cuda/test_{name}.py" for name in ("segments", "tuned_kernels")]
+# Each with the share of the time limit by which it must have ended.
+REPORTS = {jobs.report: 0.3, Benchmark.report: 0.75, overhead.report: 0.85, profiling.report: 0.97}
 
 
 def _peer(kind, name, say):
@@ -52,28 +40,52 @@ def _peer(kind, name, say):
 def add_arguments(parser):
     add = parser.add_argument
     add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
-    add("--minutes", type=float, default=8, help="the time limit (default: 8)")
+    add("--minutes", type=float, default=8, help="each part's time limit (default: 8)")
     add("--output", type=Path, default=Path("build/gpu.md"), help="(default: %(default)s)")
     add("--scale", type=float, default=1.0, help="multiplies each workload's size")
 
 
-def _run(part, benchmark, deadline, say):
-    """Whether the part's results were right."""
-    if part in FOLDERS:
-        return run_tests(*FOLDERS[part], deadline, say)
+def _timings(benchmark, start, seconds, say):
     if benchmark.home is None:
         say("This part needs CuPy or PyTorch")
         return False
-    report = REPORTS[part].report if part in REPORTS else Benchmark.report
-    for line in report(benchmark):
-        say(line)
-        if time.monotonic() > deadline:
-            say("\nStopped at the time limit")
-            break
-    failures, benchmark.failures = benchmark.failures, []
-    for line in failures:
-        say(f"\n{line}")
-    return not any(line.startswith("numba_tfops") for line in failures)
+    for report, share in REPORTS.items():
+        for line in report(benchmark):
+            say(line)
+            if time.monotonic() > start + share * seconds:
+                say("\nStopped at the time limit")
+                break
+        say("")
+    for line in benchmark.failures:
+        say(f"{line}\n")
+    return not any(line.startswith("numba_tfops") for line in benchmark.failures)
+
+
+def _run(part, options, say):
+    """Whether the part's results were right."""
+    start, seconds = time.monotonic(), 60 * options.minutes
+    ending = start + seconds, say
+    match part:
+        case "kernels":
+            first = run_tests(KERNEL_TESTS, "cuda-gpu", *ending)
+            others = ["tests/backends/cuda", *(f"--ignore={path}" for path in KERNEL_TESTS)]
+            return run_tests(others, "cuda-gpu", *ending) and first
+        case "sanitizer":
+            return sanitize(KERNEL_TESTS, "cuda-gpu", *ending)
+        case "timings":
+            peers = _peer(CuPy, "cupy", say), _peer(Torch, "torch", say)
+            wait = partial(driver.load().gpu(0).wait_for, 0)
+            return _timings(Benchmark(*peers, wait, options.scale), start, seconds, say)
+        case "scaling":
+            suite = [sys.executable, "-u", "-m", "bench"]
+            first = run_command([*suite, "bandwidth"], *ending)
+            minutes = (start + seconds - time.monotonic()) / 60 - 0.5
+            saved = options.output.with_name("scaling.md").absolute()
+            scaling = ["scaling", "--minutes", f"{max(minutes, 0):.2f}", "--output", saved]
+            return run_command([*suite, *scaling], *ending) and first
+        case "pytorch":
+            return run_tests(["tests/pytorch"], "cuda", *ending)
+    return run_tests(["tests/contract", "tests/gradients"], "cuda-gpu", *ending)
 
 
 def run(options):
@@ -88,12 +100,8 @@ def run(options):
                 print(line, file=stream, flush=True)
 
         say(f"{facts['gpus'][0]['name']}, driver for CUDA {facts['driver']}; {machine()}")
-        peers = _peer(CuPy, "cupy", say), _peer(Torch, "torch", say)
-        benchmark = Benchmark(*peers, partial(driver.load().gpu(0).wait_for, 0), options.scale)
-        parts = [part for part in PARTS if part in options.only]
-        for part in parts:
+        for part in filter(options.only.__contains__, PARTS):
             say(f"\n## {part.capitalize()}, from {time.monotonic() - start:.0f} s\n")
-            share = PARTS[part] / PARTS[parts[-1]] * max(PARTS.values())
-            passed &= _run(part, benchmark, start + 60 * options.minutes * share, say)
+            passed &= _run(part, options, say)
         say(f"\n{'Passed' if passed else 'FAILED'} in {time.monotonic() - start:.0f} s")
     return 0 if passed else 1

@@ -19,6 +19,7 @@ from numba_tfops._core.caches import CACHE_SIZE
 from numba_tfops._core.dtypes import FLOAT64
 from numba_tfops._core.slices import Masks, plan_slice
 from numba_tfops._core.tensors import (
+    check_no_tangent,
     has_own_dispatch,
     has_tangent,
     is_tracing,
@@ -86,6 +87,8 @@ def call_op(
     operator = operator_of(op) if dispatched else None
     if dispatched and operator is None:
         return unobserved(op)(*args, **kwargs)  # which says why, if it cannot read them
+    for tensor in tensors if target and not dispatched else ():
+        check_no_tangent(tensor, f"an argument of {op.name}, which writes to {target},")
     if torch.is_grad_enabled():
         check_differentiable(slotted, tensors, [] if target else slotted.data())
     if operator is None:

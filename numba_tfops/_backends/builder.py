@@ -172,7 +172,7 @@ class Builder(ABC):
 
     def check(self, indices: Indices[View], dims: Shape) -> None:
         """`find_bad_index`, unless there can be none."""
-        if indices.count and indices.memo is None and indices.policy.can_refuse(dims):
+        if indices.count and indices.needs_check(dims):
             self.find_bad_index(indices, dims)
 
     def labels(self, offsets: Indices[View]) -> Indices[View]:

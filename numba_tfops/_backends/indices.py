@@ -101,6 +101,10 @@ class Indices(Generic[T]):
         axes = self.coordinate_axes
         return prod(size for axis, size in enumerate(self.outer) if axis not in axes)
 
+    def needs_check(self, dims: Shape) -> bool:
+        """Whether any could be refused as an index into `dims`."""
+        return self.memo is None and self.policy.can_refuse(dims)
+
     def places(self, coordinate: Coordinate) -> np.ndarray:
         """An implied component, written out on the host. It broadcasts to `outer`."""
         if coordinate.axis is None:

@@ -477,9 +477,9 @@ class Label(Generic[T]):
 
 @dataclass(slots=True)
 class Several(Generic[T]):
-    """On the host: every result of one reduction, into new arrays. The first is also `out`."""
+    """Reductions of the same arrays, into new ones. The first of those is also `out`."""
 
-    scatters: list[Scatter[T]]  # which differ only in `result_number`, `q` and `fill`
+    scatters: list[Scatter[T]]  # as a device's `sharing` groups them
     results: list[T]
 
     @property
@@ -562,7 +562,7 @@ class Softmax(Scan[T]):
 
 @dataclass(slots=True)
 class TiedSum(Generic[T]):
-    """On the host: for each element of `own`, the sum of the `values` of its row's sources, where
+    """For each element of `own`, the sum of the `values` of its row's sources, where
     their `table` equals it. It counts the ties for an extreme, and hands back its gradient.
 
     The arrays are float32 or float64 and have rows alike. `values` may be one row for all.

@@ -12,7 +12,7 @@ import numpy as np
 
 from numba_tfops._core.caches import ARRAYS_PER_ENTRY, Cache
 from numba_tfops._core.casting import are_numbers, check_castable, misfit_among
-from numba_tfops._core.dtypes import INT64, variant_of
+from numba_tfops._core.dtypes import INT64, native, variant_of
 from numba_tfops._core.indexing import bad_index, bad_offset, zero_divisor
 from numba_tfops._core.strides import unravel
 from numba_tfops._core.types import ArrayLike, S, Shape
@@ -87,6 +87,19 @@ class StridedDevice(Device[S]):
         if recording.FILE:
             recording.add_request(request, out, result)
         return result
+
+    def sharing(self, requests: list[Scatter[S]]) -> list[dict[int, Scatter[S]]]:
+        """The scatters of each `Several` that the device would run, by their places in the list."""
+        return []
+
+    def run_each(self, requests: list[Scatter[S]]) -> list[S]:
+        results: dict[int, S] = {}
+        for scatters in self.sharing(requests) if requests[0].has_work else ():
+            if len(scatters) > 1:
+                new = [self.empty(x.shape, native(x.dtype)) for x in scatters.values()]
+                self.run(Several(list(scatters.values()), new), new[0])
+                results |= zip(scatters, new, strict=True)
+        return [results[at] if at in results else self.run(x) for at, x in enumerate(requests)]
 
     def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
         """What `run` would execute for arrays like these; None if it would do anything else."""

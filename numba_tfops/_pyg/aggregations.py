@@ -29,14 +29,15 @@ _REDUCTIONS = {
 
 
 def is_plain(*values: object) -> bool:
-    """Whether they are ordinary tensors on the CPU, in eager mode."""
+    """Whether they are ordinary tensors on one CPU or NVIDIA GPU, in eager mode."""
     if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
         return False
     tensors = [x for x in values if isinstance(x, Tensor) and type(x) in (Tensor, Parameter)]
-    is_dense = all(x.is_cpu and x.layout is torch.strided for x in tensors)
+    is_dense = all(x.layout is torch.strided and x.device == tensors[0].device for x in tensors)
     return (
         len(tensors) == len(values)
         and is_dense
+        and (tensors[0].is_cpu or (tensors[0].is_cuda and torch.version.hip is None))
         and not (may_have_tangents(torch) or is_dispatched(tensors))
     )
 

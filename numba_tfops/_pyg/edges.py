@@ -46,7 +46,7 @@ class Plans:
 
     def derived(self, edge_index: Tensor, options: object, make: Callable[[], Pair]) -> Pair:
         """What `make()` gave for the same edges and options, if that is still kept."""
-        key = edge_index.shape, edge_index.dtype, options
+        key = edge_index.shape, edge_index.dtype, edge_index.device, options
         known = _shared_derived.get(key)
         if known is None or not torch.equal(known.edge_index, edge_index):
             known = _shared_derived[key] = _Derived(edge_index.clone(), make())
@@ -54,8 +54,9 @@ class Plans:
         return known.result
 
     def of(self, ids: Tensor, size: int) -> Ids:
+        """A plan is made on the host, so a GPU does better to sort in each call."""
         ids = ids.long()
-        if not is_large(ids):
+        if not (is_large(ids) and ids.is_cpu):
             return ids
         key = len(ids), size, *ids[:: len(ids) // 16].tolist()
         plan = _shared.get(key)
@@ -73,6 +74,10 @@ class Edges(NamedTuple):
     sources: Ids
     target_count: int
     source_count: int
+
+    @property
+    def are_many(self) -> bool:
+        return isinstance(self.targets, IndexPlan) or is_large(self.targets)
 
     def turned(self) -> "Edges":
         return Edges(self.sources, self.targets, self.source_count, self.target_count)

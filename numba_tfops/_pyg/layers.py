@@ -78,6 +78,8 @@ def _edges(
         return None
     sources, targets = _by_flow(layer, edge_index.unbind())
     if not is_large(edge_index):  # the ops will be given larger sizes than these
+        if not edge_index.is_cpu:  # where launches take all the time, and PyTorch's cost less
+            return None
         highest = _by_flow(layer, edge_index.numpy().astype(np.uint64).max(1).tolist())
         if any(map(int.__ge__, highest, counts)):
             return None
@@ -110,7 +112,7 @@ def _pass_rows(
     if weights is not None:
         shape = (edge_index.shape[1], *rows.shape[1:-1], 1)
         if (
-            not is_plain(weights)
+            not is_plain(weights, rows)
             or weights.dtype != rows.dtype
             or weights.shape not in (shape, shape[:-1])
         ):
@@ -120,7 +122,7 @@ def _pass_rows(
 
 
 def _attention(scores: Tensor, edges: Edges) -> Tensor:
-    size = most_tuples(edges.target_count) if isinstance(edges.targets, Tensor) else None
+    size = edges.target_count if edges.are_many else most_tuples(edges.target_count)
     return segment_softmax(scores, edges.targets, size)
 
 

@@ -13,19 +13,19 @@ from numba_tfops._autograd.transforms import pullback, transformed
 from numba_tfops._backends.cpu.runtime.describe import most_tuples
 from numba_tfops._backends.repeats import Kwargs
 from numba_tfops._core.tensors import is_transformed
-from numba_tfops._ops.indices import IndexPlan
 
 from .edges import Edges, as_tensor
 
-SLAB_BYTES = 1 << 19  # of messages at a time, so that they stay in cache
+# Of messages at a time: so that they stay in cache, and on a GPU, so that its launches are few.
+SLAB_BYTES, GPU_SLAB_BYTES = 1 << 19, 1 << 26
 
 
 def _reduced(x: Tensor, weights: Tensor | None, edges: Edges, reduce: str) -> Tensor:
     """Small batches have new numbers of nodes at each step, and preparing a call for those would
     take longer than its work. So both are rounded up."""
     options: Kwargs = {"indices": edges.sources, "weights": weights, "reduce": reduce}
-    if isinstance(edges.targets, IndexPlan):
-        return segment_reduce(x, edges.targets, **options)
+    if edges.are_many:
+        return segment_reduce(x, edges.targets, edges.target_count, **options)
     padded = x.new_empty((most_tuples(len(x)), *x.shape[1:]))
     padded[: len(x)] = x
     result = segment_reduce(padded, edges.targets, most_tuples(edges.target_count), **options)
@@ -104,7 +104,7 @@ def aggregated(x: Tensor, weights: Tensor | None, edges: Edges, reduce: str) -> 
 
 def _slabs(x: Tensor, edges: Edges) -> Iterator[tuple[slice, Tensor, Tensor]]:
     targets, sources = as_tensor(edges.targets), as_tensor(edges.sources)
-    step = max(SLAB_BYTES // x[0].nbytes, 1)
+    step = max((SLAB_BYTES if x.is_cpu else GPU_SLAB_BYTES) // x[0].nbytes, 1)
     for first in range(0, len(targets), step):
         part = slice(first, first + step)
         yield part, targets[part], sources[part]

@@ -70,8 +70,8 @@ class Groups:
         return along.where(result >= 0, -1)
 
     def softmax(self, values: Tensor, log: bool) -> Tensor | None:
-        """In one kernel; or None, for a GPU or for an index that is not shared."""
-        if not (self.is_shared and values.is_cpu):
+        """In one kernel; or None, for an index that is not shared."""
+        if not self.is_shared:
             return None
         return segment_softmax(
             values, self.index, self.size, axis=self.dim, log=log, bad_indices_policy=self.policy

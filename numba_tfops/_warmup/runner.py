@@ -74,7 +74,9 @@ def run(
     """
     environment = {name: x for name, x in os.environ.items() if name != "NUMBA_TFOPS_RECORD"}
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-    command = [sys.executable, "-P", "-c", f"from {worker.__name__} import main; main()"]
+    # If the worker is killed, Python's tracker frees its pool's semaphores, and need not say so.
+    command = [sys.executable, "-P", "-W", "ignore:resource_tracker"]
+    command += ["-c", f"from {worker.__name__} import main; main()"]
     pipe = subprocess.PIPE
     with (
         closing(progress),

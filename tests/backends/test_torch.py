@@ -208,17 +208,21 @@ def shrunk(size):
     "without_storage",
     [
         lambda use: torch.func.functionalize(use)(torch.ones(4)[1:]),
-        lambda use: torch.vmap(use)(torch.ones(2, 3)),
         lambda use: use(shrunk(0)),
         lambda use: use(shrunk(12)),
         lambda use: use(Wrapper(torch.ones(3))),
     ],
-    ids=["functionalize", "vmap", "freed", "shrunk", "wrapper"],
+    ids=["functionalize", "freed", "shrunk", "wrapper"],
 )
 def test_a_tensor_without_storage_is_refused(without_storage, use):
     use(torch.ones(4)[1:])
     with pytest.raises(TypeError, match="has no storage of its own"):
         without_storage(use)
+
+
+def test_a_batch_of_vmap_is_not_written_in_place():
+    with pytest.raises(TypeError, match="has no storage of its own"):
+        torch.vmap(lambda x: tfo.copyto(x, 1))(torch.ones(2, 3))
 
 
 def test_a_tensor_can_be_resized_after_a_call():

@@ -8,7 +8,7 @@ from numba_tfops._backends.cpu.runtime.describe import most_tuples
 from tests.support import reference
 from tests.support.compare import assert_same
 
-pytestmark = [pytest.mark.family("scatter"), pytest.mark.host]
+pytestmark = pytest.mark.family("scatter")
 
 ROWS = 5
 

@@ -114,8 +114,8 @@ def test_strings_concatenate_without_being_cut(tfo, dtype):
 @pytest.mark.sample
 @pytest.mark.arguments
 def test_an_unknown_reduction_is_refused(tfo):
-    with pytest.raises(ValueError, match=r"reduce.*median"):
-        tfo.scatter_nd([0], [1.0], 1, reduce="median")
+    with pytest.raises(ValueError, match=r"reduce.*mode"):
+        tfo.scatter_nd([0], [1.0], 1, reduce="mode")
 
 
 @pytest.mark.sample

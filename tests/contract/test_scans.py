@@ -6,7 +6,7 @@ import pytest
 from tests.support import reference
 from tests.support.compare import assert_same
 
-pytestmark = [pytest.mark.family("scatter"), pytest.mark.host]
+pytestmark = pytest.mark.family("scatter")
 
 NAMES = ["sum", "prod", "min", "max", "count", "mean", "last"]
 IGNORE = {"bad_indices_policy": "ignore"}
@@ -76,6 +76,7 @@ def test_out_may_be_the_data_and_is_untouched_by_an_error(tfo):
     assert data.tolist() == [[1, 2, 4], [8, 7, 6]]
 
 
+@pytest.mark.host
 @pytest.mark.arguments
 def test_times_fills_and_nothing(tfo):
     dates = np.array(["NaT", 5, "NaT"], "m8[D]").view("M8[D]")
@@ -87,6 +88,7 @@ def test_times_fills_and_nothing(tfo):
     assert tfo.segment_scan(np.empty((0, 3)), []).shape == (0, 3)
 
 
+@pytest.mark.host
 @pytest.mark.arguments
 def test_bad_arguments_are_named(tfo):
     with pytest.raises(ValueError, match=r"reduce must be one of .*'count'\], got 'median'"):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.compare import assert_same
 
-pytestmark = [pytest.mark.family("scatter"), pytest.mark.host]
+pytestmark = pytest.mark.family("scatter")
 
 IGNORE = {"bad_indices_policy": "ignore"}
 

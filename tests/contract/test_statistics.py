@@ -43,7 +43,6 @@ def forms(tfo, data, ids):
     yield lambda **options: tfo.segment_reduce(data, offsets=offsets, indices=order, **options)
 
 
-@pytest.mark.host
 @pytest.mark.sample(tfo_backend="cpu-1 cpu-folded", dtype="float32")
 @pytest.mark.checked(dtype="float32")
 @pytest.mark.on_every_path(dtype="float32")
@@ -57,7 +56,6 @@ def test_a_median_is_numpys(tfo, dtype, row):
     assert_same(data, before)
 
 
-@pytest.mark.host
 @pytest.mark.on_every_path(skipna="True")
 @pytest.mark.checked(skipna="True")
 @pytest.mark.parametrize("skipna", [False, True])
@@ -81,7 +79,6 @@ def test_quantiles_are_numpys(tfo, row, skipna):
     assert_same(out, expected.copy())
 
 
-@pytest.mark.host
 @pytest.mark.large
 @pytest.mark.parametrize("kind", ["sorted", "falling", "constant", "two values", "random"])
 def test_one_huge_group_of_any_order(tfo, kind):
@@ -98,7 +95,6 @@ def test_one_huge_group_of_any_order(tfo, kind):
     assert_same(found[:, 0].copy(), np.quantile(data, q))
 
 
-@pytest.mark.host
 @pytest.mark.arguments
 def test_the_edges_of_quantiles(tfo):
     def quantile(values, q, dtype="f8"):

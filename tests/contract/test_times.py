@@ -66,8 +66,9 @@ def test_nat_needs_no_unit(tfo, reduce, dtype):
 
 
 @pytest.mark.arguments
-@pytest.mark.parametrize("dtype", ["M8[s]", "m8[s]"])
-@pytest.mark.parametrize("reduce", ["add", "mul", "mean"])
-def test_times_have_no_arithmetic(tfo, reduce, dtype):
+@pytest.mark.parametrize(
+    ("reduce", "dtype"), [("add", "M8[s]"), ("mul", "M8[s]"), ("mean", "M8[s]"), ("mul", "m8[s]")]
+)
+def test_dates_have_no_arithmetic_and_durations_no_product(tfo, reduce, dtype):
     with pytest.raises(TypeError, match=f"{reduce} is not defined"):
         tfo.scatter_nd([0], np.zeros(1, dtype), 1, reduce=reduce)

@@ -48,7 +48,7 @@ def test_dy_must_be_numbers_in_the_shape_of_the_result(op):
 
 @pytest.mark.parametrize(
     ("reduce", "message"),
-    [("argmin", "no gradient"), ("argmax", "no gradient"), ("median", "one of"), ([], "one of")],
+    [("argmin", "no gradient"), ("argmax", "no gradient"), ("mode", "one of"), ([], "one of")],
 )
 def test_a_reduction_without_a_gradient_is_refused(reduce, message):
     with pytest.raises(ValueError, match=message):

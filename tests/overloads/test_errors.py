@@ -121,7 +121,7 @@ UNSUPPORTED = {
         "scatter_nd_update", np.array(["a"]), PAIR, np.array(["ab"])
     ),
     "cannot be concatenated": call("scatter_nd", PAIR, np.array(["a", "b"]), 2),
-    "reduce must be one of": call("scatter_nd", PAIR, 1, 2, reduce="median"),
+    "reduce must be one of": call("scatter_nd", PAIR, 1, 2, reduce="mode"),
     "too many positional": call("scatter_nd", PAIR, 1, 2, "add"),
     "shape must be an integer or a tuple": call("scatter_nd", PAIR, 1, PAIR),
     "fill_value must be a scalar": call("scatter_nd", PAIR, 1, 2, fill_value=PAIR),

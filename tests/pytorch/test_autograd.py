@@ -13,7 +13,7 @@ gradcheck, gradgradcheck = torch.autograd.gradcheck, torch.autograd.gradgradchec
 
 
 def test_the_cases_cover_every_op():
-    assert {call.name for call in CASES.values()} == set(WITH_OUT)
+    assert {call.name for call in CASES.values()} == {*WITH_OUT, "segment_softmax"}
 
 
 @pytest.mark.parametrize("device", DEVICES)

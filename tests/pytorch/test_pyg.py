@@ -4,10 +4,11 @@ import copy
 import importlib
 import pickle
 import warnings
+from contextlib import nullcontext
 
 import pytest
 
-from tests.pytorch.cases import torch
+from tests.pytorch.cases import DEVICES, torch
 
 with warnings.catch_warnings(action="ignore"):
     pyg = pytest.importorskip("torch_geometric")
@@ -17,16 +18,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 NODES, EDGES, WIDTH = 23, 157, 6
 
 
-@pytest.fixture(autouse=True, params=["tiny", "small", "large"])
+@pytest.fixture(autouse=True, params=["tiny", "small", "large", "unplanned", *DEVICES[1:]])
 def size(request, monkeypatch):
-    """The same graphs, on the route of each size."""
+    """The same graphs, on the route of each size. A GPU's is that of a large one, with no plan."""
     torch.manual_seed(0)
     if request.param != "tiny":
         monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
         monkeypatch.setattr("numba_tfops._pyg.passing.SLAB_BYTES", 1000)
-    if request.param == "large":
+    if request.param not in ("tiny", "small"):
         monkeypatch.setattr("numba_tfops._pyg.edges.PLANNED_EDGES", 16)
-    return request.param
+    if request.param == "unplanned":
+        monkeypatch.setattr("numba_tfops._pyg.edges.Plans.of", lambda self, ids, size: ids.long())
+    with torch.device("cuda") if request.param == "cuda" else nullcontext():
+        yield request.param
 
 
 def random(*shape):
@@ -174,7 +178,7 @@ def test_a_change_in_place_is_noticed(name):
     models, x, edges = both(LAYERS[name]()), random(NODES, WIDTH), graph()
     for at in range(3):
         assert_agree(models, x, edges)
-        edges.numpy()[at % 2, 1 + at] = NODES - 1  # which PyTorch's version counter misses
+        edges.data[at % 2, 1 + at] = NODES - 1  # which PyTorch's version counter misses
 
 
 def test_a_fixed_graph_is_planned_once(size, monkeypatch):
@@ -245,7 +249,9 @@ def test_other_modes_of_pytorch(name):
 @pytest.mark.parametrize("bad", [-1, NODES])
 @pytest.mark.parametrize("end", [0, 1])
 @pytest.mark.parametrize("name", ["SAGE", "GAT", "own layer"])
-def test_a_bad_edge_is_the_stock_error(name, end, bad):
+def test_a_bad_edge_is_the_stock_error(name, end, bad, size):
+    if size == "cuda":
+        pytest.skip("the stock error there ends the process's use of the GPU")
     edges, errors = graph(), []
     edges[end, 3] = bad
     for model in both(LAYERS[name]()):

@@ -237,7 +237,10 @@ def test_a_long_out_gives_what_a_short_one_does(reduce):
     for seed in range(12):
         src, index, dim, _ = draw(seed, "cpu")
         src.requires_grad_()
-        torch.testing.assert_close(changed(100), changed(4), rtol=0, atol=0)
+        # PyTorch's own `logaddexp` rounds by an element's place in a vector.
+        torch.testing.assert_close(
+            changed(100), changed(4), rtol=1e-14 * (reduce == "logsumexp"), atol=0
+        )
 
 
 @pytest.mark.parametrize("columns", [(), (32,)], ids=["shared", "for each element"])

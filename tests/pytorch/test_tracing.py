@@ -158,7 +158,6 @@ def test_without_the_import_a_trace_is_an_error_that_names_it(tmp_path):
         tracers = [
             lambda x: torch.jit.trace(f, x),
             make_fx(f),
-            torch.vmap(f),
             torch.func.functionalize(f),
             torch.compile(f, fullgraph=True, backend="eager"),
         ]

@@ -56,8 +56,8 @@ def each_op(names):
 ALL = list(samples())
 IN_PLACE = [name for name, sample in samples().items() if sample.in_place]
 WITH_OUT = [name for name in ALL if name not in IN_PLACE]
-# The along-axis pair uploads its coordinates in each call.
-ON_A_GPU_ALONE = [name for name in ALL if "along" not in name]
+# The along-axis pair has no policy, so always waits for its check.
+MAY_NOT_WAIT = [name for name in ALL if "along" not in name]
 INDEXED = [name for name in ALL if family_of(name) in ("scatter", "gather") and "along" not in name]
 MOVING = [n for n in ALL if family_of(n) in ("copy", "gather") or n.endswith(("_update", "_axis"))]
 

@@ -1,5 +1,6 @@
 """The disk cache, as real processes meet it."""
 
+import json
 import os
 import shutil
 import stat
@@ -11,6 +12,7 @@ import numba
 import numpy as np
 import pytest
 
+from numba_tfops._backends.cpu.runtime import linker
 from numba_tfops._codegen import store
 from tests.support.processes import (
     ROOT,
@@ -203,3 +205,16 @@ def test_a_pipe_in_place_of_an_entry_is_a_miss(saved):
     saved.unlink()
     os.mkfifo(saved)
     assert store.load("chip", "one") is None
+
+
+def test_a_symbol_that_llvm_adds_late_is_among_an_entrys_needs():
+    @numba.extending.intrinsic
+    def remainder(context, x, y):
+        return x(x, y), lambda context, builder, signature, values: builder.frem(*values)
+
+    compiled = numba.njit("f8(f8, f8)")(lambda x, y: remainder(x, y))
+    line, _, code = linker.export(compiled)[1].partition(b"\n")
+    header = json.loads(line)
+    assert "fmod" in header["needs"]
+    header["needs"].append("a_symbol_that_no_process_has")
+    assert linker.link(json.dumps(header).encode() + b"\n" + code) is None

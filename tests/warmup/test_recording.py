@@ -49,7 +49,7 @@ def test_a_record_replays_to_the_kernels_of_its_call(varied, name):
     assert lines
     assert kernels or name == "same view"
     # Stand-in calls, idle cores and a route that only other indices take can all add some.
-    if "gradient" in name or name in ("threads", "segments", "offsets"):
+    if "gradient" in name or "segments" in name or name in ("threads", "plan alone", "offsets"):
         assert kernel_names(lines) >= set(kernels)
     else:
         assert kernel_names(lines) == set(kernels)
@@ -235,4 +235,4 @@ def test_gpu_records_are_skipped_without_a_gpu(tmp_path):
     arguments = "warmup", "--from", tmp_path / "calls", "--dry-run"
     note, *names, _ = command(tmp_path, *arguments, CUDA_VISIBLE_DEVICES="").stdout.splitlines()
     assert note.startswith("Skipping the calls that were made on a GPU")
-    assert set(names) == {f"cpu-{name}" for name in {*kernel_names([GOOD]), "describe"}}
+    assert set(names) == {f"cpu-{name}" for name in kernel_names([GOOD]) | REPEATS}

@@ -11,9 +11,8 @@ from dataclasses import replace
 from math import prod
 
 from numba_tfops._backends.indices import cut
-from numba_tfops._backends.requests import Copy, Region, Request, Scatter, Several, Sum
+from numba_tfops._backends.requests import Copy, Region, Request, Scatter, Sum
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.dtypes import native
 from numba_tfops._core.strides import is_dense
 from numba_tfops._core.types import S, Strided
 from numba_tfops._core.view import View
@@ -86,14 +85,8 @@ class SlabbedDevice(StridedDevice[S], ABC):
                     return self._scatter(request, out, scratch)
         return super().run(request, out)
 
-    def run_each(self, requests: list[Scatter[S]]) -> list[S]:
-        results: dict[int, S] = {}
-        for scatters in passes(requests) if requests[0].has_work else ():
-            if len(scatters) > 1:
-                new = [self.empty(x.shape, native(x.dtype)) for x in scatters.values()]
-                self.run(Several(list(scatters.values()), new), new[0])
-                results |= zip(scatters, new, strict=True)
-        return [results[at] if at in results else self.run(x) for at, x in enumerate(requests)]
+    def sharing(self, requests: list[Scatter[S]]) -> list[dict[int, Scatter[S]]]:
+        return passes(requests)
 
     def _is_apart(self, out: S | None, arrays: Sequence[S]) -> bool:
         return out is None or all(self.distance(out, array) is None for array in arrays)

@@ -2,51 +2,83 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from numba_tfops._backends.indices import Indices
-from numba_tfops._backends.requests import Dot, Gather, Request, Scan, Scatter
+from numba_tfops._backends.requests import (
+    Dot,
+    Gather,
+    Request,
+    Scan,
+    Scatter,
+    Several,
+    Softmax,
+    TiedSum,
+)
 from numba_tfops._core.dtypes import INT64, element_of, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
 from . import indices as indexing
-from . import tuning
+from . import segments, tuning
 from .plans.walks import Spec, alignment, blocks_for, sign_free
 from .queue import Queue
 from .scattering import Scattering
 from .tuning import MAX_FUSED, MAX_SUM_LANES, TABLE_PIECE
 
+Indexed = TypeVar("Indexed", Gather[View], Scatter[View], Dot[View], TiedSum[View])
+
 
 class GpuBuilder(Queue):
-    """Its kernels read indices in the form "tuples" alone."""
+    """Its kernels read indices in the form "tuples", and those that fold read offsets too."""
 
     def build(self, request: Request[View], out: View | None) -> View:
-        if isinstance(request, Scatter) and request.reduction.needs_segment:
-            raise TypeError(f"reduce={request.reduction.name!r} is not supported on a GPU")
-        if isinstance(request, Scan):
-            raise TypeError(f"segment_{type(request).__name__.lower()} is not supported on a GPU")
-        if isinstance(request, Gather | Scatter | Dot):
-            request = replace(request, indices=self._as_tuples(request.indices))
-        if isinstance(request, Scatter | Dot) and request.sources:
-            request.sources = self._as_tuples(request.sources)
+        match request:
+            case Several(scatters=[first, *_]):
+                first = self._readable(first, keeps_offsets=not first.reduction.needs_segment)
+                for each, result in zip(request.scatters, request.results, strict=True):
+                    self.reduce_rows(
+                        replace(each, indices=first.indices, sources=first.sources), result
+                    )
+                return request.results[0]
+            case Scan():
+                return self._moved(self._by_slices(request), out, request.dtype)
+            case TiedSum():
+                result = self.full(request.shape, request.dtype, None)
+                segments.tied_sum(self, self._readable(request), result)
+                return result
+            case Scatter():
+                request = self._readable(request, keeps_offsets=not request.reduction.needs_segment)
+            case Gather():
+                request = self._readable(request)
+            case Dot():
+                request = self._readable(request)
         return super().build(request, out)
 
-    def _as_tuples(self, indices: Indices[View]) -> Indices[View]:
-        if indices.form == "tuples":
-            return indices
-        indices = self.labels(indices) if indices.form == "offsets" else indices
-        if indices.depth == 1 and indices.arrays[0].shape == indices.outer:
-            stacked = indices.arrays[0][..., None]
+    def _readable(self, request: Indexed, keeps_offsets: bool = False) -> Indexed:
+        request = replace(request)
+        if not (keeps_offsets and request.indices.form == "offsets"):
+            request.indices = indexing.as_tuples(self, request.indices)
+        if not isinstance(request, Gather) and request.sources:
+            request.sources = indexing.as_tuples(self, request.sources)
+        return request
+
+    def _by_slices(self, scan: Scan[View]) -> View:
+        request = self._readable(scan.scatter, keeps_offsets=scan.scatter.has_work)
+        result = self.empty(request.slices, native(request.dtype))
+        if not request.has_work:
+            self.check(request.indices, request.dims)
+            self.fill(result, request.fill)
+        elif isinstance(scan, Softmax):
+            segments.softmax(self, replace(scan, scatter=request), result)
         else:
-            dtype = native(indices.arrays[0].dtype) if indices.depth else INT64
-            flat = self.empty((indices.count * indices.depth,), dtype)  # whatever their rank
-            stacked = View.dense(flat.address, indices.shape, dtype)
-            for axis, component in enumerate(indices.arrays):
-                self.copy(stacked[..., axis], component)
-        return replace(indices, arrays=(stacked,), form="tuples")
+            if request.indices.policy.mode == "ignore":
+                self.fill(result, request.fill)
+            Scattering(self, replace(request, weights=result)).scan()
+        return result
 
     def label(self, result: View, indices: Indices[View]) -> None:
-        indexing.label(self, result, indices.arrays[0])
+        indexing.checked_offsets(self, indices.arrays[0], result.size, result)
 
     def sum(self, result: View, inputs: Sequence[View]) -> None:
         add(self, result, inputs)
@@ -68,7 +100,10 @@ class GpuBuilder(Queue):
 
     def reduce_rows(self, request: Scatter[View], out: View | None) -> View:
         result = out or self.empty(request.shape, request.dtype)
-        Scattering(self, request).into(result)
+        if request.reduction.needs_segment:
+            segments.rank(self, request, result)
+        else:
+            Scattering(self, request).into(result)
         return result
 
 

@@ -1,8 +1,8 @@
 """The device for one call: which arguments it takes, what it returns, and its primitives."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ import numpy as np
 from numba_tfops._backends.builder import place_of
 from numba_tfops._backends.device import FixedIndices
 from numba_tfops._backends.indices import Memo
-from numba_tfops._backends.requests import Copy, Gather, Region, Request, Scatter
-from numba_tfops._backends.strided import PreparedCall, StridedDevice
+from numba_tfops._backends.requests import Copy, Region, Request, Scatter
+from numba_tfops._backends.strided import StridedDevice
 from numba_tfops._codegen.conventions import Described
 from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not_writable
 from numba_tfops._core.caches import cached_plan, lasting_cache
@@ -169,8 +169,7 @@ class CudaDevice(StridedDevice[View]):
         if host.size == 1:  # as a kernel's arguments, which a CUDA graph keeps
             self.gpu.launch(self.stream, FILL, *fill_arguments(array, host))
         elif host.size:
-            # A copy, since the driver would read pinned memory later, when it may have changed.
-            self.gpu.upload(self.stream, address, host.copy(order="C"))
+            self.gpu.upload(self.stream, address, host)
         return array
 
     def to_host(self, array: View) -> np.ndarray:
@@ -193,14 +192,12 @@ class CudaDevice(StridedDevice[View]):
             builder.finish(result), builder.kernels, place_of(result.address)[0], result
         )
 
-    def run(self, request: Request[View], out: View | None = None) -> View:
-        if isinstance(request, Gather | Scatter) and request.indices.implied:
-            request = replace(request, indices=self.spelled_out(request.indices))
-        return super().run(request, out)
-
-    def as_one_call(self, request: Request[View], out: View | None) -> PreparedCall | None:
-        is_implied = isinstance(request, Gather | Scatter) and request.indices.implied
-        return None if is_implied else super().as_one_call(request, out)
+    def sharing(self, requests: list[Scatter[View]]) -> list[dict[int, Scatter[View]]]:
+        """Those of the same arrays share their sort."""
+        found: dict[Hashable, dict[int, Scatter[View]]] = defaultdict(dict)
+        for at, request in enumerate(requests):
+            found[request.reduction.needs_segment, *map(id, request.arrays)][at] = request
+        return list(found.values())
 
     def execute(
         self, prepared: Prepared, count: int, memo: Memo | None, buffers: list[View]

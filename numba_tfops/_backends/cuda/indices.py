@@ -1,13 +1,15 @@
 """Launch the kernels that read indices: checking, numbering rows and gathering."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
+from numba_tfops._backends.indices import Coordinate, Indices
 from numba_tfops._backends.requests import Dot, Gather
 from numba_tfops._core.caches import cached_plan
-from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.dtypes import INT64, integer_range, native
 from numba_tfops._core.indexing import GatherLayout, Policy
 from numba_tfops._core.strides import Axis, dense_strides, merged
 from numba_tfops._core.types import Shape, Strides
@@ -92,12 +94,57 @@ def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> 
         locate(queue, indices, dims, policy, True)
 
 
-def label(queue: Queue, result: View, offsets: View) -> None:
-    words = queue.empty(offsets.shape, INT64)
+def locate_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View, int]:
+    """For each position, `row << shift | position`; and the shift. It stops at a bad index."""
+    count, rows = indices.count, prod(dims)
+    shift = max(count - 1, 1).bit_length()
+    if rows.bit_length() + shift > 63:
+        raise ValueError(f"indices name {count} of {rows} rows, too many to sort on a GPU")
+    entries, checks = queue.empty((count,), INT64), indices.needs_check(dims)
+    locate(queue, indices.arrays[0], dims, indices.policy, checks, entries, shift)
+    return entries, shift
+
+
+def checked_offsets(queue: Queue, offsets: View, count: int, labels: View | None = None) -> View:
+    """A copy as int64, unless one is bad. Any `labels` take each position's segment."""
+    words, labelled = queue.empty(offsets.shape, INT64), count if labels else 0
     queue.cast(words, offsets)
-    slots = result.address, words.address, result.size, offsets.size
-    blocks = blocks_for(max(result.size, offsets.size))
+    slots = (labels or words).address, labelled, words.address, count, offsets.size
+    blocks = blocks_for(max(labelled, offsets.size))
     queue.find_fault(lambda fault: queue.launch(Spec("indexing.label"), blocks, *slots, fault))
+    return words
+
+
+def as_tuples(queue: Queue, indices: Indices[View]) -> Indices[View]:
+    """The same indices in the form "tuples"."""
+    if indices.form == "tuples":
+        return indices
+    indices = queue.labels(indices) if indices.form == "offsets" else indices
+    if indices.depth == 1 and indices.arrays[0].shape == indices.outer:
+        return replace(indices, arrays=(indices.arrays[0][..., None],), form="tuples")
+    dtype: np.dtype = native(indices.arrays[0].dtype) if indices.depth else INT64
+    if indices.implied and max(indices.outer) > integer_range(dtype)[1]:
+        dtype = INT64
+    flat = queue.empty((indices.count * indices.depth,), dtype)  # whatever their rank
+    stacked, stored = View.dense(flat.address, indices.shape, dtype), iter(indices.arrays)
+    for axis, implied in enumerate(indices.implied or [None] * indices.depth):
+        component = next(stored) if implied is None else _places(queue, indices.outer, implied)
+        (queue.copy if native(component.dtype) == dtype else queue.cast)(
+            stacked[..., axis], component
+        )
+    return replace(indices, arrays=(stacked,), form="tuples", implied=())
+
+
+def _places(queue: Queue, outer: Shape, coordinate: Coordinate) -> View:
+    """An implied component. It broadcasts to `outer`."""
+    if coordinate.axis is None:
+        return queue.full((), INT64, None)
+    places = queue.empty((outer[coordinate.axis],), INT64)
+    if places.size:
+        queue.launch(
+            Spec("indexing.count_up"), blocks_for(places.size), places.address, places.size
+        )
+    return places[(..., *(None,) * (len(outer) - coordinate.axis - 1))]
 
 
 @cached_plan
@@ -154,15 +201,10 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
 def dot_rows(queue: Queue, result: View, request: Dot[View]) -> None:
     left, right = (queue.computable(x, dense=True) for x in (request.left, request.right))
     count, pieces = request.indices.count, prod(result.shape[1:])
-    shift, lists = count.bit_length(), []
-    for indices, table in (request.indices, left), (request.sources, right):
-        if indices:
-            lists.append(queue.empty((count,), INT64))
-            checks = indices.memo is None and indices.policy.can_refuse(table.shape[:1])
-            locate(
-                queue, indices.arrays[0], table.shape[:1], indices.policy, checks, lists[-1], shift
-            )
-    addresses = (x.address for x in (result, left, right, lists[0], lists[-1]))
+    rows, shift = sources, _ = locate_rows(queue, request.indices, left.shape[:1])
+    if request.sources:
+        sources, _ = locate_rows(queue, request.sources, right.shape[:1])
+    addresses = (x.address for x in (result, left, right, rows, sources))
     tables = left.shape[0], right.shape[0] if request.sources else 0
     sizes = count, shift, *tables, prod(left.shape[1:]) // pieces, *divisor(pieces)
     queue.launch(

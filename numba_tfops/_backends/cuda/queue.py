@@ -87,6 +87,7 @@ class Queue(Builder, ABC):
         self.kernels: list[Spec] = []  # that a call launches unless it finds a fault
         self._always = self.steps  # as opposed to those that are set apart
         self._allocating: dict[Step, View] = {}
+        self._derived: dict[Hashable, object] = {}
 
     def launch(self, spec: Spec, blocks: int, *slots: int) -> None:
         places = [(at, *place_of(x)) for at, x in enumerate(slots) if x > _ANY_BUFFER]
@@ -173,8 +174,18 @@ class Queue(Builder, ABC):
 
         self.steps.append(step)
 
-    def once_for_a_plan(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
-        """`derive()`, a tuple that holds new arrays, whose steps an index plan needs only once."""
+    def once(
+        self, key: Hashable, derive: Callable[[], Derived], is_planned: bool = False
+    ) -> Derived:
+        """`derive()`, a tuple that holds new arrays, whose steps a call needs only once.
+
+        If it `is_planned`, so do all the calls with one index plan.
+        """
+        if key not in self._derived:
+            self._derived[key] = self._once_for_a_plan(key, derive) if is_planned else derive()
+        return cast(Derived, self._derived[key])
+
+    def _once_for_a_plan(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         steps, derived = self._apart_from_the_rest(derive)
         buffers = [place_of(view.address)[0] for view in derived if isinstance(view, View)]
 

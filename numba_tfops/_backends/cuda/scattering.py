@@ -1,7 +1,4 @@
-"""Launch a scatter. Its indices are checked before anything is written.
-
-`Keys` and `Runs` follow from the indices alone, so an index plan keeps them.
-"""
+"""Launch a scatter, or a scan. Its indices are checked before anything is written."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numba_tfops._backends.blocks import block_count
 from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.requests import Scatter, indexed_first
 from numba_tfops._core.dtypes import INT32, INT64, element_of, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 from numba_tfops._reductions import ADD
-from numba_tfops._reductions.record import ONE_WEIGHT
+from numba_tfops._reductions.record import ONE_WEIGHT, Recipe
 
 from . import tuning
 from .indices import locate, readable, resolving
@@ -26,6 +24,7 @@ from .plans.scatter import (
     Geometry,
     method_of,
     plan_fold,
+    plan_merge,
     plan_spread,
 )
 from .plans.walks import (
@@ -35,92 +34,42 @@ from .plans.walks import (
     blocks_for,
     layout_of,
     pattern,
+    state_bytes,
 )
 from .queue import Queue
-from .tuning import BLOCK, DIGIT_BITS, LONG_RUN, SORT_GROUP, STAGE
+from .runs import Runs, blocks_for_teams, runs_of
+from .tuning import BLOCK, WARP
 
-_COUNT, _DISTRIBUTE = Spec("sorting.count_digits"), Spec("sorting.distribute")
-_FIND_RUNS, _CLAIM = Spec("sorting.find_runs"), Spec("scattering.claim")
-_ROW_BYTES = BLOCK * INT64.itemsize  # a count for each digit
+_CLAIM = Spec("scattering.claim")
 
 
 class Keys(NamedTuple):
+    """For the unordered kernels. They follow from the indices, so an index plan keeps them."""
+
     rows: View  # each position's row, as an int32
     claims: View | None  # each row's last position
 
 
-class Runs(NamedTuple):
-    entries: View  # `row << shift | position`, sorted
-    shift: int
-    totals: View  # starts with the number of short runs and of long ones
-    short: View  # a (start, end) in `entries` for each
-    long: View
-
-
 def keys_of(queue: Queue, indices: Indices[View], dims: Shape, claimed: bool) -> Keys:
-    """For the unordered kernels."""
-
     def derive() -> Keys:
         count, rows = indices.count, prod(dims)
         keys = queue.empty((count,), INT32)
-        _locate(queue, indices, dims, keys, 0)
+        locate(queue, indices.arrays[0], dims, indices.policy, indices.needs_check(dims), keys)
         if not claimed:
             return Keys(keys, None)
         claims = queue.full((rows,), INT32, None, 0)
         queue.launch(_CLAIM, blocks_for(count), keys.address, count, rows, claims.address)
         return Keys(keys, claims)
 
-    return (
-        derive() if indices.memo is None else queue.once_for_a_plan(("keys", dims, claimed), derive)
-    )
+    return queue.once(("keys", dims, claimed), derive, is_planned=indices.memo is not None)
 
 
-def runs_of(queue: Queue, indices: Indices[View], dims: Shape) -> Runs:
-    """For the ordered kernels."""
-
-    def derive() -> Runs:
-        count, rows = indices.count, prod(dims)
-        # Only "ignore" leaves entries that name the row past the last.
-        bits = (rows - (indices.policy.mode != "ignore")).bit_length()
-        shift = (count - 1).bit_length()
-        if bits + shift > 63:
-            raise ValueError(f"indices name {count} of {rows} rows, too many to sort on a GPU")
-        entries = queue.empty((count,), INT64)
-        _locate(queue, indices, dims, entries, shift)
-        entries, totals = _sort(queue, entries, range(shift, shift + bits, DIGIT_BITS))
-        short = queue.empty((min(count, rows), 2), INT64)
-        long = queue.empty((min(count // (LONG_RUN + 1), rows), 2), INT64)
-        lists = totals.address, short.address, long.address
-        queue.launch(_FIND_RUNS, blocks_for(count), entries.address, count, shift, rows, *lists)
-        return Runs(entries, shift, totals, short, long)
-
-    return derive() if indices.memo is None else queue.once_for_a_plan(("runs", dims), derive)
-
-
-def _locate(queue: Queue, indices: Indices[View], dims: Shape, into: View, shift: int) -> None:
-    checks = indices.memo is None and indices.policy.can_refuse(dims)
-    locate(queue, indices.arrays[0], dims, indices.policy, checks, into, shift)
-
-
-def _sort(queue: Queue, entries: View, shifts: range) -> tuple[View, View]:
-    """`entries`, stably sorted on the digits at `shifts`, and a row of zeros for the next step."""
-    count = entries.size
-    chunk = -(-count // (STAGE * tuning.SORTING_BLOCKS)) * STAGE
-    blocks = -(-count // chunk)
-    groups = -(-blocks // SORT_GROUP)
-    # One allocation and one fill: the spare row, each pass's groups, then the blocks' counts.
-    zeroed = 1 + len(shifts) * groups
-    table = queue.empty((zeroed + blocks, BLOCK), INT64)
-    queue.fill(table[:zeroed], None)
-    counts = table.address + zeroed * _ROW_BYTES
-    other = queue.empty(entries.shape, INT64) if shifts else entries
-    for turn, shift in enumerate(shifts):
-        sums = table.address + (1 + turn * groups) * _ROW_BYTES
-        slots = entries.address, count, shift, chunk, counts, sums
-        queue.launch(_COUNT, blocks, *slots)
-        queue.launch(_DISTRIBUTE, blocks, *slots, other.address)
-        entries, other = other, entries
-    return entries, table
+def _in_blocks(request: Scatter[View]) -> Scatter[View]:
+    """A dense call is cut as on the CPU. So is one whose states merge exactly, in any order."""
+    if request.base is not None or not request.recipe().merges:
+        return request.with_blocks()
+    blocks = block_count(request.indices.count, prod(request.dims), prod(request.row))
+    return replace(request, blocks=blocks)
 
 
 class Scattering:
@@ -142,19 +91,31 @@ class Scattering:
         if request.sources:
             queue.check(request.sources, request.source_dims)
         whole, target = target, indexed_first(target, given.axis, given.indices.depth)
+        self.request = request = _in_blocks(request)
         grouping = self._group(target)
         fresh = request.base is None
         if fresh:
             queue.fill(whole, request.fill)
         staged, updates = queue.computable(target), queue.computable(request.updates)
         if isinstance(grouping, Runs):
-            self._fold(staged, updates, grouping)
+            self._fold(
+                request.recipe(ONE_WEIGHT * bool(request.weights)), staged, updates, grouping
+            )
         else:
             if fresh and self.op != "update":
                 self._seed(staged, grouping, request.fill)
             self._spread(self.op, layout_of(staged), staged.address, updates, grouping)
         if staged is not target:
             queue.copy(target, staged)
+
+    def scan(self) -> None:
+        """Write each slice's result so far, in the request's `weights`."""
+        queue, request = self.queue, self.request
+        runs = runs_of(queue, request.indices, self.dims)
+        unused = View.dense(0, request.shape, native(request.dtype))
+        self._fold(
+            request.recipe()._replace(scans=True), unused, queue.computable(request.updates), runs
+        )
 
     def find_zero_divisor(self) -> None:
         shape, updates = self.request.shape, self.queue.computable(self.request.updates)
@@ -169,9 +130,12 @@ class Scattering:
         whole_words = queue.can_compute_on(target) and alignment(*target.span()) >= 4
         sizes = self.count, self.rows
         method = method_of(self.op, self.element, request.deterministic, *sizes, whole_words)
-        if method == "sort" or not request.is_plain:
+        if method != "sort" and request.is_plain and request.indices.form != "offsets":
+            return keys_of(queue, request.indices, self.dims, claimed=method == "claim")
+        if request.blocks < 2:
             return runs_of(queue, request.indices, self.dims)
-        return keys_of(queue, request.indices, self.dims, claimed=method == "claim")
+        suits_warp = self.count <= tuning.WARP_RUN * request.blocks * self.rows
+        return runs_of(queue, request.indices, self.dims, WARP if suits_warp else BLOCK)
 
     def _geometry(self, target: Layout, address: int, updates: View) -> Geometry:
         aligned = alignment(address, updates.address)
@@ -199,8 +163,7 @@ class Scattering:
         slots += keys.rows.address, self.count, self.rows, *claims, fault
         self.queue.launch(spec, blocks_for(self.count * columns), address, updates.address, *slots)
 
-    def _fold(self, target: View, updates: View, runs: Runs) -> None:
-        """The lists' lengths stay on the GPU, so each launch allows for the longest possible."""
+    def _fold(self, recipe: Recipe, target: View, updates: View, runs: Runs) -> None:
         queue, request, sources = self.queue, self.request, updates
         weights = (
             queue.computable(request.weights) if request.weights else updates.restrided((), ())
@@ -219,14 +182,19 @@ class Scattering:
             )
         else:
             geometry = self._geometry(layout_of(target), target.address, updates)
-        short, long = plan_fold(request.recipe(ONE_WEIGHT * bool(request.weights)), geometry, fused)
         fill = None if request.fill is None else request.fill.astype(target.dtype)
-        for (spec, _, (cut, *slots)), listed, blocks in (
-            (long, runs.long, min(runs.long.shape[0] * long.columns, tuning.FOLDING_BLOCKS)),
-            (short, runs.short, blocks_for(runs.short.shape[0] * short.columns)),
-        ):
-            if blocks:
-                slots.insert(cut, sources.address)
-                slots += runs.entries.address, runs.shift, runs.totals.address, listed.address
-                arrays = target.address, updates.address, weights.address
-                queue.launch(spec, blocks, *arrays, *slots, *pattern(fill), request.ddof)
+        ending, blocks = (*pattern(fill), request.ddof), max(request.blocks, 1)
+        cut = 0, self.count, blocks.bit_length() - 1
+        if recipe.in_blocks:
+            states = queue.empty((blocks * target.size * state_bytes(recipe) // 8,), INT64)
+            cut = states.address, *cut[1:]
+        for team, room, grouping in runs.lists():
+            spec, columns, (at, *slots) = plan_fold(recipe, geometry, fused, team)
+            slots.insert(at, sources.address)
+            slots += *grouping, *ending, *(cut if team > 1 else ())
+            arrays = target.address, updates.address, weights.address
+            queue.launch(spec, blocks_for_teams(team, room * blocks * columns), *arrays, *slots)
+            if recipe.in_blocks:
+                spec, columns, steps = plan_merge(spec.constants[0], geometry)
+                slots = [target.address, *steps, *grouping, *ending, *cut]
+                queue.launch(spec, blocks_for(room * columns), *slots)

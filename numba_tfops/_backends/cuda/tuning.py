@@ -4,6 +4,10 @@ WARP = 32
 # Threads in every block. The sort gives each thread one digit, so this is also its radix.
 BLOCK = 256
 DIGIT_BITS = 8
+# The threads that may share one row's updates. Each team has a list of runs. The lists' lengths are
+# followed by a word that tells whether the positions were shuffled.
+TEAMS = 1, WARP, BLOCK
+SHUFFLED = len(TEAMS)
 # The most blocks in a row of a grid: the hardware's limit.
 GRID_WIDTH = 2**31 - 1
 # The widest load or store, in bytes.
@@ -37,19 +41,22 @@ STAGE = BLOCK * BATCH
 # The most blocks of the kernels that loop over work: about 4 and 16 for each multiprocessor of a
 # large GPU. The sort has fewer, since each of its blocks reads the others' digit counts.
 SORTING_BLOCKS, FOLDING_BLOCKS = 512, 2048
-# Blocks of the sort on a multiprocessor at once: the most at which ptxas spills nothing for sm_90.
-SORT_RESIDENT = 4
 # The sort also totals its digit counts per group of this many blocks, so that a block can read the
 # groups' totals instead of every other block's counts.
 SORT_GROUP = 16
-# A destination with more updates than this is folded by whole blocks, not by one thread per column.
-# Only those blocks switch float32 sums to float64, so this must not exceed NARROW_SUM_UPDATES.
-LONG_RUN = 256
-# Such a block takes up to this many columns: a 32-byte sector of float32.
+# The most updates of a row that one thread per column folds, and that a warp does. Beyond that it
+# takes a block. Only blocks switch float32 sums to float64, so neither may pass NARROW_SUM_UPDATES.
+THREAD_RUN, WARP_RUN = 256, 1024
+# Such a warp or block takes up to this many columns: a 32-byte sector of float32.
 LONG_COLUMNS = 8
 # `update` finds each row's last write in a table with an entry per target row. It sorts instead if
 # there are more than CLAIM_ROWS rows, and more than CLAIM_ROWS_PER_UPDATE rows for each update.
 CLAIM_ROWS, CLAIM_ROWS_PER_UPDATE = 1 << 22, 8
+
+
+def sort_resident(capability: tuple[int, int]) -> int:
+    """Blocks of the sort on a multiprocessor at once: the most at which ptxas spills nothing."""
+    return 4 if capability < (10, 0) else 3
 
 
 def unroll(width: int) -> int:

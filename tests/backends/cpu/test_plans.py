@@ -203,9 +203,9 @@ def test_a_plan_folds_wide_rows_without_sorting_again(kernels):
     plan = tfo.plan_indices(np.arange(9000), (200_000, 16))
     used = kernels(lambda: tfo.scatter_nd(plan, np.ones((9000, 16)), plan.shape))
     assert "fold" in used
-    assert "group" not in used
+    assert "sort" not in used
     rows = np.arange(9000)
-    assert "group" in kernels(lambda: tfo.scatter_nd(rows, 1.0, 200_000, reduce="mean"))
+    assert "sort" in kernels(lambda: tfo.scatter_nd(rows, 1.0, 200_000, reduce="mean"))
 
 
 @pytest.mark.parametrize(

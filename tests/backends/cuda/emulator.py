@@ -245,10 +245,9 @@ class Machine:
     @_succeeds
     def cuMemcpyHtoDAsync(self, target, source, size, stream):
         queue, (_, buffer) = self._record("upload", stream, size), self._find(target, size)
-        # A graph keeps the host's address, not its bytes, and by its launch they are gone.
-        data = ctypes.string_at(source, size) if queue.graph is None else bytes([POISON]) * size
+        assert queue.graph is None, "a graph keeps the host's address, not its bytes"
         start = target - buffer.ctypes.data
-        queue.put(lambda: np.copyto(buffer[start : start + size], np.frombuffer(data, np.uint8)))
+        queue.put(lambda: ctypes.memmove(buffer.ctypes.data + start, source, size))
 
     @_succeeds
     def cuMemcpyDtoHAsync(self, target, source, size, stream):
@@ -271,6 +270,11 @@ class Machine:
     def cuEventRecord(self, event, stream):
         queue = self.stream(stream)
         self._own(event).stream, event.reach, event.graph = int(stream), queue.mark(), queue.graph
+        event.is_reached = event.reach.is_reached
+
+    def cuEventQuery(self, event):
+        assert event.life, "the event was freed"
+        return (_SUCCESS if event.is_reached() else self.CUresult.CUDA_ERROR_NOT_READY,)
 
     @_succeeds
     def cuEventSynchronize(self, event):

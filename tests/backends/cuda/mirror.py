@@ -113,8 +113,12 @@ def _on_gpu(function, *args, **kwargs):
 class Mirror:
     plan_indices = staticmethod(numba_tfops.plan_indices)  # plans are made on the host
 
+    def __init__(self, module=numba_tfops):
+        self._module = module
+
     def __getattr__(self, name):
-        return partial(_on_gpu, getattr(numba_tfops, name))
+        found = getattr(self._module, name)
+        return Mirror(found) if inspect.ismodule(found) else partial(_on_gpu, found)
 
 
 @contextmanager

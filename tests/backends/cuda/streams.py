@@ -34,6 +34,7 @@ class Stream:
                 while self._queued - len(self._pending) < end:
                     self._pending.popleft()()
 
+        reach.is_reached = lambda: self._queued - len(self._pending) >= end
         return reach
 
     def finish(self):

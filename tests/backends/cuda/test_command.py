@@ -1,5 +1,6 @@
 """`python -m bench gpu`, with NumPy and CPU PyTorch standing in for the libraries on a GPU."""
 
+import os
 import time
 from dataclasses import replace
 from types import SimpleNamespace
@@ -10,7 +11,7 @@ import pytest
 from bench.__main__ import main
 from bench.gpu import jobs, overhead, tables
 from bench.gpu.peers import CuPy, Torch
-from bench.gpu.testing import run_tests
+from bench.gpu.testing import run_tests, sanitize
 from bench.harness.workloads import GROUPS, WORKLOADS
 from bench.suites import gpu as command
 from numba_tfops._backends import cuda
@@ -73,8 +74,8 @@ def test_results_are_saved_as_they_come_and_stop_at_the_time_limit(machine, monk
         yield "third"
 
     monkeypatch.setattr(command, "_peer", lambda *_: CuPy(np))
-    monkeypatch.setattr(overhead, "report", endless)
-    assert main(["gpu", "--only", "overhead", "--output", str(saved)]) == 0
+    monkeypatch.setattr(command, "REPORTS", {endless: 1})
+    assert main(["gpu", "--only", "timings", "--output", str(saved)]) == 0
     assert "first\nsecond\n\nStopped at the time limit" in saved.read_text("utf-8")
 
 
@@ -87,8 +88,21 @@ def test_a_folders_tests_decide_the_verdict(tmp_path, passes):
         f"def test_chosen(): assert {passes}\ndef test_other(): 1 / 0"
     )
     lines = []
-    assert run_tests(tmp_path, "chosen", time.monotonic() + 600, lines.append) == passes
+    assert run_tests([tmp_path], "chosen", time.monotonic() + 600, lines.append) == passes
     assert ("1 passed" if passes else "1 failed") in lines[-1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="its stand-in is a shell script")
+def test_the_sanitizer_runs_each_tool_and_any_fault_fails(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    lines, arguments = [], (["tests"], "cuda-gpu", time.monotonic() + 600)
+    assert not sanitize(*arguments, lines.append) and "not on the PATH" in lines.pop()
+    (program := tmp_path / "compute-sanitizer").write_text(
+        "#!/bin/sh\necho $2; [ $2 != synccheck ]"
+    )
+    program.chmod(0o700)
+    assert not sanitize(*arguments, lines.append)
+    assert [line.strip() for line in lines[1::2]] == ["memcheck", "synccheck", "racecheck"]
 
 
 def test_streaming_jobs_are_scaled_to_256_mb_each_way():

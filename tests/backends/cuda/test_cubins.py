@@ -1,9 +1,9 @@
-"""Every kernel family compiles for an H100, to the instructions that it was tuned for."""
+"""Every kernel family compiles, and for an H100, to the instructions that it was tuned for."""
 
 import re
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, files
 from pathlib import Path
 
@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._api import tied_sum
 from numba_tfops._backends import cuda
 from numba_tfops._backends.cuda.plans.walks import Spec
 from numba_tfops._backends.cuda.runtime import compiler
 from numba_tfops._codegen import store
+from tests.backends.cuda import rehearsed
 from tests.backends.cuda.rehearsed import blank, kernels_of
 from tests.support.dtypes import BFLOAT16, supports
 
@@ -33,24 +35,24 @@ def installed(package, name):
 
 
 @cache
-def ptx_of(spec):
-    return compiler.compile_ptx(spec, H100)
+def ptx_of(spec, capability=H100):
+    return compiler.compile_ptx(spec, capability)
 
 
 @cache
-def inspected(spec, tool, option):
+def inspected(spec, tool, option, capability=H100):
     """What one of NVIDIA's tools says about the kernel's cubin."""
     program = installed(f"nvidia-cuda-{tool}", tool)
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        file.write(compiler.assemble(ptx_of(spec), H100))
+        file.write(compiler.assemble(ptx_of(spec, capability), capability))
         file.flush()
         text = subprocess.check_output([program, option, file.name], text=True)
     assert compiler.entry_name(spec) in text
     return text
 
 
-def stays_in_registers(spec):
-    return re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage"))
+def stays_in_registers(spec, capability=H100):
+    return re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage", capability))
 
 
 def instructions(spec):
@@ -88,8 +90,10 @@ def test_each_family_compiles_without_spills_or_index_division(dtype):
             assert not re.search(r"\b(div|rem)\.[su]", ptx_of(spec)), spec
 
 
-def test_no_kernel_goes_uncompiled():
-    grid = blank((300, 256))
+@pytest.mark.parametrize("capability", [(7, 5), H100, (12, 0)], ids=str)
+def test_every_kernel_compiles_without_spills_for_old_and_new_gpus(capability):
+    grid, column = blank((300, 256)), blank((len(ROWS), 4))
+    kernels_of = partial(rehearsed.kernels_of, capability=capability)
     specs = [
         *kernels_of(tfo.reverse, grid, 1),
         *kernels_of(tfo.copy, grid.T),
@@ -98,8 +102,15 @@ def test_no_kernel_goes_uncompiled():
         *kernels_of(tfo.add_n, [grid] * 2),
         *kernels_of(tfo.add_n, [grid] * 10),
         *kernels_of(tfo.segment_reduce, grid, offsets=ROWS),
-        *scatter_kernels("add", "f4"),
-        *scatter_kernels("update", "f4"),
+        *kernels_of(tfo.take_along_axis, grid, blank((300, 9), "i8")),
+        *kernels_of(tfo.segment_reduce, column, ROWS, 2, reduce="var"),
+        *kernels_of(tfo.segment_reduce, column, ROWS, 300, reduce="median"),
+        *kernels_of(tfo.segment_scan, column, ROWS, 300),
+        *kernels_of(tfo.segment_softmax, column, ROWS, 300),
+        *kernels_of(tied_sum, grid, grid, grid, ROWS, ROWS),
+        *kernels_of(tfo.scatter_nd_add, grid, ROWS, blank((len(ROWS), 256))),
+        *kernels_of(tfo.scatter_nd_update, grid, ROWS, blank((len(ROWS), 256))),
+        Spec("teams.softmax", ("float64", False, True, 32)),
         Spec("summing.dot", ("float32",)),
         Spec("summing.dot", ("float64",)),
     ]
@@ -108,12 +119,12 @@ def test_no_kernel_goes_uncompiled():
         f"{path.stem}.{name}"
         for path in folder.glob("*.py")
         for name in re.findall(
-            r"^def (\w+)\([^)]*\) -> Kernel:", path.read_text("utf-8"), re.MULTILINE
+            r"^def ([a-z]\w*)\([^)]*\) -> Kernel:", path.read_text("utf-8"), re.MULTILINE
         )
     }
     assert {spec.factory for spec in specs} == written
     for spec in dict.fromkeys(specs):
-        assert stays_in_registers(spec), spec
+        assert stays_in_registers(spec, capability), spec
 
 
 @pytest.mark.parametrize(

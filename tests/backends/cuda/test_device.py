@@ -14,7 +14,7 @@ from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.backends.cuda.rehearsed import kernels_of, names
 from tests.support.checks import map_arrays
 from tests.support.compare import assert_same
-from tests.support.samples import ALL, INDEXED, ON_A_GPU_ALONE, samples
+from tests.support.samples import ALL, INDEXED, MAY_NOT_WAIT, samples
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 
@@ -35,7 +35,7 @@ def on_gpu(name):
     )
 
 
-@pytest.mark.parametrize("name", ON_A_GPU_ALONE)
+@pytest.mark.parametrize("name", MAY_NOT_WAIT)
 def test_a_call_with_nothing_to_check_neither_waits_nor_downloads(machine, name):
     for options in (
         [{"bad_indices_policy": p} for p in ("ignore", "wrap")] if name in INDEXED else [{}]

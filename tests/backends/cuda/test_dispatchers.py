@@ -58,4 +58,4 @@ def test_dispatchers_launch_the_same_kernels(emulator, monkeypatch):
     monkeypatch.setattr(Gpu, "launch", dispatch)
     result = tfo.reverse(tfo.scatter_nd([1, 1, 0], on_gpu, (2, 4)), 0)
     assert_same(to_host(result), [updates[0] + updates[1], updates[2]])
-    assert {"moving.copy", "sorting.distribute", "scattering.fold"} <= factories
+    assert {"moving.copy", "sorting.distribute", "folding.fold"} <= factories

@@ -10,7 +10,7 @@ from numba_tfops._backends.cuda.runtime import driver
 from numba_tfops._backends.cuda.runtime.gpu import checked
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.support.checks import map_arrays
-from tests.support.samples import INDEXED, ON_A_GPU_ALONE, samples
+from tests.support.samples import INDEXED, MAY_NOT_WAIT, samples
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 # Numba has no pool, and the driver does not free memory under capture.
@@ -41,7 +41,7 @@ def capture(library):
     checked(api, "cuCtxPopCurrent")
 
 
-@pytest.mark.parametrize("name", ON_A_GPU_ALONE)
+@pytest.mark.parametrize("name", MAY_NOT_WAIT)
 def test_a_graph_computes_on_what_its_arrays_hold_when_it_runs(library, capture, name):
     sample, arrays = samples()[name], []
 

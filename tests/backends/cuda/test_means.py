@@ -30,5 +30,6 @@ def test_a_sum_continues_in_float64_after_the_narrow_updates(mirror, dtype):
         updates[first, :4], updates[last, :4] = 2**15, -(2**15)
     means = [mean_of(updates[cells == cell].astype("f4")) for cell in range(len(LENGTHS))]
     expected = np.array(means).astype(part).view(dtype)
-    result = mirror.scatter_nd(cells, updates.view(dtype), expected.shape, reduce="mean")
-    assert_same(result, expected)
+    shape = 2 * len(LENGTHS), expected.shape[1]  # so that the call is not dense
+    result = mirror.scatter_nd(cells, updates.view(dtype), shape, reduce="mean")
+    assert_same(result[: len(LENGTHS)].copy(), expected)

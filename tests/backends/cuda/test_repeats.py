@@ -12,7 +12,7 @@ from numba_tfops._core.caches import forget_plans
 from numba_tfops._ops.table import Op
 from tests.backends.cuda.mirror import to_host
 from tests.support.checks import map_arrays
-from tests.support.samples import ON_A_GPU_ALONE, samples
+from tests.support.samples import ALL, samples
 
 GRID, ROWS = np.arange(1, 13, dtype="f4").reshape(3, 4), np.array([2, 0, 2])
 pytestmark = pytest.mark.parametrize("library_name", ["cupy", "torch"])
@@ -36,7 +36,7 @@ def part(array, start, stop):
     return tfo.strided_slice(array, [start], [stop], copy=False)
 
 
-@pytest.mark.parametrize("name", ON_A_GPU_ALONE)
+@pytest.mark.parametrize("name", ALL)
 def test_a_repeat_skips_the_general_route(library, is_general, name):
     for turn in range(3):
         sample = samples(GRID * (turn + 1))[name]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from numba_tfops import tensor_scatter_nd_max
-from numba_tfops._backends.cuda.tuning import LONG_RUN, SORT_GROUP, STAGE, TABLE_PIECE
+from numba_tfops._backends.cuda.tuning import SORT_GROUP, STAGE, TABLE_PIECE, THREAD_RUN, WARP_RUN
 from tests.backends.cuda.rehearsed import kernels_of, names
 from tests.contract.test_large import near_one, random_rows, serial
 from tests.support.calls import call
@@ -107,7 +107,7 @@ def test_the_sort_is_stable_across_stages_blocks_and_groups(mirror, tune, blocks
 @pytest.mark.parametrize(("reduce", "dtype"), [("add", "f4"), ("mean", "f8"), ("argmax", "f4")])
 def test_long_runs_are_folded_in_order(mirror, tune, reduce, dtype, width):
     tune(FOLDING_BLOCKS=3)
-    lengths = [LONG_RUN, LONG_RUN + 1, 0, 5, STAGE + 9, 2 * LONG_RUN]
+    lengths = [THREAD_RUN, THREAD_RUN + 1, 0, 5, STAGE + 9, WARP_RUN, WARP_RUN + 1]
     indices = np.random.default_rng(0).permutation(np.repeat(range(len(lengths)), lengths))
     updates = near_one((len(indices), width), dtype)
     check_call(mirror, call("scatter_nd", indices, updates, (7, width), reduce=reduce))

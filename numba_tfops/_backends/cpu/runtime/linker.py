@@ -6,6 +6,7 @@ a second.
 
 import ctypes
 import json
+import re
 import sys
 from functools import cache
 from typing import TYPE_CHECKING
@@ -27,17 +28,27 @@ def export(dispatcher: "Dispatcher") -> tuple[int, bytes] | None:
         if not address or library.has_dynamic_globals:
             return None
         module = library._final_module
-        needs = [
-            value.name
-            for value in (*module.functions, *module.global_variables)
-            if value.is_declaration and not value.name.startswith("llvm.")
-        ]
+        values = [*module.functions, *module.global_variables]
+        defined = {value.name for value in values if not value.is_declaration}
+        needs = [x.name for x in values if x.is_declaration and not x.name.startswith("llvm.")]
         code = library.serialize_using_object_code()[2][0]
     except (AttributeError, TypeError, ValueError, LookupError, RuntimeError):
         return None
     # Only symbols that survived optimisation appear in the object file.
-    header = {"entry": entry, "needs": [name for name in needs if name.encode() + b"\0" in code]}
-    return address, json.dumps(header).encode() + b"\n" + code
+    needed = {name for name in needs if name.encode() + b"\0" in code} | _late_symbols(
+        code, defined
+    )
+    return address, json.dumps({"entry": entry, "needs": sorted(needed)}).encode() + b"\n" + code
+
+
+def _late_symbols(code: bytes, defined: set[str]) -> set[str]:
+    """LLVM adds calls, such as to `memcpy` and `__chkstk`, that the module does not declare.
+
+    This process has linked them all, so they are among the names in the object file that it knows.
+    """
+    names = (found.decode() for found in re.findall(rb"([A-Za-z_][\w.$]{2,})\0", code))
+    plain = {name.removeprefix("_" if sys.platform == "darwin" else "") for name in names}
+    return {name for name in plain - defined if llvm.address_of_symbol(name)}
 
 
 def link(payload: bytes) -> int | None:

@@ -29,13 +29,13 @@ def _quotient(b: Builder, number: Value, multiplier: Value, shift: Value) -> Val
     return b.lshr(high_product(b, b.add(number, number), multiplier), b.and_(shift, I64(63)))
 
 
-def _divide(b: Builder, number: Value, divisor: list[Value]) -> list[Value]:
+def emit_divide(b: Builder, number: Value, divisor: list[Value]) -> list[Value]:
     size, *reciprocal = divisor
     quotient = _quotient(b, number, *reciprocal)
     return [quotient, b.sub(number, b.mul(quotient, size))]
 
 
-divide = emitted(ints(2), INT, DIVISOR)(_divide)
+divide = emitted(ints(2), INT, DIVISOR)(emit_divide)
 
 
 def steps_type(rank: int) -> Any:
@@ -97,12 +97,12 @@ def resolver(depth: int, element: str, wraps: bool) -> Function:
 def _modulo(b: Builder, index: Value, divisor: list[Value]) -> Value:
     """For a negative index, that is `size + ~(~index % size)`."""
     sign = b.ashr(index, I64(63))
-    remainder = _divide(b, b.xor(index, sign), divisor)[1]
+    remainder = emit_divide(b, b.xor(index, sign), divisor)[1]
     return b.add(b.xor(remainder, sign), b.and_(divisor[0], sign))
 
 
 def _modulo_unsigned(b: Builder, index: Value, divisor: list[Value]) -> Value:
     """The reciprocal serves 63 bits, so the lowest one is handled apart."""
-    half = _divide(b, b.lshr(index, I64(1)), divisor)[1]
+    half = emit_divide(b, b.lshr(index, I64(1)), divisor)[1]
     twice = b.add(b.add(half, half), b.and_(index, I64(1)))
     return b.select(b.icmp_unsigned("<", twice, divisor[0]), twice, b.sub(twice, divisor[0]))

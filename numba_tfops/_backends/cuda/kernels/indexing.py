@@ -96,14 +96,16 @@ def locate(rank: int, depth: int, index: str, wraps: bool) -> Kernel:
 
 
 def label() -> Kernel:
-    """Give each position the number of its segment, or -1. `fault` takes the first bad offset."""
+    """Give `labelled` positions their segments, or -1. `fault` takes the first bad offset."""
 
     @cuda.jit(launch_bounds=BLOCK)
-    def run(labels: Ints, offsets: Ints, count: int, offset_count: int, fault: Ints) -> None:
+    def run(
+        labels: Ints, labelled: int, offsets: Ints, count: int, offset_count: int, fault: Ints
+    ) -> None:
         at = first_item(1)
         if at < offset_count and not (offsets[at - 1] if at else 0) <= offsets[at] <= count:
             lower(fault, 0, at)
-        if at < count:
+        if at < labelled:
             passed, left = 0, offset_count
             while left > 0:
                 half = left >> 1
@@ -111,5 +113,15 @@ def label() -> Kernel:
                     passed += left - half
                 left = half
             labels[at] = passed - 1 if passed < offset_count else -1
+
+    return run
+
+
+def count_up() -> Kernel:
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(numbers: Ints, count: int) -> None:
+        at = first_item(1)
+        if at < count:
+            numbers[at] = at
 
     return run

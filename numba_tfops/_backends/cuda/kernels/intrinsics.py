@@ -216,8 +216,22 @@ def _block(b: Builder) -> Value:
 thread_index = emitted(INT)(lambda b: _special(b, "tid"))
 block_index = emitted(INT)(_block)
 block_count = emitted(INT)(lambda b: b.mul(_special(b, "nctaid"), _special(b, "nctaid", "y")))
-sync_block = emitted(VOID)(lambda b: call(b, "nvvm.barrier0", ir.VoidType()))
-sync_warp = emitted(VOID)(lambda b: call(b, "nvvm.bar.warp.sync", ir.VoidType(), _ALL_LANES))
+
+
+def emit_sync(b: Builder, team: int) -> None:
+    """A barrier for a warp or a block."""
+    if team == WARP:
+        call(b, "nvvm.bar.warp.sync", ir.VoidType(), _ALL_LANES)
+    else:
+        call(b, "nvvm.barrier0", ir.VoidType())
+
+
+@cache
+def syncer(team: int) -> Function:
+    return emitted(VOID)(lambda b: emit_sync(b, team))
+
+
+sync_warp, sync_block = syncer(WARP), syncer(BLOCK)
 
 
 @emitted(INT, INT)

@@ -21,6 +21,7 @@ from .intrinsics import (
     emitted,
     ints,
     load,
+    pointer,
     record,
     store,
     words,
@@ -35,6 +36,14 @@ class Folder(NamedTuple):
     start: Function  # (address), which is read only if the recipe is `onto`
     step: Function  # (state, item, position)
     finish: Function  # (address, state, ending)
+
+
+class Keeper(NamedTuple):
+    """For states of one lane in memory, where each part has 8 bytes."""
+
+    save: Function  # (address, state)
+    restore: Function  # (address)
+    merge: Function  # (state, a later one)
 
 
 def item_type(recipe: Recipe, lanes: int) -> Any:
@@ -94,10 +103,39 @@ def fetcher(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> F
     return fetch
 
 
+def _state_type(recipe: Recipe, lanes: int) -> Any:
+    fields = [getattr(types, "uint8" if x == "bool" else x) for x, *_ in recipe.fields]
+    return record(INT, *fields * lanes)
+
+
+@cache
+def keeper(recipe: Recipe) -> Keeper:
+    state_type = _state_type(recipe, 1)
+
+    def parts(b: Builder, address: Value) -> list[Value]:
+        each = enumerate([I64(0), *_reducer(b, recipe).start()])
+        return [pointer(b, b.add(address, I64(8 * at)), part.type) for at, part in each]
+
+    @emitted(VOID, INT, state_type)
+    def save(b: Builder, address: Value, state: list[Value]) -> None:
+        for value, place in zip(state, parts(b, address), strict=True):
+            b.store(value, place)
+
+    @emitted(state_type, INT)
+    def restore(b: Builder, address: Value) -> Value:
+        return list(map(b.load, parts(b, address)))
+
+    @emitted(state_type, state_type, state_type)
+    def merge(b: Builder, state: list[Value], later: list[Value]) -> Value:
+        merged = _reducer(b, recipe).merge(state[1:], state[0], later[1:], later[0])
+        return [b.add(state[0], later[0]), *merged]
+
+    return Keeper(save, restore, merge)
+
+
 @cache
 def reducer(recipe: Recipe, lanes: int) -> Folder:
-    fields = [getattr(types, "uint8" if x == "bool" else x) for x, *_ in recipe.fields]
-    state_type: Any = record(INT, *fields * lanes)
+    fields, state_type = recipe.fields, _state_type(recipe, lanes)
 
     def by_lane(state: list[Value]) -> list[list[Value]]:
         return [state[1 + lane * len(fields) :][: len(fields)] for lane in range(lanes)]

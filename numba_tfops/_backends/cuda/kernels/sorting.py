@@ -1,11 +1,12 @@
-"""A stable radix sort of int64 entries, one digit a pass, and the runs of equal rows after it.
+"""A stable radix sort of int64 entries, one digit a pass.
 
-In both kernels of a pass a block takes `chunk` entries, and a thread speaks for one digit.
+In both kernels of a pass a block takes `chunk` entries, and a thread speaks for one digit. The
+first count also looks whether the entries are `shuffled`. If they are not, the rest do nothing.
 """
 
 from numba import cuda
 
-from ..tuning import BATCH, BLOCK, LONG_RUN, SORT_GROUP, SORT_RESIDENT, STAGE, WARP
+from ..tuning import BATCH, BLOCK, SORT_GROUP, STAGE, WARP
 from .intrinsics import (
     INT,
     INT32,
@@ -14,7 +15,6 @@ from .intrinsics import (
     atomic,
     block_count,
     block_index,
-    first_item,
     least,
     rank_in_warp,
     registers,
@@ -37,17 +37,33 @@ def count_digits() -> Kernel:
     new_tally = shared(INT32, BLOCK)
 
     @cuda.jit(launch_bounds=BLOCK)
-    def run(entries: Ints, count: int, shift: int, chunk: int, counts: Ints, groups: Ints) -> None:
+    def run(
+        entries: Ints,
+        count: int,
+        shift: int,
+        chunk: int,
+        counts: Ints,
+        groups: Ints,
+        shuffled: Ints,
+        looks: int,
+    ) -> None:
+        if not (looks or shuffled[0]):
+            return
         thread, block, tally, held = thread_index(), block_index(), new_tally(), new_batch()
-        end = least((block + 1) * chunk, count)
+        end, falls = least((block + 1) * chunk, count), False
         tally[thread] = 0
         sync_block()
         for first in range(block * chunk + thread, end, STAGE):
             for turn in range(BATCH):
                 held[turn] = entries[least(first + turn * BLOCK, end - 1)]
             for turn in range(BATCH):
-                if first + turn * BLOCK < end:
+                at = first + turn * BLOCK
+                if at < end:
                     add32(tally, held[turn] >> shift & DIGIT, 1)
+                    if looks and at:
+                        falls |= entries[at - 1] > held[turn]
+        if falls:
+            shuffled[0] = 1
         sync_block()
         counts[block * BLOCK + thread] = tally[thread]
         add(groups, block // SORT_GROUP * BLOCK + thread, tally[thread])
@@ -55,17 +71,26 @@ def count_digits() -> Kernel:
     return run
 
 
-def distribute() -> Kernel:
+def distribute(resident: int) -> Kernel:
     """Order each stage of entries in shared memory, so that it leaves in contiguous pieces."""
     new_tallies, new_sums = shared(INT32, WARPS * BLOCK), shared(INT, WARPS)
     new_stage = shared(INT, STAGE)
     new_moves = shared(INT, BLOCK)
     new_ranks = registers(INT32, BATCH)
 
-    @cuda.jit(launch_bounds=(BLOCK, SORT_RESIDENT))
+    @cuda.jit(launch_bounds=(BLOCK, resident))
     def run(
-        entries: Ints, count: int, shift: int, chunk: int, counts: Ints, groups: Ints, target: Ints
+        entries: Ints,
+        count: int,
+        shift: int,
+        chunk: int,
+        counts: Ints,
+        groups: Ints,
+        shuffled: Ints,
+        target: Ints,
     ) -> None:
+        if not shuffled[0]:
+            return
         thread, block = thread_index(), block_index()
         warp, lane = thread // WARP, thread & WARP - 1
         tallies, sums, stage, moves = new_tallies(), new_sums(), new_stage(), new_moves()
@@ -128,46 +153,5 @@ def distribute() -> Kernel:
             sync_block()
             for at in range(thread, least(STAGE, end - start), BLOCK):
                 target[moves[stage[at] >> shift & DIGIT] + at] = stage[at]
-
-    return run
-
-
-def find_runs() -> Kernel:
-    """List each row's (start, end) among sorted entries: in `short` or `long`, in no order.
-
-    The zeroed `totals` take the lengths of the two lists.
-    """
-    new_found, new_base = shared(INT32, 1), shared(INT, 1)
-
-    @cuda.jit(launch_bounds=BLOCK)
-    def run(
-        entries: Ints, count: int, shift: int, rows: int, totals: Ints, short: Ints, long: Ints
-    ) -> None:
-        start, found, base = first_item(1), new_found(), new_base()
-        if thread_index() == 0:
-            found[0] = 0
-        sync_block()
-        row = entries[start] >> shift if start < count else rows
-        last, slot = start, -1
-        if row < rows and (start == 0 or entries[start - 1] >> shift != row):
-            step, growing = 1, True
-            while step:  # gallop, then bisect
-                if last + step < count and entries[last + step] >> shift == row:
-                    last += step
-                else:
-                    growing = False
-                step = step << 1 if growing else step >> 1
-            if last - start < LONG_RUN:
-                slot = add32(found, 0, 1)
-            else:
-                at = 2 * add(totals, 1, 1)
-                long[at], long[at + 1] = start, last + 1
-        sync_block()
-        if thread_index() == 0 and found[0]:
-            base[0] = add(totals, 0, found[0])
-        sync_block()
-        if slot >= 0:
-            at = 2 * (base[0] + slot)
-            short[at], short[at + 1] = start, last + 1
 
     return run

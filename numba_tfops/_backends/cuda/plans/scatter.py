@@ -11,7 +11,7 @@ from numba_tfops._reductions.record import EXACT, REDUCTIONS, Recipe
 
 from .. import tuning
 from ..runtime.compiler import Capability
-from ..tuning import LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
+from ..tuning import BLOCK, LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
 from .walks import Layout, Slots, Spec, alignment, divisor, shared_steps, sign_free
 
 _INT32_MAX = 2**31 - 1
@@ -123,10 +123,10 @@ class Fused(NamedTuple):
 
 
 @cached_plan
-def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused) -> tuple[Pass, Pass]:
-    """The ordered passes over the short runs and over the long ones.
+def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused, team: int) -> Pass:
+    """The ordered pass over one list of runs.
 
-    The first slot of each is the place of the sources' address among the rest.
+    Its first slot is the place of the sources' address among the rest.
     """
     if recipe.source == recipe.element and recipe.reduction.operation and not recipe.skipna:
         element = recipe.element
@@ -137,22 +137,30 @@ def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused) -> tuple[Pass, P
         recipe = recipe._replace(source=element, element=element)
     row = geometry.target.shape[geometry.depth :]
     weights = merged(map(Axis, row, fused.weights[len(geometry.outer) :], [0] * len(row)))
-    lanes = 1
-    if len(recipe.fields) - recipe.counts_cells < 3 and recipe.source == recipe.result:
+    recipe, lanes = recipe._replace(long=recipe.long and team == BLOCK), 1
+    is_light = len(recipe.fields) - recipe.counts_cells < 3 and recipe.source == recipe.result
+    if team == 1 and is_light:
         lanes = _lanes(geometry, MAX_SCATTER_LANES)
     if lanes > 1:
         lanes = 1 if weights[-1].target else gcd(lanes, weights[-1].size)
-    gathering = fused.element, fused.wraps
-
     rank, columns, slots = _folded(geometry, fused, weights, lanes)
-    spec = Spec("scattering.fold", (recipe._replace(long=False), lanes, rank, *gathering))
-    short = Pass(spec, columns, slots + divisor(columns))
-
-    rank, columns, slots = _folded(geometry, fused, weights, 1)
+    constants = rank, fused.element, fused.wraps
+    if team == 1:
+        return Pass(
+            Spec("folding.fold", (recipe, lanes, *constants)), columns, slots + divisor(columns)
+        )
     bits = (min(columns, LONG_COLUMNS) - 1).bit_length()
     bands = -(-columns >> bits)
-    spec = Spec("scattering.fold_long", (recipe, rank, *gathering))
-    return short, Pass(spec, bands, (*slots, *divisor(bands), bits, columns))
+    spec = Spec("folding.fold_long", (recipe, team, *constants))
+    return Pass(spec, bands, (*slots, *divisor(bands), bits, columns))
+
+
+@cached_plan
+def plan_merge(recipe: Recipe, geometry: Geometry) -> Pass:
+    """The pass that follows the fold of a dense call's blocks."""
+    rows, _, by_column = _axes(geometry)
+    (rank, slots), columns = shared_steps(rows, by_column), prod(x.size for x in by_column)
+    return Pass(Spec("folding.merge_blocks", (recipe, rank)), columns, slots + divisor(columns))
 
 
 def _folded(

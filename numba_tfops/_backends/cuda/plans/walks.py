@@ -9,6 +9,7 @@ import numpy as np
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.strides import Axis
 from numba_tfops._core.types import Shape, Strided, Strides
+from numba_tfops._reductions.record import Recipe
 
 from ..tuning import BLOCK, VECTOR
 
@@ -86,3 +87,8 @@ def pattern(value: np.ndarray | None, address: int = 0) -> Slots:
 def sign_free(element: str) -> str:
     """Wrapping sums and products have the same bits for either sign, so they share a kernel."""
     return f"u{element}" if element.startswith("int") else element
+
+
+def state_bytes(recipe: Recipe) -> int:
+    """Of a cell's count and fields, in memory."""
+    return 8 * (1 + len(recipe.fields))

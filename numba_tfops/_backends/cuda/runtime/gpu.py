@@ -90,6 +90,7 @@ class Gpu:
             lambda stream: api.CUstream(stream or LEGACY_STREAM)
         )
         self._cells: list[tuple[ctypes.c_int64, CUevent]] = []  # idle, for `find_fault` to reuse
+        self._uploads: dict[int, tuple[CUevent, np.ndarray]] = {}  # that may be unread yet
         self._turn: CUevent | None = None  # recorded at the end of the last call with `use_locking`
 
     def is_alive(self) -> bool:
@@ -155,11 +156,26 @@ class Gpu:
             raise _not_capturable(deed)
 
     def upload(self, stream: int, address: int, host: np.ndarray) -> None:
-        """`host` must be contiguous and pageable: the driver then reads it before it returns."""
+        """The driver may read an upload after it returns. So it gets a copy, which is kept until
+        an event shows that the stream has passed it."""
         self._refuse_capture(stream, _UPLOADS)
-        self._call(
-            "cuMemcpyHtoDAsync", address, host.ctypes.data, host.nbytes, self._stream(stream)
-        )
+        self._release_uploads()
+        own, event = host.copy(order="C"), self._new_event()
+        try:
+            self._call(
+                "cuMemcpyHtoDAsync", address, own.ctypes.data, own.nbytes, self._stream(stream)
+            )
+        finally:
+            self._call("cuEventRecord", event, self._stream(stream))
+            self._uploads[id(own)] = event, own
+
+    def _release_uploads(self) -> None:
+        for key in list(self._uploads):
+            if upload := self._uploads.pop(key, None):  # so that no other thread has its event
+                if self._api.cuEventQuery(upload[0])[0]:  # which needs no current context
+                    self._uploads[key] = upload
+                else:
+                    self._call("cuEventDestroy", upload[0])
 
     def download(self, stream: int, host: np.ndarray, address: int) -> None:
         self._refuse_capture(stream, "downloads an array. Pass a number, not an array on the GPU")
@@ -171,6 +187,7 @@ class Gpu:
     def wait_for(self, stream: int) -> None:
         self._refuse_capture(stream, "waits for the GPU")
         self._call("cuStreamSynchronize", self._stream(stream))
+        self._release_uploads()
 
     def find_fault(
         self, stream: int, run: Callable[[int], None], then: Callable[[], None] | None = None
@@ -193,6 +210,7 @@ class Gpu:
         if then:
             then()
         self._call("cuEventSynchronize", event)
+        self._release_uploads()
         fault = cell.value
         self._cells.append((cell, event))  # not after an exception: a kernel may yet write it
         return fault
