@@ -51,11 +51,9 @@ def _attention(torch, scale):
     from numba_tfops.pyg import accelerate
 
     nodes, edges = (max(int(size * scale), 8) for size in (100_000, 1_000_000))
-    x, edge_index, stock = (
-        torch.randn(nodes, 64),
-        torch.randint(nodes, (2, edges)),
-        GATConv(64, 16, 4),
-    )
+    x = torch.randn(nodes, 64)
+    edge_index = torch.randint(nodes, (2, edges))
+    stock = GATConv(64, 16, 4)
 
     def step(layer):
         (y := layer(x, edge_index)).backward(x)

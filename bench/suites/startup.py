@@ -109,10 +109,8 @@ def ten_rows():
         with tempfile.TemporaryDirectory() as cache:
             before = in_new_process(first_plain_loop)
             seconds = in_new_process(first_ten, rows, NUMBA_TFOPS_CACHE_DIR=cache)
-        unit, slowest = (
-            (before + in_new_process(first_plain_loop)) / 2,
-            max(seconds, key=seconds.get),
-        )
+        unit = (before + in_new_process(first_plain_loop)) / 2
+        slowest = max(seconds, key=seconds.get)
         for label, taken in {
             f"Ten first calls on {rows:,} rows, cold": sum(seconds.values()),
             f"The slowest of them: {slowest}": seconds[slowest],

@@ -112,10 +112,8 @@ def native_route(
     on ndarrays. None if tensors cannot be read natively, or not yet."""
     torch, facts_of_tensors = sys.modules["torch"], _tensor_facts()
     tensor, core, deliver = torch.Tensor, torch._C, MAKER.deliver
-    has_dispatch_mode, has_function_mode = (
-        core._len_torch_dispatch_stack,
-        core._is_torch_function_mode_enabled,
-    )
+    has_dispatch_mode = core._len_torch_dispatch_stack
+    has_function_mode = core._is_torch_function_mode_enabled
     is_jit_tracing, thread_count, pool = core._is_tracing, torch.get_num_threads, threads.pool.data
 
     def take(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:

@@ -103,10 +103,8 @@ def segment_reduce(
     >>> segment_reduce([1, 2, 9, 4], [0, 0, 0, 1], reduce=("median", "count"))
     (array([2., 4.]), array([3, 1]))
     """
-    policy, is_tuple = (
-        policy_of(bad_indices_policy, wrap_negative),
-        isinstance(reduce, tuple | list),
-    )
+    policy = policy_of(bad_indices_policy, wrap_negative)
+    is_tuple = isinstance(reduce, tuple | list)
     names = list(reduce) if is_tuple and reduce else [reduce]
     reductions = list(map(reduction_of, names))
     check_labels("segment_reduce", segment_ids, offsets)

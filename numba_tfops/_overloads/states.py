@@ -200,11 +200,9 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
         INT64 if field.element == TIME else np.dtype(field.element) for field in recipe.fields
     ]
     new_states = together([allocator(field) for field in fields])
-    take, finish, in_blocks = (
-        _stepper(recipe, source, result),
-        _finisher(recipe, result),
-        recipe.in_blocks,
-    )
+    take = _stepper(recipe, source, result)
+    finish = _finisher(recipe, result)
+    in_blocks = recipe.in_blocks
     merge = _merger(recipe)
 
     @jitable
@@ -215,10 +213,8 @@ def _by_states(follow: Function, recipe: Recipe, source: np.dtype, result: np.dt
             return
         dense = _blocks_of(dims, route, target) if in_blocks else 0
         blocks, narrow = max(dense, 1), 0 if dense else NARROW_SUM_UPDATES
-        counts, states = (
-            _new_counts(_before(blocks, dims)),
-            new_states(_before(blocks, target.shape)),
-        )
+        counts = _new_counts(_before(blocks, dims))
+        states = new_states(_before(blocks, target.shape))
         total, position, block, end = tuple_count(route.indices), 0, -1, 0
         for line in np.ndindex(route.indices.lines):
             for step in range(route.indices.length):

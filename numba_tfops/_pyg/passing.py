@@ -136,11 +136,9 @@ class _BentScores(torch.autograd.Function):
 
     @staticmethod
     def backward(context: FunctionCtx, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (own, other, attention, *_), slope, edges = (
-            context.saved_tensors,
-            context.slope,
-            context.edges,
-        )
+        own, other, attention, *_ = context.saved_tensors
+        slope = context.slope
+        edges = context.edges
         if torch.is_grad_enabled() or is_transformed(dy):
 
             def whole(own: Tensor, other: Tensor, attention: Tensor) -> tuple[Tensor]:

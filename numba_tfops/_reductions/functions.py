@@ -36,9 +36,8 @@ def exp(numbers: Arithmetic, x: Value) -> Value:
         x = b.select(
             b.fcmp_ordered(relation, x, constant(x.type, bound)), constant(x.type, bound), x
         )
-    rounder = constant(
-        x.type, 1.5 * 2**fraction_bits
-    )  # adding it leaves an integer in the low bits
+    # Adding this leaves an integer in the low bits.
+    rounder = constant(x.type, 1.5 * 2**fraction_bits)
     shifted = b.fadd(times(x, constant(x.type, 1 / log(2))), rounder)
     whole, power = b.fsub(shifted, rounder), b.sub(numbers.bits(shifted), numbers.bits(rounder))
     rest = b.fsub(

@@ -55,11 +55,9 @@ class Groups:
                     f"by must not be empty, but {labels.name!r} has shape {labels.shape}"
                 )
             encoded = grouper.factorize(labels)
-            (name,), every, codes = (
-                encoded.unique_coord.dims,
-                encoded.full_index,
-                encoded.codes.variable,
-            )
+            (name,) = encoded.unique_coord.dims
+            every = encoded.full_index
+            codes = encoded.codes.variable
             if self.sizes:
                 codes = (self.codes * len(every) + codes).where(
                     (self.codes >= 0) & (codes >= 0), -1

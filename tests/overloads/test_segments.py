@@ -37,6 +37,10 @@ FORMS = {
     "a bag": (DATA, None, {"offsets": OFFSETS, "indices": ROWS, "weights": DATA[:, 0].copy()}),
     "weights for columns": (np.float64(DATA), IDS, {"indices": ROWS, "weights": DATA[:1]}),
     "out": (DATA, IDS, {"num_segments": 5, "out": np.ones((5, 3)), "reduce": "std"}),
+    "a weighted mean": (DATA, IDS, {"weights": DATA[:, 0].copy(), "reduce": "mean"}),
+    "exponentials": (DATA, IDS, {"reduce": "logsumexp"}),
+    "truths": (DATA > 0.9, IDS, {"reduce": "all"}),
+    "dense blocks": (np.tile(DATA, (60, 1)), np.tile(IDS, 60), {"reduce": "mean"}),
     "dates": (ROWS.astype("M8[D]"), IDS, {"reduce": "first"}),
 }
 

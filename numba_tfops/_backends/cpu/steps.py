@@ -67,11 +67,9 @@ class Steps(Builder, ABC):
 
     def __init__(self, given: int, thread_count: int) -> None:
         super().__init__(given)
-        self.given, self.thread_count, self.is_lean = (
-            given,
-            max(thread_count, 1),
-            thread_count == LEAN,
-        )
+        self.given = given
+        self.thread_count = max(thread_count, 1)
+        self.is_lean = thread_count == LEAN
         self.shared_cost = 0.0  # of the work whose steps depend on `thread_count`, if there is any
         self.jobs: list[Job] = []
         self.planned_segments: View | None = None  # an index plan's, in a buffer after the given

@@ -80,10 +80,8 @@ MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than 
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 MAX_DEAL_SHARES = 32  # of a counting sort
 CACHED_DEAL_RUN = 32  # entries of a share in each row; with fewer, threads fight for lines in cache
-BAND_CELLS, MAX_BANDS = (
-    32,
-    64,
-)  # the fewest cells of a row that a thread ranks, and the most such bands
+# The fewest cells of a row that a thread ranks, and the most such bands.
+BAND_CELLS, MAX_BANDS = 32, 64
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.

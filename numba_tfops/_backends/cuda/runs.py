@@ -69,10 +69,8 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
         rooms = (min(count // (low + 1), rows) * (high > low) for low, high in spans)
         lists = [queue.empty((room, 3), INT64) for room in rooms]
         slots = given.address, entries.address, count, shift, rows, *limits, totals.address
-        spec, blocks = (
-            Spec("runs.find_runs", (from_offsets,)),
-            blocks_for(rows if from_offsets else count),
-        )
+        spec = Spec("runs.find_runs", (from_offsets,))
+        blocks = blocks_for(rows if from_offsets else count)
         queue.launch(spec, blocks, *slots, *(each.address for each in lists))
         return Runs(entries, shift, totals, *lists)
 

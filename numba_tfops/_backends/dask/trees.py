@@ -49,11 +49,9 @@ class _Column:
     outer: Shape
 
     def absorb(self, batch: Block, indices: np.ndarray, updates: np.ndarray) -> np.ndarray | Fault:
-        model, count, dims = (
-            self.reducer.model,
-            prod(batch.shape),
-            tuple(map(sum, self.router.chunks)),
-        )
+        model = self.reducer.model
+        count = prod(batch.shape)
+        dims = tuple(map(sum, self.router.chunks))
         row = self.reducer.shape[len(dims) :]
         values = cast(np.broadcast_to(updates, batch.shape + row), model.updates.dtype, "updates")
         tuples = Indices.of(as_rows(indices, len(batch.shape)), self.router.policy, dims)

@@ -230,10 +230,8 @@ def gather_cached() -> Function:
                 entries += offset_of(plan.in_indices, outer) + at * inner.target
             entries += first * plan.index_size
             if not plan.index_size:
-                count, entries = (
-                    count if plan.repeats else min(count, SHORT_BLOCK),
-                    address(offsets),
-                )
+                count = count if plan.repeats else min(count, SHORT_BLOCK)
+                entries = address(offsets)
                 if not is_located:
                     fault = locate_block(plan.locator, indices, first, count, offsets)[1]
                     if fault != NO_FAULT:

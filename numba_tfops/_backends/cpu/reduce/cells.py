@@ -146,10 +146,8 @@ class Columns(Reducer):
         if recipe.strided:
             parts = [emit_elements(self.b, at, recipe.source, 1) for at in self._apart(updates)]
             while parts[1:]:
-                both, pairs = (
-                    [*range(2 * parts[0].type.count)],
-                    zip(parts[::2], parts[1::2], strict=True),
-                )
+                both = [*range(2 * parts[0].type.count)]
+                pairs = zip(parts[::2], parts[1::2], strict=True)
                 parts = [emit_shuffle(self.b, first, second, both) for first, second in pairs]
             return self.prepared(parts, weight)
         update = emit_number(self.b, self.place(updates, recipe.source), recipe.source, self.lanes)

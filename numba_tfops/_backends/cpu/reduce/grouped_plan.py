@@ -52,10 +52,8 @@ def reduce_segments(
     steps: Steps, request: Scatter[View], results: list[Result], groups: View, in_order: bool
 ) -> None:
     """Add the jobs that write each segment's row. `request` must be `readable`."""
-    work, layout = (
-        work_of(request, results[0].target),
-        segment_layout(request.indices, request.dims),
-    )
+    work = work_of(request, results[0].target)
+    layout = segment_layout(request.indices, request.dims)
     # A segment's length costs nothing.
     work = work._replace(
         recipe=work.recipe._replace(counts=work.recipe.counts or not request.skipna)

@@ -18,10 +18,8 @@ from .grouped_plan import grouped_fields, segments_of
 
 def rank_segments(steps: Steps, request: Scatter[View], results: list[Result]) -> None:
     """For a `readable` request, and results that differ only in `q`."""
-    work, layout = (
-        work_of(request, results[0].target),
-        segment_layout(request.indices, request.dims),
-    )
+    work = work_of(request, results[0].target)
+    layout = segment_layout(request.indices, request.dims)
     cells, size = work.piece_count * work.columns.size, ranking.key_size(work.recipe.source)
     bands, updates = min(-(-cells // tuning.BAND_CELLS), tuning.MAX_BANDS), request.updates
     is_grouped = request.indices.form == "offsets" or steps.planned_segments

@@ -62,10 +62,8 @@ def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function
 
     @emits(types.void)
     def fold_whole(b: Builder, to: Value, segment: Value, step: Value, rest: Value) -> None:
-        (updates, first, length), cells = (
-            (b.extract_value(segment, x) for x in range(3)),
-            cells_of(b),
-        )
+        updates, first, length = (b.extract_value(segment, x) for x in range(3))
+        cells = cells_of(b)
         state = Carried(b, start(cells, to))
         emit_prefetch(b, b.add(updates, b.mul(step, I64(4 * READ_AHEAD))))
         with emit_loop(b, I64(0), length) as at:

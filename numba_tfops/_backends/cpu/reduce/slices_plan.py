@@ -43,11 +43,9 @@ def plan_softmax(steps: Steps, request: Scatter[View], result: View, is_log: boo
     if request.weights and 0 in request.weights.strides:  # which would repeat across the columns
         request = replace(request, weights=steps.copied(request.weights))
     request = readable(steps, request)
-    axis, end, step = (
-        request.axis,
-        request.axis + len(request.indices.outer),
-        position_step(result, request) or 0,
-    )
+    axis = request.axis
+    end = request.axis + len(request.indices.outer)
+    step = position_step(result, request) or 0
     as_cells = View(
         0, request.shape, (*result.strides[:axis], step, *result.strides[end:]), result.dtype
     )

@@ -86,11 +86,9 @@ def softmax(element: str, is_log: bool, is_gradient: bool) -> Function:
     def run(
         plan: Normalising, result: Raw, data: Raw, dy: Raw, groups: Words, start: int, stop: int
     ) -> int:
-        given, listed, starts = (
-            plan.grouped.updates,
-            groups[plan.grouped.layout.positions :],
-            groups[STARTS:],
-        )
+        given = plan.grouped.updates
+        listed = groups[plan.grouped.layout.positions :]
+        starts = groups[STARTS:]
         positions = address(listed) if groups[SHUFFLED] else 0
         first, last = segments_of(plan.grouped, groups, start, stop)
         for segment in range(first, last):

@@ -64,10 +64,8 @@ def _remembering(context: Any) -> Any:
 class _Lower(Lower):
     def lower_binop(self, result: Any, expression: Any, operator: Any) -> Any:
         """Without first trying for a form that takes constants, which words do not have."""
-        signature, cast = (
-            self.fndesc.calltypes[expression],
-            partial(self.context.cast, self.builder),
-        )
+        signature = self.fndesc.calltypes[expression]
+        cast = partial(self.context.cast, self.builder)
         if not _WORDS.issuperset(signature.args):
             return super().lower_binop(result, expression, operator)
         names = zip((expression.lhs.name, expression.rhs.name), signature.args, strict=True)

@@ -80,10 +80,8 @@ def _allocated(allocation: int, count: int, true: int) -> int:
 def _run(shortcut: int, found: int, none: int, true: int, false: int) -> int:
     places, allocations = tuple_item((shortcut, _PLACES)), tuple_item((shortcut, _ALLOCATIONS))
     given, count = tuple_size((places,)), tuple_item((shortcut, _TUPLES))
-    count, size = (
-        list_item((found, COUNT)) if count == none else count,
-        given + tuple_size((allocations,)),
-    )
+    count = list_item((found, COUNT)) if count == none else count
+    size = given + tuple_size((allocations,))
     buffers = new_list((size,))
     is_whole, result = buffers != 0, 0
     for at in range(size):

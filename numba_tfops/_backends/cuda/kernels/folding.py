@@ -90,12 +90,10 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
     walk, fetch, item = walker(rank), fetcher(recipe, 1, rank, index, wraps), item_type(recipe, 1)
     new_data, new_stage, sync = registers(item, BATCH), shared(item, STAGE), syncer(team)
     (begin, step, finish), gathers, listed = reducer(recipe, 1), bool(index), TEAMS.index(team)
-    scans, in_blocks, save, size = (
-        recipe.scans,
-        recipe.in_blocks,
-        keeper(recipe).save,
-        state_bytes(recipe),
-    )
+    scans = recipe.scans
+    in_blocks = recipe.in_blocks
+    save = keeper(recipe).save
+    size = state_bytes(recipe)
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(

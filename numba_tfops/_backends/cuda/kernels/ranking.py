@@ -112,10 +112,8 @@ def pick(recipe: Recipe) -> Kernel:
         ending: Value,
     ) -> None:
         (count, item_bits), (*pattern, q), numbers = sizes, ending, Numbers(b, recipe.result)
-        emit, mask = (
-            Reducer(Numbers(b, recipe.working), recipe),
-            b.sub(b.shl(I64(1), item_bits), I64(1)),
-        )
+        emit = Reducer(Numbers(b, recipe.working), recipe)
+        mask = b.sub(b.shl(I64(1), item_bits), I64(1))
 
         def cell_at(entry: Value) -> Value:
             return b.lshr(word(b, entries, entry), item_bits)
