@@ -1,5 +1,7 @@
 """A dense sum, mean or variance is cut into blocks, which follow from its shapes alone."""
 
+import statistics
+
 import numpy as np
 import pytest
 
@@ -87,7 +89,7 @@ def test_gathered_and_weighted_slices_are_cut_by_their_positions(tfo):
 def test_blocks_far_apart_keep_a_variance_accurate(tfo):
     data = np.append(1e9, np.random.default_rng(0).normal(1e12, 1, 99_999))
     ids = np.arange(len(data)) // 50_000 * (data > 1e10)
-    expected = [np.var(data[ids == row].astype(np.longdouble)) for row in (0, 1)]
+    expected = [statistics.pvariance(data[ids == row].tolist()) for row in (0, 1)]
     assert np.allclose(tfo.segment_reduce(data, ids, reduce="var"), expected, rtol=1e-12, atol=0)
 
 

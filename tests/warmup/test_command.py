@@ -172,7 +172,10 @@ def test_clear_removes_only_the_packages_own_files(warm_cache, tmp_path, monkeyp
     (warm_cache / "kernels-mine").mkdir()
     (tmp_path / "elsewhere").mkdir()
     link = warm_cache / f"kernels-{'1' * 16}-{'1' * 16}"
-    link.symlink_to(tmp_path / "elsewhere")
+    if os.name == "posix":
+        link.symlink_to(tmp_path / "elsewhere")
+    else:  # where a link needs a privilege
+        (link := warm_cache / "elsewhere").mkdir()
     others = [stale / "notes.txt", warm_cache / "a.kernel", warm_cache / "kernels-mine/b.kernel"]
     others.append(link / "c.kernel")
     for path in others:

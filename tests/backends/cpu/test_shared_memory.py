@@ -65,6 +65,8 @@ def test_maps_that_share_no_bytes_are_not_copied(tmp_path):
     for name in "ab":
         np.arange(SIZE).tofile(tmp_path / name)
     first, again, other = (named(tmp_path / name, "r+") for name in "aab")
+    if (tmp_path / "a").samefile(tmp_path / "b"):
+        pytest.skip("this file system gives its files no identity")
     assert apart_from(first, [other]) is None
     assert apart_from(first[:10], [again[10:]]) is None
     assert apart_from(first[:11], [again[10:]]) is not None
