@@ -13,7 +13,7 @@ from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.tensors import may_have_tangents
 from numba_tfops._core.types import ArrayLike
 
-from .edges import Ids, Plans
+from .edges import Ids, Plans, as_tensor
 
 # In all the messages. PyTorch gathers and adds fewer in the time that our checks and calls take.
 FEWEST_VALUES = 1 << 19
@@ -77,11 +77,10 @@ def _planned(
 def select(layer: MessagePassing, plans: Plans, src: Tensor, index: ArrayLike) -> Tensor | None:
     size = src.size(layer.node_dim)
     ids = _planned(plans, src, index, size, src.numel() // max(size, 1) * index.numel())
-    return (
-        None
-        if ids is None
-        else gather(src.movedim(layer.node_dim, 0), ids).movedim(0, layer.node_dim)
-    )
+    if ids is None:
+        return None
+    axis = layer.node_dim % src.ndim
+    return gather(src, as_tensor(ids) if axis else ids, axis=axis)  # a plan is for the first axis
 
 
 def _statistics(

@@ -44,12 +44,13 @@ class Plans:
         self._latest: deque[IndexPlan] = deque(maxlen=KEPT_PLANS)
         self._derived: _Derived | None = None
 
-    def derived(self, edge_index: Tensor, options: object, make: Callable[[], Pair]) -> Pair:
-        """What `make()` gave for the same edges and options, if that is still kept."""
+    def derived(self, edge_index: Tensor, options: object, make: Callable[[Tensor], Pair]) -> Pair:
+        """What `make(edge_index)` gave for the same edges and options, if that is still kept."""
         key = edge_index.shape, edge_index.dtype, edge_index.device, options
         known = _shared_derived.get(key)
         if known is None or not torch.equal(known.edge_index, edge_index):
-            known = _shared_derived[key] = _Derived(edge_index.clone(), make())
+            own = edge_index.clone()  # which the result may hold too
+            known = _shared_derived[key] = _Derived(own, make(own))
         self._derived = known
         return known.result
 

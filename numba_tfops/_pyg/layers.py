@@ -103,6 +103,11 @@ def _pass_rows(
     reduce, weights = reduction_of(layer.aggr_module), edge_weight if alpha is None else alpha
     if reduce in ("var", "std") or (reduce in ("min", "max") and weights is not None):
         return None
+    if (
+        weights is not None
+        and ("edge_weight" if alpha is None else "alpha") not in layer._user_args
+    ):
+        return None  # its `message` does not take them
     rows, _ = nodes = _pair(layer, x)
     is_cheap = weights is None and reduce in ("sum", "mean") and type(edge_index) is Tensor
     if is_cheap and rows is not None and are_few(edge_index.shape[-1] * rows.shape[1:].numel()):
@@ -211,13 +216,23 @@ def convolve(
         return None
     options = x.size(layer.node_dim), layer.improved, layer.add_self_loops, layer.flow, x.dtype
     edge_index, edge_weight = plans.derived(
-        edge_index, options, lambda: gcn_norm(edge_index, None, *options)
+        edge_index, options, lambda own: gcn_norm(own, None, *options)
     )
     result = layer.propagate(edge_index, x=layer.lin(x), edge_weight=edge_weight)
     if layer.bias is None:
         return result
     is_spare = reduction_of(layer.aggr_module) == "sum" and result.dtype == layer.bias.dtype
     return result.add_(layer.bias) if is_spare else result + layer.bias
+
+
+def add_neighbours(
+    layer: nn.GINConv, plans: Plans, x: ArrayLike, edge_index: ArrayLike, size: Size = None
+) -> Tensor | None:
+    """GIN's `forward`, which adds each node's own row to a large graph's sums in place."""
+    is_spare = reduction_of(layer.aggr_module) == "sum" and _is_unwatched(layer)
+    if not (is_spare and is_plain(x, edge_index) and is_large(edge_index) and x.dtype in _FLOATS):
+        return None
+    return layer.nn(layer.propagate(edge_index, x=(x, x), size=size).addcmul_(x, 1 + layer.eps))
 
 
 Fused = Callable[..., Tensor | None]

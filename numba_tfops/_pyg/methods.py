@@ -7,7 +7,7 @@ from inspect import signature
 from typing import TypeVar
 
 from torch.nn import Module
-from torch_geometric.nn import GCNConv, MessagePassing, aggr
+from torch_geometric.nn import GCNConv, GINConv, MessagePassing, aggr
 
 from numba_tfops._core.types import ArrayLike
 
@@ -26,6 +26,7 @@ def _replacement(module: Module, method: str) -> Callable[..., ArrayLike] | None
         return None if _has_own(module.__class__, method) else next(known, None)
     for kind, name, function in (
         (GCNConv, "forward", layers.convolve),
+        (GINConv, "forward", layers.add_neighbours),
         (MessagePassing, "_index_select", aggregations.select),
         (aggr.MultiAggregation, "forward", aggregations.combine),
         (aggr.Aggregation, "reduce", aggregations.reduce),

@@ -74,11 +74,18 @@ class Halved(nn.GraphConv):
         return x_j / 2
 
 
+class Unweighted(nn.MessagePassing):
+    def forward(self, x, edge_index):
+        # propagate_type: (x: Tensor, edge_weight: Tensor)
+        return self.propagate(edge_index, x=x, edge_weight=edge_index[0].double())
+
+
 class Differences(nn.MessagePassing):
     def forward(self, x, edge_index):
         return self.propagate(edge_index, x=x)
 
     def message(self, x_i, x_j):
+        assert x_j.is_contiguous()
         return (x_j - x_i).relu()
 
 
@@ -97,6 +104,7 @@ FUSED = {
 }
 OTHERS = {
     "own message": lambda **more: Halved(WIDTH, 5, **more),
+    "unused weights": Unweighted,
     "own layer": lambda **more: Differences("max", **more),
     "several": lambda **more: Differences(["mean", "std", "min", "median", "var"], **more),
     "several in SAGE": lambda **more: nn.SAGEConv(WIDTH, 5, ["sum", "max"], **more),
@@ -171,6 +179,7 @@ def test_other_forms_of_a_graph_and_of_features():
         assert_agree(models, x, each)
     assert_agree(models, random(2, NODES, WIDTH), edges)
     assert_agree(models, random(WIDTH, NODES).T, edges)
+    assert_agree(both(Differences()), random(2, NODES, WIDTH), edges)
 
 
 @pytest.mark.parametrize("name", ["GCN", "SAGE", "GAT", "own layer"])
@@ -179,6 +188,14 @@ def test_a_change_in_place_is_noticed(name):
     for at in range(3):
         assert_agree(models, x, edges)
         edges.data[at % 2, 1 + at] = NODES - 1  # which PyTorch's version counter misses
+
+
+def test_a_graph_is_remembered_by_its_values_alone():
+    models, x, edges = both(FUSED["GCN"](add_self_loops=False)), random(NODES, WIDTH), graph()
+    assert_agree(models, x, edges)
+    same = edges.clone()
+    edges.zero_()
+    assert_agree(models, x, same)
 
 
 def test_a_fixed_graph_is_planned_once(size, monkeypatch):
