@@ -8,10 +8,11 @@ import numpy as np
 from ._api import PUBLIC
 from ._backends.cpu.device import HOST, Host
 from ._backends.dispatch import in_memory, select
-from ._backends.requests import indexed_first, with_rank
+from ._backends.requests import Nonzero, indexed_first, with_rank
 from ._backends.strided import StridedDevice
 from ._core.arguments import show
 from ._core.arrays import is_python_value
+from ._core.dtypes import INT64
 from ._core.indexing import bad_index, common_shape
 from ._core.strides import broadcasts
 from ._core.types import ArrayLike, Shape, Strided, SubscriptItem
@@ -208,4 +209,9 @@ def _positions(
         raise IndexError(
             f"indices[{number}] is a mask of shape {item.shape}, for axes of sizes {covered}"
         )
-    return np.nonzero(np.atleast_1d(item if isinstance(item, np.ndarray) else device.to_host(item)))
+    mask: ArrayLike = item if item.size else np.zeros(item.shape, bool)
+    if isinstance(mask, np.ndarray):
+        return np.nonzero(np.atleast_1d(mask))
+    ones = with_rank(device.read_as(item, INT64, "indices"), max(item.ndim, 1))
+    found = device.run(Nonzero(ones, device.extreme("add", ones)))
+    return tuple(found[axis] for axis in range(ones.ndim))

@@ -86,7 +86,7 @@ class Device(ABC, Generic[T]):
         raise TypeError(f"updates of dtype {request.updates.dtype} can only be added in memory")
 
     def extreme(self, op: str, array: T) -> int:
-        """The "min" or "max" of some integers, for a size that follows from them."""
+        """The "min", "max" or "add" of some integers, for a size that follows from them."""
         raise TypeError("num_segments must be given for a lazy array, whose values are not known")
 
     def share(self, view: T, only_dense: bool) -> T | None:

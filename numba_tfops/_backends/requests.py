@@ -476,6 +476,29 @@ class Label(Generic[T]):
 
 
 @dataclass(slots=True)
+class Nonzero(Generic[T]):
+    """On a GPU: for each axis of a mask, the coordinates of its `count` true elements, in order."""
+
+    mask: T  # as 0 and 1, of int64
+    count: int
+    dtype = INT64
+
+    @property
+    def shape(self) -> Shape:
+        return self.mask.ndim, self.count
+
+    @property
+    def arrays(self) -> tuple[T, ...]:
+        return (self.mask,)
+
+    def options(self) -> Hashable:
+        return Nonzero, self.count
+
+    def on(self, arrays: Iterator[U]) -> "Nonzero[U]":
+        return Nonzero(next(arrays), self.count)
+
+
+@dataclass(slots=True)
 class Several(Generic[T]):
     """Reductions of the same arrays, into new ones. The first of those is also `out`."""
 
@@ -639,7 +662,7 @@ class Resume(Generic[T]):
 
 Combining: TypeAlias = Scatter[T] | Several[T] | Scan[T] | TiedSum[T] | Resume[T]
 Indexed: TypeAlias = Gather[T] | Dot[T] | Sort[T] | Label[T] | Combining[T]
-Request: TypeAlias = Copy[T] | Mosaic[T] | Join[T] | Sum[T] | Map[T] | Indexed[T]
+Request: TypeAlias = Copy[T] | Mosaic[T] | Join[T] | Sum[T] | Map[T] | Nonzero[T] | Indexed[T]
 
 
 def indices_of(request: Request[T]) -> Indices[T] | None:

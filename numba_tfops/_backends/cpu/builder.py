@@ -16,6 +16,7 @@ from numba_tfops._backends.requests import (
     Label,
     Map,
     Mosaic,
+    Nonzero,
     Request,
     Resume,
     Scan,
@@ -57,7 +58,7 @@ class HostBuilder(Steps):
             return self._padded(request, out) or super().build(request, out)
         if isinstance(request, Resume):
             return engines_plan.resume(self, request, out)
-        if isinstance(request, Sum | Mosaic | Join | Map):
+        if isinstance(request, Sum | Mosaic | Join | Map | Nonzero):
             return super().build(request, out)
         if request.indices.memo is not None:
             size = segment_layout(request.indices, request.dims).size

@@ -8,6 +8,7 @@ from numba_tfops._backends.indices import Indices
 from numba_tfops._backends.requests import (
     Dot,
     Gather,
+    Nonzero,
     Request,
     Scan,
     Scatter,
@@ -20,7 +21,7 @@ from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
 from . import indices as indexing
-from . import segments, tuning
+from . import runs, segments, tuning
 from .plans.walks import Spec, alignment, blocks_for, sign_free
 from .queue import Queue
 from .scattering import Scattering
@@ -46,6 +47,11 @@ class GpuBuilder(Queue):
             case TiedSum():
                 result = self.full(request.shape, request.dtype, None)
                 segments.tied_sum(self, self._readable(request), result)
+                return result
+            case Nonzero():
+                result = self.empty(request.shape, request.dtype)
+                if result.size:
+                    runs.nonzero(self, request.mask, result)
                 return result
             case Scatter():
                 request = self._readable(request, keeps_offsets=not request.reduction.needs_segment)

@@ -8,12 +8,13 @@ import numpy as np
 
 from numba_tfops._backends.indices import Indices
 from numba_tfops._core.dtypes import INT64
+from numba_tfops._core.indexing import IGNORE
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
 from . import tuning
 from .indices import checked_offsets, locate_rows
-from .plans.walks import Slots, Spec, blocks_for
+from .plans.walks import Slots, Spec, blocks_for, divisor
 from .queue import Queue
 from .tuning import BLOCK, DIGIT_BITS, SHUFFLED, SORT_GROUP, STAGE, TEAMS
 
@@ -75,6 +76,17 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
         return Runs(entries, shift, totals, *lists)
 
     return queue.once(("runs", dims, limits), derive, is_planned=indices.memo is not None)
+
+
+def nonzero(queue: Queue, mask: View, result: View) -> None:
+    """A stable sort leaves the true positions last."""
+    entries, shift = locate_rows(queue, Indices.of(mask[..., None], IGNORE, (2,)), (2,))
+    spare, count = queue.empty(entries.shape, INT64), result.shape[1]
+    trues = sort(queue, entries, spare, range(shift, shift + 1), may_skip=False)[0][-count:]
+    for axis, size in enumerate(mask.shape):
+        slots = result[axis].address, count, trues.address, shift
+        divisors = *divisor(prod(mask.shape[axis + 1 :])), *divisor(size)
+        queue.launch(Spec("indexing.unravel"), blocks_for(count), *slots, *divisors)
 
 
 def sort(

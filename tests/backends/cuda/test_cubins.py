@@ -110,6 +110,7 @@ def test_every_kernel_compiles_without_spills_for_old_and_new_gpus(capability):
         *kernels_of(tied_sum, grid, grid, grid, ROWS, ROWS),
         *kernels_of(tfo.scatter_nd_add, grid, ROWS, blank((len(ROWS), 256))),
         *kernels_of(tfo.scatter_nd_update, grid, ROWS, blank((len(ROWS), 256))),
+        Spec("indexing.unravel"),
         Spec("teams.softmax", ("float64", False, True, 32)),
         Spec("summing.dot", ("float32",)),
         Spec("summing.dot", ("float64",)),

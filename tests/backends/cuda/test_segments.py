@@ -1,6 +1,7 @@
 """Work on whole segments has the CPU's bits, whichever team takes each."""
 
 import gc
+import random
 import weakref
 
 import numpy as np
@@ -11,6 +12,7 @@ from numba_tfops import _api
 from numba_tfops._backends.cuda.tuning import THREAD_RUN, WARP_RUN
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.backends.cuda.rehearsed import blank, kernels_of, names
+from tests.ops.test_numpy_forms import random_index
 from tests.support.compare import assert_same
 
 pytestmark = pytest.mark.usefixtures("emulator")
@@ -91,6 +93,37 @@ def test_offsets_need_no_sort_and_several_results_share_one():
     assert sorts(**LABELS["offsets"]) == 0
     assert sorts(IDS, 6, reduce=("sum", "var", "argmax")) == sorts(IDS, 6) == 1
     assert sorts(IDS, 6, reduce="quantile", q=[0.1, 0.9]) == sorts(IDS, 6, reduce="median")
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+@pytest.mark.parametrize("covered", [(), (7,), (7, 50)], ids=str)
+def test_at_downloads_no_more_of_a_mask_than_its_count(emulator, covered, share):
+    grid, mask = values(7, 50, 2), np.random.default_rng(0).random(covered) < share
+    added, on_gpu = values(*grid[mask].shape), to_gpu(grid)
+    tfo.at(np.add, on_gpu, to_gpu(mask), to_gpu(added))
+    if emulator:
+        assert [size for verb, _, size in emulator.log if verb == "download"] == [8]
+    np.add.at(grid, mask, added)
+    assert_same(to_host(on_gpu), grid)
+
+
+def test_at_takes_every_index():
+    compared = 0
+    for seed in range(100):
+        rnd, rng = random.Random(seed), np.random.default_rng(seed)
+        grid = values(*(rnd.randint(1, 5) for _ in range(rnd.randint(1, 3))))
+        index, on_gpu = random_index(rnd, rng, grid.shape), to_gpu(grid)
+        try:
+            added = values(*np.shape(grid[index]))
+        except IndexError:
+            continue
+        items = index if isinstance(index, tuple) else (index,)
+        uploaded = tuple(to_gpu(x) if isinstance(x, np.ndarray) else x for x in items)
+        tfo.at(np.add, on_gpu, uploaded, to_gpu(added))
+        np.add.at(grid, index, added)
+        assert_same(to_host(on_gpu), grid)
+        compared += bool(added.size)
+    assert compared > 40
 
 
 def test_an_upload_is_kept_until_its_stream_has_read_it(emulator):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from numba import cuda
 
 from ..tuning import BLOCK, unroll
-from .addressing import bounds_type, resolver, steps_type, walker
+from .addressing import Divisor, bounds_type, divide, resolver, steps_type, walker
 from .intrinsics import (
     INT,
     Int32s,
@@ -123,5 +123,19 @@ def count_up() -> Kernel:
         at = first_item(1)
         if at < count:
             numbers[at] = at
+
+    return run
+
+
+def unravel() -> Kernel:
+    """Each entry's coordinate on an axis of `size`, whose step is `inner` positions."""
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(
+        result: Ints, count: int, entries: Ints, shift: int, inner: Divisor, size: Divisor
+    ) -> None:
+        at = first_item(1)
+        if at < count:
+            result[at] = divide(divide(entries[at] & (1 << shift) - 1, inner)[0], size)[1]
 
     return run
