@@ -187,7 +187,7 @@ class HostBuilder(Steps):
             shape = *params.shape[: axes.start], request.indices.count, *params.shape[axes.stop :]
             rows = View.dense(result.address, shape, result.dtype)
             job = plan_slices(params, axes, rows, indices, gathers=True)
-            is_long = prod(params.shape[axes.stop :]) * params.itemsize >= tuning.LONG_RUN_BYTES
+            is_long = prod(params.shape[axes.stop :]) * params.itemsize >= tuning.OWN_JOB_BYTES
             if job and (is_long or not turned):
                 return self.launch(job, result, params, *arrays)
         if turned:

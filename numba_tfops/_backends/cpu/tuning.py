@@ -94,6 +94,9 @@ TALLY_SHARE, MAX_TALLY_SHARES = 16 << 10, 8  # the fewest indices in a share, an
 
 # A gather of shorter runs is worth a copy of its result, if that makes them this many times longer.
 SHORT_RUN_BYTES, TURNED_GAIN = 32, 8
+# But not for fewer indices, whose streams the hardware follows; nor for a row that is worth a copy
+# job of its own. The two ways took the same time at 8 to 16 indices, and at 512 to 1,024 bytes.
+FEWEST_TURNED_INDICES, OWN_JOB_BYTES = 16, 1024
 MIN_SLICE_PIECES = 48  # a row of this many separate runs repays a copy job of its own
 SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be packed
 

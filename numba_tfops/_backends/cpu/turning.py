@@ -93,7 +93,8 @@ def turned_gather(request: Gather[View]) -> tuple[Gather[View], Turn] | None:
     """None unless the turn makes runs of a few bytes much longer."""
     params, layout = request.params, request.layout
     turn = Turn.of(params, layout.axis, layout.depth)
-    if layout.batch_dims or prod(layout.shape) <= tuning.TINY_COPY:
+    is_small = prod(layout.shape) <= tuning.TINY_COPY
+    if layout.batch_dims or is_small or request.indices.count < tuning.FEWEST_TURNED_INDICES:
         return None
     turned = turn.forth(params)
     now = _columns(params, params.shape[layout.axis + layout.depth :])
