@@ -131,7 +131,7 @@ def without_plan(value: object) -> object:
     if not isinstance(value, IndexPlan):
         return value
     mode, wrap_negative = value._policy
-    indices = torch.from_numpy(value._indices)
+    indices = as_tensor(value._indices)
     return PlanParts(indices, value._per_axis, value._shape, cast(PolicyName, mode), wrap_negative)
 
 

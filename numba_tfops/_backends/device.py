@@ -16,7 +16,7 @@ from .requests import Label, Request, Scatter
 class FixedIndices:
     """What the back ends know of an index plan."""
 
-    _indices: np.ndarray
+    _indices: ArrayLike  # an ndarray, unless the plan is for one GPU alone
     _memo: Memo  # see `Indices.memo`
     _signature: str  # all about it but the values of its indices; interned, for a call's key
 

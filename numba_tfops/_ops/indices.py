@@ -204,10 +204,13 @@ class IndexPlan(FixedIndices):
         form: Form = "tuples" if self._per_axis else read.form
         own = Indices.of(self._indices, self._policy, self._shape, form)
         self._memo = {SEGMENTS_KEY: host.run(Sort(own))}
-        facts = own_shape, self._indices.dtype, self._per_axis, self._shape, policy
-        self._signature = sys.intern(repr(facts))
+        self._sign()
         if isinstance(self._indices, np.ndarray):
             PLANS[self._indices.ctypes.data] = self
+
+    def _sign(self) -> None:
+        facts = self._indices.shape, self._indices.dtype, self._per_axis, self._shape, self._policy
+        self._signature = sys.intern(repr(facts))
 
     @property
     def shape(self) -> Shape:
@@ -236,6 +239,19 @@ class IndexPlan(FixedIndices):
                 f"{policy.mode!r} and {policy.wrap_negative}"
             )
         return self._policy
+
+
+def plan_on_their_gpu(ids: ArrayLike, size: int) -> IndexPlan:
+    """A plan that never visits the host, and so serves only calls on the GPU that holds `ids`.
+
+    They are a dense list of positions below `size`, which nothing else may change.
+    """
+    plan, device = object.__new__(IndexPlan), in_memory(select(ids), "ids must be in memory")
+    device.check(read_labels(device, ids, STRICT, (size,), 0, "ids"), (size,))
+    plan._indices, plan._memo, plan._policy, plan._per_axis = ids, {}, STRICT, False
+    plan._shape = plan._dims = (size,)
+    plan._sign()
+    return plan
 
 
 @op(Sort, data=(), indices=("indices",), run=lambda device, plan, out: plan)

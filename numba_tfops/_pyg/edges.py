@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from numba_tfops._api import plan_indices
-from numba_tfops._ops.indices import IndexPlan
+from numba_tfops._autograd import calls
+from numba_tfops._ops.indices import IndexPlan, plan_on_their_gpu
 
 PLANNED_EDGES = 30_000  # fewer stay in cache, where no order is faster than another
 KEPT_PLANS = 4  # by each method: both ends of a graph for training, and of one for testing
@@ -31,6 +32,13 @@ _shared_derived: "WeakValueDictionary[object, _Derived]" = WeakValueDictionary()
 
 def is_large(edges: Tensor) -> bool:
     return edges.ndim > 0 and edges.shape[-1] >= PLANNED_EDGES
+
+
+def _planned(ids: Tensor, size: int) -> IndexPlan:
+    if ids.is_cpu:
+        return plan_indices(ids, size)
+    with torch.inference_mode(False):  # the plan may serve training later
+        return plan_on_their_gpu(ids.clone(), size)
 
 
 class Plans:
@@ -55,14 +63,15 @@ class Plans:
         return known.result
 
     def of(self, ids: Tensor, size: int) -> Ids:
-        """A plan is made on the host, so a GPU does better to sort in each call."""
         ids = ids.long()
-        if not (is_large(ids) and ids.is_cpu):
+        if not is_large(ids):
             return ids
-        key = len(ids), size, *ids[:: len(ids) // 16].tolist()
+        # Something that tells a graph's two ends apart. A sample would have to wait for a GPU.
+        hint = ids[:: len(ids) // 16].tolist() if ids.is_cpu else [ids.storage_offset()]
+        key = len(ids), size, ids.device, *hint
         plan = _shared.get(key)
         if plan is None or not torch.equal(as_tensor(plan), ids):
-            plan = _shared[key] = plan_indices(ids, size)
+            plan = _shared[key] = _planned(ids, size)
         if plan not in self._latest:
             self._latest.append(plan)
         return plan
@@ -78,11 +87,11 @@ class Edges(NamedTuple):
 
     @property
     def are_many(self) -> bool:
-        return isinstance(self.targets, IndexPlan) or is_large(self.targets)
+        return isinstance(self.targets, IndexPlan)
 
     def turned(self) -> "Edges":
         return Edges(self.sources, self.targets, self.source_count, self.target_count)
 
 
 def as_tensor(ids: Ids) -> Tensor:
-    return torch.from_numpy(ids._indices) if isinstance(ids, IndexPlan) else ids
+    return calls.as_tensor(ids._indices) if isinstance(ids, IndexPlan) else ids

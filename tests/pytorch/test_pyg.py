@@ -18,17 +18,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 NODES, EDGES, WIDTH = 23, 157, 6
 
 
-@pytest.fixture(autouse=True, params=["tiny", "small", "large", "unplanned", *DEVICES[1:]])
+@pytest.fixture(autouse=True, params=["tiny", "small", "large", *DEVICES[1:]])
 def size(request, monkeypatch):
-    """The same graphs, on the route of each size. A GPU's is that of a large one, with no plan."""
+    """The same graphs, on the route of each size. A GPU's is that of a large one."""
     torch.manual_seed(0)
     if request.param != "tiny":
         monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
         monkeypatch.setattr("numba_tfops._pyg.passing.SLAB_BYTES", 1000)
     if request.param not in ("tiny", "small"):
         monkeypatch.setattr("numba_tfops._pyg.edges.PLANNED_EDGES", 16)
-    if request.param == "unplanned":
-        monkeypatch.setattr("numba_tfops._pyg.edges.Plans.of", lambda self, ids, size: ids.long())
     with torch.device("cuda") if request.param == "cuda" else nullcontext():
         yield request.param
 
@@ -200,12 +198,12 @@ def test_a_graph_is_remembered_by_its_values_alone():
 
 def test_a_fixed_graph_is_planned_once(size, monkeypatch):
     edges, plans = importlib.import_module("numba_tfops._pyg.edges"), []
-    plan = edges.plan_indices
-    monkeypatch.setattr(edges, "plan_indices", lambda *args: plans.append(args) or plan(*args))
+    plan = getattr(edges, name := "plan_on_their_gpu" if size == "cuda" else "plan_indices")
+    monkeypatch.setattr(edges, name, lambda *args: plans.append(args) or plan(*args))
     model, x, fixed = accelerate(nn.GAT(WIDTH, 4, 3).double()), random(NODES, WIDTH), graph()
     for _ in range(3):
         model(x, fixed).sum().backward()
-    assert len(plans) == (2 if size == "large" else 0)
+    assert len(plans) == (0 if size in ("tiny", "small") else 2)
 
 
 @pytest.mark.parametrize("name", ["GCN", "SAGE with max", "GAT", "Transformer"])

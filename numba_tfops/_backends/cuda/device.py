@@ -130,14 +130,8 @@ class CudaDevice(StridedDevice[View]):
         return Described(token=token, address=view.address, low=low, high=high, leaf=view)
 
     def read_planned(self, plan: FixedIndices) -> View:
-        return remembered(
-            self.library,
-            self.gpu,
-            self.stream,
-            plan._memo,
-            "indices",
-            partial(self.upload, plan._indices),
-        )
+        read = partial(self.read, plan._indices, "indices")
+        return remembered(self.library, self.gpu, self.stream, plan._memo, "indices", read)
 
     def writable(self, value: ArrayLike, name: str) -> View:
         if library := library_of(value):

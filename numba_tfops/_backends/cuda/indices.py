@@ -10,7 +10,7 @@ from numba_tfops._backends.indices import Coordinate, Indices
 from numba_tfops._backends.requests import Dot, Gather
 from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import INT64, integer_range, native
-from numba_tfops._core.indexing import GatherLayout, Policy
+from numba_tfops._core.indexing import STRICT, GatherLayout, Policy
 from numba_tfops._core.strides import Axis, dense_strides, merged
 from numba_tfops._core.types import Shape, Strides
 from numba_tfops._core.view import View
@@ -103,6 +103,14 @@ def locate_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View
     entries, checks = queue.empty((count,), INT64), indices.needs_check(dims)
     locate(queue, indices.arrays[0], dims, indices.policy, checks, entries, shift)
     return entries, shift
+
+
+def number_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View, int]:
+    """`locate_rows`, for a kernel that reads only the rows. A plan may hold just those already."""
+    (array,), is_strict_plan = indices.arrays, indices.memo is not None and indices.policy == STRICT
+    if is_strict_plan and len(dims) == 1 and array.dtype == INT64 and array.is_dense:
+        return array, 0
+    return locate_rows(queue, indices, dims)
 
 
 def checked_offsets(queue: Queue, offsets: View, count: int, labels: View | None = None) -> View:
@@ -201,12 +209,13 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
 def dot_rows(queue: Queue, result: View, request: Dot[View]) -> None:
     left, right = (queue.computable(x, dense=True) for x in (request.left, request.right))
     count, pieces = request.indices.count, prod(result.shape[1:])
-    rows, shift = sources, _ = locate_rows(queue, request.indices, left.shape[:1])
+    rows, shift = sources, source_shift = number_rows(queue, request.indices, left.shape[:1])
     if request.sources:
-        sources, _ = locate_rows(queue, request.sources, right.shape[:1])
-    addresses = (x.address for x in (result, left, right, rows, sources))
-    tables = left.shape[0], right.shape[0] if request.sources else 0
-    sizes = count, shift, *tables, prod(left.shape[1:]) // pieces, *divisor(pieces)
-    queue.launch(
-        Spec("summing.dot", (result.dtype.name,)), blocks_for(result.size), *addresses, *sizes
-    )
+        sources, source_shift = number_rows(queue, request.sources, right.shape[:1])
+    columns, tables = prod(left.shape[1:]) // pieces, (left.shape[0], right.shape[0])
+    is_aligned = alignment(left.address, right.address, columns * left.itemsize) == VECTOR
+    spec = Spec("summing.dot", (result.dtype.name, VECTOR // left.itemsize if is_aligned else 1))
+    slots = result.address, left.address, right.address, count, columns, *divisor(pieces)
+    slots += rows.address, shift, tables[0]
+    slots += sources.address, source_shift, tables[1] if request.sources else 0
+    queue.launch(spec, blocks_for(result.size), *slots)

@@ -13,7 +13,7 @@ from numba_tfops._backends.requests import Scatter, Softmax, TiedSum, indexed_fi
 from numba_tfops._core.dtypes import INT64, element_of, native
 from numba_tfops._core.view import View
 
-from .indices import locate_rows
+from .indices import locate_rows, number_rows
 from .plans.walks import Slots, Spec, blocks_for, divisor, pattern
 from .queue import Queue
 from .runs import Runs, blocks_for_teams, runs_of, sort
@@ -53,7 +53,7 @@ def softmax(queue: Queue, work: Softmax[View], result: View) -> None:
 
 def tied_sum(queue: Queue, request: TiedSum[View], result: View) -> None:
     """`result` starts as zeros."""
-    sources, shift = locate_rows(queue, request.sources, request.table.shape[:1])
+    sources, shift = number_rows(queue, request.sources, request.table.shape[:1])
     runs = runs_of(queue, request.indices, request.dims)
     inputs = [queue.computable(x, dense=True) for x in (request.own, request.table, request.values)]
     slots = *(x.address for x in (result, *inputs)), inputs[-1].shape[0] > 1, sources.address, shift

@@ -112,8 +112,8 @@ def test_every_kernel_compiles_without_spills_for_old_and_new_gpus(capability):
         *kernels_of(tfo.scatter_nd_update, grid, ROWS, blank((len(ROWS), 256))),
         Spec("indexing.unravel"),
         Spec("teams.softmax", ("float64", False, True, 32)),
-        Spec("summing.dot", ("float32",)),
-        Spec("summing.dot", ("float64",)),
+        Spec("summing.dot", ("float32", 4)),
+        Spec("summing.dot", ("float64", 1)),
     ]
     folder = Path(cuda.__file__).with_name("kernels")
     written = {

@@ -10,6 +10,7 @@ import pytest
 import numba_tfops as tfo
 from numba_tfops import _api
 from numba_tfops._backends.cuda.tuning import THREAD_RUN, WARP_RUN
+from numba_tfops._ops.indices import plan_on_their_gpu
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.backends.cuda.rehearsed import blank, kernels_of, names
 from tests.ops.test_numpy_forms import random_index
@@ -59,6 +60,22 @@ def test_the_ops_of_graph_layers_by_every_team():
     for shares in values(*table.shape), values(1, 2, 3):
         assert_as_on_the_cpu(_api.tied_sum, best, table, shares, IDS, sources)
     assert_as_on_the_cpu(_api.edge_dot, best, table, IDS, sources)
+
+
+@pytest.mark.parametrize("width", [3, 12])
+def test_a_plan_on_the_gpu_is_checked_once_and_moves_nothing(emulator, width):
+    table, best, sources = values(9, 2, width), values(6, 2, width), np.arange(len(IDS)) % 9
+    with pytest.raises(IndexError, match=r"ids\[8\] = 8"):
+        plan_on_their_gpu(to_gpu(sources), 8)
+    rows, own, *ends = map(to_gpu, (table, best, IDS, sources))
+    before = len(emulator.log) if emulator else 0
+    targets, origins = plan_on_their_gpu(ends[0], 6), plan_on_their_gpu(ends[1], 9)
+    sums = tfo.segment_reduce(rows, targets, indices=origins)
+    dots = _api.edge_dot(own, rows, targets, origins)
+    if emulator:
+        assert not {"upload", "download"} & {entry[0] for entry in emulator.log[before:]}
+    assert_same(to_host(sums), tfo.segment_reduce(table, IDS, indices=sources))
+    assert_same(to_host(dots), _api.edge_dot(best, table, IDS, sources))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 The first take `lanes` elements a thread, from byte `start` up to byte `end`.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from numba import cuda
 from numba.cuda import types
@@ -19,6 +19,7 @@ from .addressing import Divisor, divide
 from .elements import Numbers
 from .intrinsics import (
     INT,
+    INTS,
     VOID,
     Builder,
     Ints,
@@ -28,6 +29,7 @@ from .intrinsics import (
     ints,
     least,
     load,
+    record,
     registers,
     store,
     thread_index,
@@ -35,6 +37,7 @@ from .intrinsics import (
 from .reducing import item_type, reader, reducer
 
 _NO_ENDING = 0, 0, 0
+_Rows: TypeAlias = Annotated[Any, record(INTS, INT, INT)]
 
 
 def sum_few(count: int, element: str, lanes: int) -> Kernel:
@@ -89,16 +92,24 @@ def sum_many(element: str, lanes: int) -> Kernel:
     return run
 
 
-def dot(element: str) -> Kernel:
-    """A thread does one piece of one position. Rows come as `indexing.locate` numbers them."""
+def dot(element: str, lanes: int) -> Kernel:
+    """A thread does one piece of one position, and loads `lanes` elements at a time.
+
+    Each side has its entries from `indices.number_rows`, their shift, and its number of rows. That
+    is 0 on the right if each position has its own.
+    """
     size, number = itemsize_of(element), getattr(types, element)
     new_sums, zero = registers(number, DOT_LANES), emitted(number)(lambda b: part_type(element)(0))
 
-    @emitted(number, number, INT, INT)
-    def add_product(b: Builder, total: Value, left: Value, right: Value) -> Value:
+    def products(b: Builder, count: int, *places: Value) -> list[Value]:
         numbers = Numbers(b, element)
-        factors = [numbers.scalars(load(b, at, size), 1)[0] for at in (left, right)]
-        return b.fadd(total, numbers.product(*factors))
+        factors = [numbers.scalars(load(b, at, count * size), count) for at in places]
+        return list(map(numbers.product, *factors))
+
+    several = emitted(types.UniTuple(number, lanes), INT, INT)(
+        lambda b, *places: products(b, lanes, *places)
+    )
+    one = emitted(number, INT, INT)(lambda b, *places: products(b, 1, *places)[0])
 
     @emitted(VOID, INT, number)
     def write(b: Builder, address: Value, total: Value) -> None:
@@ -107,16 +118,18 @@ def dot(element: str) -> Kernel:
     @cuda.jit(launch_bounds=BLOCK)
     def run(
         arrays: Annotated[Any, ints(3)],
-        entries: Ints,
-        sources: Ints,
-        sizes: Annotated[Any, ints(5)],
+        count: int,
+        columns: int,
         pieces: Divisor,
+        on_left: _Rows,
+        on_right: _Rows,
     ) -> None:
-        (result, left, right), (count, shift, rows, table, columns) = arrays, sizes
-        position, piece = divide(first_item(1), pieces)
+        (result, left, right), (position, piece) = arrays, divide(first_item(1), pieces)
         if position >= count:
             return
-        row, source = entries[position] >> shift, sources[position] >> shift if table else position
+        (entries, shift, rows), (sources, source_shift, table) = on_left, on_right
+        row = entries[position] >> shift
+        source = sources[position] >> source_shift if table else position
         if row == rows or (table and source == table):
             columns = 0
         left += (row * pieces[0] + piece) * columns * size
@@ -125,12 +138,13 @@ def dot(element: str) -> Kernel:
         for lane in range(DOT_LANES):
             sums[lane] = zero()
         for first in range(0, whole, DOT_LANES):
-            for lane in range(DOT_LANES):
+            for lane in range(0, DOT_LANES, lanes):
                 at = (first + lane) * size
-                sums[lane] = add_product(sums[lane], left + at, right + at)
+                for step, product in enumerate(several(left + at, right + at)):
+                    sums[lane + step] += product
         total = sums[0] + sums[4] + (sums[2] + sums[6]) + (sums[1] + sums[5] + (sums[3] + sums[7]))
         for column in range(whole, columns):
-            total = add_product(total, left + column * size, right + column * size)
+            total += one(left + column * size, right + column * size)
         write(result + first_item(1) * size, total)
 
     return run
