@@ -41,7 +41,7 @@ def _select_foreign(values: Sequence[ArrayLike]) -> Device[ArrayLike]:
     if "dask.array" in libraries:
         return _dask()
     if on_gpu := [x for x, library in zip(arrays, libraries) if is_on_gpu(x, library)]:  # noqa: B905
-        return _cuda()(on_gpu)
+        return gpu_selector()(on_gpu)
     return select_torch(arrays) if "torch" in libraries else HOST
 
 
@@ -53,7 +53,7 @@ def _dask() -> Device[ArrayLike]:
 
 
 @lru_cache(1)
-def _cuda() -> Callable[[list[ArrayLike]], Device[ArrayLike]]:
+def gpu_selector() -> Callable[[list[ArrayLike]], StridedDevice[ArrayLike]]:
     from .cuda import select_gpu
 
     return select_gpu

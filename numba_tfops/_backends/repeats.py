@@ -25,7 +25,7 @@ from numba_tfops._core.arrays import library_name
 from numba_tfops._core.caches import lasting_cache
 from numba_tfops._core.dtypes import dtype_of
 from numba_tfops._core.locks import USE_LOCKING
-from numba_tfops._core.tensors import is_profiled, is_tracing, may_have_tangents
+from numba_tfops._core.tensors import is_profiled, is_recorded, is_tracing, may_have_tangents
 from numba_tfops._core.types import ArrayLike
 from numba_tfops._core.view import View
 
@@ -36,7 +36,7 @@ from .cpu.runtime.pool import Memory
 from .cpu.runtime.shortcuts import COUNT, KEY, LEAVES, Shortcut
 from .cpu.steps import Prepared
 from .device import Device, FixedIndices
-from .dispatch import select
+from .dispatch import gpu_selector
 from .requests import Request, indices_of
 from .strided import Fault, PreparedCall, StridedDevice
 from .torch import MAKER, native_route
@@ -335,15 +335,15 @@ def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
         return HOST
     library = library_name(kind)
     if library == "torch":
-        if any(
-            is_on(sys.modules["torch"]) for is_on in (may_have_tangents, is_tracing, is_profiled)
-        ):
+        torch = sys.modules["torch"]
+        is_watched = may_have_tangents(torch) or is_tracing(torch) or is_profiled(torch)
+        if is_watched or is_recorded(torch, array):
             raise TypeError
         if not array.is_cuda:
             return MAKER
-    if library in ("torch", "cupy") and isinstance(device := select(array), StridedDevice):
-        return device
-    raise TypeError
+    elif library != "cupy":
+        raise TypeError
+    return gpu_selector()([array])
 
 
 class _Unusual(Exception):

@@ -12,6 +12,7 @@ from numba_tfops._core.tensors import (
     Export,
     has_own_dispatch,
     has_tangent,
+    is_as_stored,
     is_profiled,
     is_recorded,
     is_tracing,
@@ -61,10 +62,8 @@ class TensorMaker(TensorWriter):
         if (
             (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter)
             or not value.is_cpu
-            or is_recorded(torch, value)
+            or not is_as_stored(value)
             or (is_written and value.is_inference() and not torch.is_inference_mode_enabled())
-            or value.is_conj()
-            or value.is_neg()
         ):
             raise TypeError
         address, shape, strides, dtype = memory_of(value, "")

@@ -43,6 +43,11 @@ def is_recorded(torch: ModuleType, tensor: "Tensor") -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
+def is_as_stored(tensor: "Tensor") -> bool:
+    """Whether its memory is all there is to it: no autograd, and no lazy negation or conjugate."""
+    return not (is_recorded(sys.modules["torch"], tensor) or tensor.is_conj() or tensor.is_neg())
+
+
 def may_have_tangents(torch: ModuleType) -> bool:
     return getattr(torch.autograd.forward_ad, "_current_level", 0) >= 0
 

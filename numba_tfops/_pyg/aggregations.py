@@ -71,7 +71,8 @@ def _planned(
     if size is None or are_few(count) or not is_plain(values, index):
         return None
     is_list = index.ndim == 1 and index.dtype in (torch.int32, torch.int64)
-    return plans.of(index, size) if is_list and values.is_floating_point() else None
+    is_worthy = is_list and values.is_floating_point() and plans.would_pay(index, size)
+    return plans.of(index, size) if is_worthy else None
 
 
 def select(layer: MessagePassing, plans: Plans, src: Tensor, index: ArrayLike) -> Tensor | None:

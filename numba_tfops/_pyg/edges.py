@@ -14,6 +14,8 @@ from numba_tfops._autograd import calls
 from numba_tfops._ops.indices import IndexPlan, plan_on_their_gpu
 
 PLANNED_EDGES = 30_000  # fewer stay in cache, where no order is faster than another
+# The fewest for which a GPU saves more time than our calls take: with known sizes, and with new.
+GPU_EDGES, GPU_NEW_EDGES = 300_000, 4_000_000
 KEPT_PLANS = 4  # by each method: both ends of a graph for training, and of one for testing
 
 Ids: TypeAlias = Tensor | IndexPlan
@@ -51,6 +53,18 @@ class Plans:
     def __init__(self) -> None:
         self._latest: deque[IndexPlan] = deque(maxlen=KEPT_PLANS)
         self._derived: _Derived | None = None
+        self._sizes: deque[object] = deque(maxlen=KEPT_PLANS)
+
+    def would_pay(self, edges: Tensor, *counts: int) -> bool:
+        """On a GPU, a call is prepared for exact sizes. The first few are expected to come back."""
+        if edges.is_cpu:
+            return True
+        sizes = edges.shape[-1], *counts
+        is_known = sizes in self._sizes
+        is_steady = is_known or len(self._sizes) < KEPT_PLANS
+        if not is_known:
+            self._sizes.append(sizes)
+        return sizes[0] >= (GPU_EDGES if is_steady else GPU_NEW_EDGES)
 
     def derived(self, edge_index: Tensor, options: object, make: Callable[[Tensor], Pair]) -> Pair:
         """What `make(edge_index)` gave for the same edges and options, if that is still kept."""

@@ -76,10 +76,10 @@ def _edges(
     ]
     if any(wanted not in (None, count) for wanted, count in zip(stated, counts, strict=True)):
         return None
+    if not plans.would_pay(edge_index, *counts):
+        return None
     sources, targets = _by_flow(layer, edge_index.unbind())
     if not is_large(edge_index):  # the ops will be given larger sizes than these
-        if not edge_index.is_cpu:  # where launches take all the time, and PyTorch's cost less
-            return None
         highest = _by_flow(layer, edge_index.numpy().astype(np.uint64).max(1).tolist())
         if any(map(int.__ge__, highest, counts)):
             return None

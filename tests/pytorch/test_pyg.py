@@ -26,7 +26,8 @@ def size(request, monkeypatch):
         monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
         monkeypatch.setattr("numba_tfops._pyg.passing.SLAB_BYTES", 1000)
     if request.param not in ("tiny", "small"):
-        monkeypatch.setattr("numba_tfops._pyg.edges.PLANNED_EDGES", 16)
+        for name in "PLANNED_EDGES", "GPU_EDGES":
+            monkeypatch.setattr(f"numba_tfops._pyg.edges.{name}", 16)
     with torch.device("cuda") if request.param == "cuda" else nullcontext():
         yield request.param
 
@@ -204,6 +205,19 @@ def test_a_fixed_graph_is_planned_once(size, monkeypatch):
     for _ in range(3):
         model(x, fixed).sum().backward()
     assert len(plans) == (0 if size in ("tiny", "small") else 2)
+
+
+def test_a_gpu_leaves_sizes_that_keep_changing_to_the_stock_layer():
+    edges = importlib.import_module("numba_tfops._pyg.edges")
+    plans, least = edges.Plans(), edges.GPU_EDGES
+
+    def would_pay(count):
+        return plans.would_pay(torch.empty(2, count, device="meta"), NODES)
+
+    assert not would_pay(least - 1)
+    counts = [least + more for more in (0, 1, 2, 3, 4, 4)]
+    assert list(map(would_pay, counts)) == [True, True, True, False, False, True]
+    assert would_pay(edges.GPU_NEW_EDGES)
 
 
 @pytest.mark.parametrize("name", ["GCN", "SAGE with max", "GAT", "Transformer"])

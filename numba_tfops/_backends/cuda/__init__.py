@@ -11,7 +11,7 @@ from .device import CudaDevice
 from .plans.walks import Spec
 from .runtime import compiler, driver
 from .runtime.compiler import Capability
-from .runtime.libraries import INTERFACE, library_of
+from .runtime.libraries import INTERFACE, library_of, plain_library
 
 _NEWEST_PYTHON = 3, 14  # that numba-cuda has wheels for
 _REHEARSED_CAPABILITY = (9, 0)  # assumed when there is no GPU
@@ -44,9 +44,10 @@ def select_gpu(arrays: Sequence[object]) -> CudaDevice:
     """The device for a call's GPU arguments. The first decides the library and the stream."""
     _require_extra()
     loaded = driver.load()
-    first, library = arrays[0], library_of(arrays[0]) or INTERFACE
+    first, kind = arrays[0], type(arrays[0])
+    library = plain_library(kind) or library_of(first) or INTERFACE
     ordinal, stream = library.ordinal(first), library.stream(first)
-    if library is not INTERFACE and len({*map(type, arrays)}) == 1:
+    if library is not INTERFACE and (len(arrays) == 1 or {*map(type, arrays)} == {kind}):
         return CudaDevice(library, loaded.gpu(ordinal or 0), stream, first)
     rest = [(library_of(array) or INTERFACE, array) for array in arrays[1:]]
     ordinals = (ordinal, *(other.ordinal(array) for other, array in rest))

@@ -18,8 +18,8 @@ from numba_tfops._core.arrays import as_array, is_instance, is_python_value, not
 from numba_tfops._core.caches import cached_plan, lasting_cache
 from numba_tfops._core.casting import as_array_of, check_castable
 from numba_tfops._core.dtypes import element_of, native
-from numba_tfops._core.strides import check_distinct_elements
-from numba_tfops._core.types import ArrayLike
+from numba_tfops._core.strides import check_distinct_elements, extent
+from numba_tfops._core.types import ArrayLike, Shape, Strides
 from numba_tfops._core.view import View
 
 from .builder import GpuBuilder
@@ -110,24 +110,15 @@ class CudaDevice(StridedDevice[View]):
 
     def stand_in(self, value: ArrayLike, is_written: bool) -> Described:
         kind: type = type(value)
-        library = self.library
-        is_here = (
-            plain_library(kind) is library is library_of(value)
-            and library.ordinal(value) == self.gpu.ordinal
-        )
-        if not is_here:
+        library, gpu = self.library, self.gpu
+        if plain_library(kind) is not library:
             raise TypeError
+        view = library.describe_plain(value, gpu.ordinal)
         if is_written:
             library.check_writable(value, "")
-        view = library.describe(value, "")
-        if view.owner is not value or 0 in view.shape:  # it may have no memory of its own
-            raise TypeError
-        _check_dtype(view.dtype, "")
-        token = _token(
-            library, self.gpu, view.address % VECTOR, view.shape, view.strides, view.dtype
-        )
-        low, high = view.span()
-        return Described(token=token, address=view.address, low=low, high=high, leaf=view)
+        at = view.address
+        token, low, high = _form(library, gpu, at % VECTOR, view.shape, view.strides, view.dtype)
+        return Described(token, at, at + low, at + high, view)
 
     def read_planned(self, plan: FixedIndices) -> View:
         read = partial(self.read, plan._indices, "indices")
@@ -208,8 +199,13 @@ class CudaDevice(StridedDevice[View]):
 
 
 @cached_plan
-def _token(*facts: Hashable) -> object:
-    return facts
+def _form(
+    library: Library, gpu: Gpu, phase: int, shape: Shape, strides: Strides, dtype: np.dtype
+) -> tuple[object, int, int]:
+    """A token for arrays like this, and the offsets that each spans."""
+    if 0 in shape or element_of(dtype) is None:
+        raise TypeError
+    return object(), *extent(shape, strides, dtype.itemsize)
 
 
 def _check_dtype(dtype: np.dtype, name: str) -> None:

@@ -202,6 +202,29 @@ class Queue(Builder, ABC):
         self.steps.append(step)
         return derived
 
+    def unless_zero(self, key: Hashable, words: View, parts: dict[int, Callable[[], None]]) -> None:
+        """Add each part's steps, which a call skips if the word of that number is zero.
+
+        The words are a plan's, so they are downloaded only once, and kept under `key`.
+        """
+        buffer, offset = place_of(words.address)
+        steps = {at: self._apart_from_the_rest(part)[0] for at, part in parts.items()}
+
+        def step(call: Call) -> None:
+            def download() -> list[int]:
+                host = np.ones(words.shape, INT64)
+                if not call.gpu.is_capturing(call.stream):
+                    call.gpu.download(call.stream, host, call.addresses[buffer] + offset)
+                return host.tolist()
+
+            assert call.memo is not None
+            known = remembered(call.library, call.gpu, call.stream, call.memo, key, download)
+            for at, own in steps.items():
+                if known[at]:
+                    run_steps(own, call)
+
+        self.steps.append(step)
+
     def move(self, target: View, source: View) -> None:
         strides = broadcast_strides(source.shape, source.strides, target.ndim)
         phases = target.address % VECTOR, source.address % VECTOR

@@ -1,6 +1,7 @@
 """Launch the kernels that group positions by their rows. `kernels.runs` describes the result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -31,18 +32,23 @@ class Runs(NamedTuple):
     by_thread: View
     by_warp: View
     by_block: View
+    key: Hashable  # under which an index plan keeps them; False without one
 
-    def lists(self) -> Iterator[tuple[int, int, Slots]]:
-        """For each list that may hold any, longest runs first: its team, its room and its slots.
+    def for_each_list(self, queue: Queue, launch: Callable[[int, int, Slots], None]) -> None:
+        """`launch(team, room, slots)` for each list that may hold any, longest runs first.
 
-        Its true length stays on the GPU.
+        Without a plan, its true length stays on the GPU.
         """
-        for team, runs in zip(
-            TEAMS[::-1], (self.by_block, self.by_warp, self.by_thread), strict=True
-        ):
+        parts: dict[int, Callable[[], None]] = {}
+        for at, runs in reversed(list(enumerate((self.by_thread, self.by_warp, self.by_block)))):
             if runs.size:
                 slots = self.entries.address, self.shift, self.totals.address, runs.address
-                yield team, runs.shape[0], slots
+                parts[at] = partial(launch, TEAMS[at], runs.shape[0], slots)
+        if self.key and len(parts) > 1:
+            queue.unless_zero((self.key, "lengths"), self.totals[: len(TEAMS)], parts)
+        else:
+            for part in parts.values():
+                part()
 
 
 def blocks_for_teams(team: int, jobs: int) -> int:
@@ -54,7 +60,8 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
     """Each run goes to the team that suits its length, unless one `team` is given for all."""
     count, rows = indices.count, prod(dims)
     limits = (tuning.THREAD_RUN, tuning.WARP_RUN) if team is None else (0, count * (team < BLOCK))
-    from_offsets = indices.form == "offsets"
+    from_offsets, is_planned = indices.form == "offsets", indices.memo is not None
+    key = "runs", dims, limits
 
     def derive() -> Runs:
         if from_offsets:
@@ -73,9 +80,10 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
         spec = Spec("runs.find_runs", (from_offsets,))
         blocks = blocks_for(rows if from_offsets else count)
         queue.launch(spec, blocks, *slots, *(each.address for each in lists))
-        return Runs(entries, shift, totals, *lists)
+        by_thread, by_warp, by_block = lists
+        return Runs(entries, shift, totals, by_thread, by_warp, by_block, is_planned and key)
 
-    return queue.once(("runs", dims, limits), derive, is_planned=indices.memo is not None)
+    return queue.once(key, derive, is_planned)
 
 
 def nonzero(queue: Queue, mask: View, result: View) -> None:
@@ -114,4 +122,4 @@ def sort(
         queue.launch(_COUNT, blocks, *slots, may_skip and not turn)
         queue.launch(distribute, blocks, *slots, spare.address)
         entries, spare = spare, entries
-    return entries, spare, table
+    return entries, spare, table[0]

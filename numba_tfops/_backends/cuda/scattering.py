@@ -29,6 +29,7 @@ from .plans.scatter import (
 )
 from .plans.walks import (
     Layout,
+    Slots,
     Spec,
     alignment,
     blocks_for,
@@ -188,7 +189,8 @@ class Scattering:
         if recipe.in_blocks:
             states = queue.empty((blocks * target.size * state_bytes(recipe) // 8,), INT64)
             cut = states.address, *cut[1:]
-        for team, room, grouping in runs.lists():
+
+        def launch(team: int, room: int, grouping: Slots) -> None:
             spec, columns, (at, *slots) = plan_fold(recipe, geometry, fused, team)
             slots.insert(at, sources.address)
             slots += *grouping, *ending, *(cut if team > 1 else ())
@@ -198,3 +200,5 @@ class Scattering:
                 spec, columns, steps = plan_merge(spec.constants[0], geometry)
                 slots = [target.address, *steps, *grouping, *ending, *cut]
                 queue.launch(spec, blocks_for(room * columns), *slots)
+
+        runs.for_each_list(queue, launch)

@@ -30,11 +30,13 @@ def _densely(queue: Queue, target: View) -> Iterator[View]:
 
 
 def _by_teams(queue: Queue, spec: Spec, runs: Runs, columns: int, *slots: int) -> None:
-    for team, room, grouping in runs.lists():
+    def launch(team: int, room: int, grouping: Slots) -> None:
         own = Spec(spec.factory, (*spec.constants, team))
         queue.launch(
             own, blocks_for_teams(team, room * columns), *slots, *divisor(columns), *grouping
         )
+
+    runs.for_each_list(queue, launch)
 
 
 def softmax(queue: Queue, work: Softmax[View], result: View) -> None:

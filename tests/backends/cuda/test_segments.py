@@ -63,7 +63,7 @@ def test_the_ops_of_graph_layers_by_every_team():
 
 
 @pytest.mark.parametrize("width", [3, 12])
-def test_a_plan_on_the_gpu_is_checked_once_and_moves_nothing(emulator, width):
+def test_a_plan_on_the_gpu_is_checked_once_and_stays_there(emulator, width):
     table, best, sources = values(9, 2, width), values(6, 2, width), np.arange(len(IDS)) % 9
     with pytest.raises(IndexError, match=r"ids\[8\] = 8"):
         plan_on_their_gpu(to_gpu(sources), 8)
@@ -73,7 +73,8 @@ def test_a_plan_on_the_gpu_is_checked_once_and_moves_nothing(emulator, width):
     sums = tfo.segment_reduce(rows, targets, indices=origins)
     dots = _api.edge_dot(own, rows, targets, origins)
     if emulator:
-        assert not {"upload", "download"} & {entry[0] for entry in emulator.log[before:]}
+        moved = [x[::2] for x in emulator.log[before:] if x[0] in ("upload", "download")]
+        assert moved == [("download", 24)]  # the lengths of the lists of runs
     assert_same(to_host(sums), tfo.segment_reduce(table, IDS, indices=sources))
     assert_same(to_host(dots), _api.edge_dot(best, table, IDS, sources))
 

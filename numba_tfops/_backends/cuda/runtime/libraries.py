@@ -46,6 +46,12 @@ class Library(ABC):
     @abstractmethod
     def describe(self, value: ArrayLike, name: str) -> View: ...
 
+    def describe_plain(self, value: ArrayLike, ordinal: int) -> View:
+        """For a repeated call: an array on this GPU that needs no more care; or a TypeError."""
+        if self.ordinal(value) != ordinal:
+            raise TypeError
+        return self.describe(value, "")
+
     @abstractmethod
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple[ArrayLike, int]:
         """A new array and its address. It may be dropped while its stream still has work on it."""
@@ -103,6 +109,11 @@ class Torch(Library):
         if value.is_conj() or value.is_neg():
             value = value.resolve_conj().resolve_neg()
         return View(*tensors.memory_of(value, name), value)
+
+    def describe_plain(self, value: "Tensor", ordinal: int) -> View:
+        if not (value.is_cuda and value.get_device() == ordinal and tensors.is_as_stored(value)):
+            raise TypeError
+        return View(*tensors.memory_of(value, ""), value)
 
     def allocate(self, ordinal: int, shape: Shape, dtype: np.dtype) -> tuple["Tensor", int]:
         # An integer device is a GPU's ordinal.
