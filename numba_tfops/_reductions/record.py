@@ -78,6 +78,7 @@ class Reduction:
     merges: ClassVar[str] = ""  # the kinds for which `merge` has the bits of one ordered pass
     selects: ClassVar[bool] = False  # whether each step keeps one of two values, so nothing rounds
     sums: ClassVar[bool] = False  # whether its state is a sum, which float32 holds only for a while
+    ignores_zeros: ClassVar[bool] = False  # whether a zero update changes nothing but the count
     # Whether a step adds. Kernels then interleave cells, and cut a dense call into `blocks`, so it
     # needs a `merge` for every kind.
     accumulates: ClassVar[bool] = False

@@ -29,7 +29,7 @@ class _Summing(Reduction):
     waits for a conversion, and its one branch is taken once for a cell.
     """
 
-    sums = accumulates = True
+    sums = accumulates = ignores_zeros = True
 
     def fields(self, recipe: Recipe) -> list[Field]:
         own = super().fields(recipe)

@@ -147,3 +147,20 @@ def test_a_long_cell_is_noticed_when_it_is_spread_over_every_threads_share(tfo):
     updates[0] = 2**24  # which absorbs each 1 in float32
     total = tfo.scatter_nd(indices, updates, 10**6)[0]
     assert total == np.float32(2**24 + np.count_nonzero(indices == 0) - 1024)
+
+
+@pytest.mark.host
+@pytest.mark.parametrize("length", [300, 1030], ids=["a burst", "a long cell"])
+def test_a_cell_that_fills_early_in_a_large_call_follows_the_rule(tfo, length):
+    rng = np.random.default_rng(0)
+    indices = np.append(np.full(length, 7), rng.integers(8, 5000, 40_000))
+    check(tfo, indices, rng.uniform(0, 1, len(indices)).astype("f4"), (5000,))
+
+
+@pytest.mark.checked
+def test_long_segments_are_found_among_many_short_ones(tfo):
+    lengths = [1025, *[1, 0, 2] * 700, 1024, 1025, 1025, *[0] * 50, 60, 1030]
+    ids = np.repeat(np.arange(len(lengths)), lengths)
+    data = np.random.default_rng(0).uniform(0, 1, len(ids)).astype("f4")
+    result = tfo.segment_reduce(data, offsets=np.cumsum([0, *lengths]))
+    assert_same(result, reference.segment_reduce(data, ids, len(lengths)))

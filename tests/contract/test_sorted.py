@@ -29,6 +29,23 @@ def test_runs_of_any_length(tfo, reduce, before, after):
     check_call(tfo, call("segment_reduce", data, offsets=OFFSETS[1:-2], **options))
 
 
+@pytest.mark.host
+@pytest.mark.parametrize("skipna", [False, True])
+def test_short_runs_take_in_nothing_beyond_their_ends(tfo, skipna):
+    data, offsets = np.array([2, 3, np.inf, 5, 6, 7], "f4"), np.array([0, 2, 3, 6])
+    options = {"offsets": offsets, "skipna": skipna}
+    means, least = tfo.segment_reduce(data, reduce=("mean", "min"), **options)
+    assert least.tolist() == [2, np.inf, 5]
+    assert means.tolist() == [2.5, np.inf, 6]
+    assert tfo.segment_reduce(data, reduce="mean", **options).tolist() == [2.5, np.inf, 6]
+
+
+@pytest.mark.on_every_path
+def test_short_runs_in_place_keep_a_negative_zero(tfo):
+    target = tfo.scatter_nd_add(np.full(20, -0.0), np.arange(100) // 5, np.full(100, -0.0))
+    assert np.signbit(target).all()
+
+
 @pytest.mark.checked
 @pytest.mark.parametrize("last", [14, 2, 15])
 def test_in_place_with_a_last_id_that_may_fall_or_be_bad(tfo, last):

@@ -158,12 +158,16 @@ def within(builder: Builder, value: Value, size: Value) -> Value:
     return builder.icmp_unsigned("<", value, size)
 
 
-@emits(types.int64)
-def choose(builder: Builder, condition: Value, chosen: Value, otherwise: Value) -> Value:
+def emit_choose(builder: Builder, flag: Value, chosen: Value, otherwise: Value) -> Value:
     """A conditional without a branch, for conditions that follow the data."""
-    choice = builder.select(builder.icmp_unsigned("!=", condition, I64(0)), chosen, otherwise)
+    choice = builder.select(flag, chosen, otherwise)
     choice.set_metadata("unpredictable", builder.module.add_metadata([]))
     return choice
+
+
+@emits(types.int64)
+def choose(builder: Builder, condition: Value, chosen: Value, otherwise: Value) -> Value:
+    return emit_choose(builder, builder.icmp_unsigned("!=", condition, I64(0)), chosen, otherwise)
 
 
 def emit_stay_rolled(builder: Builder) -> None:

@@ -41,6 +41,10 @@ from .cells import Columns, Piece, Updates, emit_count, emit_set_count, run_byte
 ANY_COLUMNS = 0
 FIXED_COLUMNS = (1, 2, 3, 4)  # lengths of runs with a loop of their own
 TALLY_BYTES = 2  # in a count of updates; enough, since counting stops near the limit
+# A tally gives up on a bucket that runs this far ahead of a pace of so many updates in all.
+# With less slack, short bursts of one index would raise false alarms.
+_TALLY_SLACK, _TALLY_PACE = 128, NARROW_SUM_UPDATES * 3 // 4
+FIRST_MARK = 8192  # updates. That pace is checked here, and at each doubling.
 # Overwrites runs of any dtype. A column is a byte, and the fixed lengths are those of `mover`.
 MOVE = Recipe(op="update", source="uint8", element="uint8", in_target=True)
 
@@ -194,6 +198,20 @@ def absorb_listed(fixed: int, *constants: int | str) -> Function:
     return run
 
 
+_load_count, _store_count = integer_loader(TALLY_BYTES), integer_storer(TALLY_BYTES)
+
+
+@helper
+def _is_filling_up(plan: Stream, counts: Raw, done: int) -> bool:
+    """At each of a few marks, whether a bucket will have too many updates if it keeps its pace."""
+    if done & done - 1 or done < FIRST_MARK:
+        return False
+    most = 0
+    for bucket in range(plan.bucket_mask + 1):
+        most = max(most, _load_count(counts + bucket * TALLY_BYTES))
+    return (most - _TALLY_SLACK) * plan.tuples > _TALLY_PACE * done
+
+
 @kernel
 def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str) -> Function:
     """Take every update of a block in turn, into short runs. It stops at an entry out of range.
@@ -202,28 +220,30 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
     as given must name adjacent runs.
 
     If it `tallies`, the place of the weights holds a count for each bucket of rows, and it also
-    stops once a bucket has too many updates for a float32 sum.
+    stops once a bucket has too many updates for a float32 sum, or is on its way there.
     """
     recipe = Recipe.of(constants)
     absorb, row_bytes = _run_absorber(recipe, fixed), run_bytes(recipe, fixed)
     load_int32, is_strided = integer_loader(4, signed=True), recipe.strided
-    load_count, store_count = integer_loader(TALLY_BYTES), integer_storer(TALLY_BYTES)
+    has_weights, may_prefetch = bool(recipe.weighs or recipe.scans), fixed == lines == 1
 
     @helper
     def read(entry: Raw, index_size: int) -> int:
         return load_int32(entry) if index_size == 4 else load_word(entry)
 
     @helper
-    def loop(plan: Stream, places: tuple[Raw, Raw, Raw, Raw, int, int], index_size: int) -> int:
+    def loop(
+        plan: Stream, places: tuple[Raw, Raw, Raw, Raw, int, int], index_size: int, ahead: int
+    ) -> int:
         states, values, weights, entries, first, count = places
-        step, weight_step, line = plan.updates.step, plan.updates.weight_step, plan.lines
-        entry_step, limit = plan.entry_step if index_size else WORD, plan.row_count
-        ahead, read_ahead, scale = plan.ahead, plan.read_ahead, row_bytes if index_size else 1
+        step, weight_step = plan.updates.step, plan.updates.weight_step if has_weights else 0
+        entry_step, limit, line = index_size or WORD, plan.row_count, plan.lines
+        read_ahead, scale = plan.read_ahead, row_bytes if index_size else 1
         in_states, in_updates, in_weights = line.target, line.updates, line.weights
         given, gap = plan.updates, plan.updates.item
         shift, mask = 0 if index_size else plan.bucket_shift, plan.bucket_mask
         for at in range(count):
-            if index_size and ahead and at + ahead < count:
+            if ahead and at + ahead < count:
                 prefetch(states + read(entries + ahead * entry_step, index_size) * scale)
             if lines > 1:
                 prefetch(values + at % lines * in_updates + read_ahead)
@@ -236,10 +256,10 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
                     return first + at
             if tallies:
                 bucket = weights + (entry >> shift & mask) * TALLY_BYTES
-                taken = load_count(bucket)
+                taken = _load_count(bucket)
                 if rarely(taken == NARROW_SUM_UPDATES):
                     return first + at
-                store_count(bucket, taken + 1)
+                _store_count(bucket, taken + 1)
             for number in range(lines):
                 update = (
                     values + number * in_updates,
@@ -255,9 +275,14 @@ def absorb_in_order(fixed: int, lines: int, tallies: bool, *constants: int | str
         plan: Stream, states: Raw, values: Raw, weights: Raw, entries: Raw, first: int, count: int
     ) -> int:
         places = states, values, weights, entries, first, count
+        if tallies and _is_filling_up(plan, weights, first):
+            return first
         if plan.feed == LOCATED:  # each call becomes a loop of its own
-            return loop(plan, places, 0)
-        return loop(plan, places, 4) if plan.entry_step == 4 else loop(plan, places, WORD)
+            return loop(plan, places, 0, 0)
+        is_narrow = plan.entry_step == 4
+        if may_prefetch and plan.ahead:
+            return loop(plan, places, 4 if is_narrow else WORD, plan.ahead)
+        return loop(plan, places, 4, 0) if is_narrow else loop(plan, places, WORD, 0)
 
     return run
 

@@ -4,7 +4,8 @@
         result[row] = reduce(updates[starts[row] : starts[row + 1]])
 
 Each step of a sum must wait for the one before, which leaves a core three quarters idle. So long
-segments are folded several at a time, each in a *way* of its own.
+segments are folded several at a time, each in a *way* of its own. A short one costs most where it
+ends, since that branch cannot be predicted. So short sums are padded with zeros to a common length.
 """
 
 from typing import NamedTuple
@@ -13,10 +14,10 @@ from numba import types
 
 from numba_tfops._codegen.conventions import NO_FAULT
 from numba_tfops._reductions.arithmetic import Value
-from numba_tfops._reductions.record import Recipe
+from numba_tfops._reductions.record import NARROW_SUM_UPDATES, Recipe
 
-from ..indices.segments import STARTS
-from ..language.intrinsics import I64, WORD, Builder, emit_loop, emit_prefetch, emits
+from ..indices.segments import STARTS, first_from
+from ..language.intrinsics import I64, WORD, Builder, emit_choose, emit_loop, emit_prefetch, emits
 from ..language.tables import Fields, Mutable, Raw, Table, Words, address, job_kernel, stack
 from ..runtime.compiler import Function, helper
 from .cells import Carried, Columns, piece_offsets, run_bytes
@@ -24,7 +25,10 @@ from .grouped import Grouped, segments_of
 
 WAYS = 4
 SHORT = 48  # the processor overlaps shorter segments by itself
+PADDED_TO = 8  # updates. Fewer leave more ends to mispredict, and more waste steps.
 READ_AHEAD = 128  # updates
+_Strided = tuple[Raw, int]  # an address and a step
+_Rest = tuple[Raw, int]  # the fill and `ddof`
 
 
 class Runs(NamedTuple):
@@ -48,6 +52,9 @@ class Way(Mutable):
 def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function, Function]:
     """What folds a whole segment; and what begins, advances and ends those in the ways."""
     state_bytes = run_bytes(recipe, columns)
+    # Padding would change a target's -0 to +0, and any count that the steps keep.
+    would_show = recipe.onto or recipe.counts_cells or recipe.long
+    stride = PADDED_TO if recipe.reduction.ignores_zeros and not would_show else 1
 
     def cells_of(b: Builder) -> Columns:
         return Columns(b, recipe, columns, I64(0))
@@ -62,13 +69,17 @@ def _folders(recipe: Recipe, columns: int) -> tuple[Function, Function, Function
 
     @emits(types.void)
     def fold_whole(b: Builder, to: Value, segment: Value, step: Value, rest: Value) -> None:
-        updates, first, length = (b.extract_value(segment, x) for x in range(3))
+        updates, first, length, zeros = (b.extract_value(segment, x) for x in range(4))
         cells = cells_of(b)
         state = Carried(b, start(cells, to))
         emit_prefetch(b, b.add(updates, b.mul(step, I64(4 * READ_AHEAD))))
-        with emit_loop(b, I64(0), length) as at:
-            value = cells.read_update(b.add(updates, b.mul(at, step)), updates)
-            state.set(cells.step(state.get(), at, value, b.add(first, at)))
+        with emit_loop(b, I64(0), length, stride) as turn:
+            for at in (b.add(turn, I64(number)) for number in range(stride)):
+                update = b.add(updates, b.mul(at, step))
+                if stride > 1:
+                    update = emit_choose(b, b.icmp_signed("<", at, length), update, zeros)
+                value = cells.read_update(update, update)
+                state.set(cells.step(state.get(), at, value, b.add(first, at)))
         finish(cells, state.get(), to, length, rest)
 
     @emits(types.void)
@@ -106,11 +117,30 @@ def fold_runs(columns: int, *constants: int | str) -> Function:
     recipe = Recipe.of(constants)
     fold_whole, begin, advance, end = _folders(recipe, columns)
     state_bytes = run_bytes(recipe, columns)
+    only_long = recipe.long and not recipe.in_blocks
+    new_zeros = stack(Words, 2 * columns)
     new_ways = stack(Table[Way], WAYS)
     new_states = stack(Words, WAYS * state_bytes // WORD + 1)
 
     @helper
-    def free_a_way(ways: Table[Way], states: Raw, step: int, rest: tuple[Raw, int]) -> int:
+    def fold_short(
+        starts: Words, first: int, last: int, rows: _Strided, updates: _Strided, rest: _Rest
+    ) -> int:
+        """Fold segments up to one that is not short, and give its number."""
+        zeros, position = new_zeros(), starts[first]
+        for word in range(2 * columns):
+            zeros[word] = 0
+        for segment in range(first, last):
+            length = starts[segment + 1] - position
+            if length >= SHORT:
+                return segment
+            whole = updates[0] + position * updates[1], position, length, address(zeros)
+            fold_whole(rows[0] + segment * rows[1], whole, updates[1], rest)
+            position += length
+        return last
+
+    @helper
+    def free_a_way(ways: Table[Way], states: Raw, step: int, rest: _Rest) -> int:
         """Go on until a segment ends, and give the number of ways that are still busy."""
         length, soonest, busy = NO_FAULT, 0, 0
         for number in range(WAYS):
@@ -146,19 +176,25 @@ def fold_runs(columns: int, *constants: int | str) -> Function:
         segment, to, values = first, target, updates
         while first < last:
             while busy < WAYS and piece < given.pieces:
-                position = starts[segment]
-                length, row = starts[segment + 1] - position, to + segment * row_step
-                if shortest <= length < SHORT and length <= longest:
-                    fold_whole(row, (values + position * step, position, length), step, rest)
-                elif shortest <= length <= longest:
-                    number = 0
-                    while ways[number].left:
-                        number += 1
-                    way, busy = ways[number], busy + 1
-                    way.updates, way.position, way.target = values + position * step, position, row
-                    way.count, way.left = 0, length
-                    begin(address(states) + number * state_bytes, row)
-                segment += 1
+                if only_long:  # skip those that end too soon to be long
+                    after = starts[segment] + NARROW_SUM_UPDATES + 1
+                    segment += first_from(starts[segment + 1 :], last - segment, after)
+                else:
+                    segment = fold_short(
+                        starts, segment, last, (to, row_step), (values, step), rest
+                    )
+                if segment < last:
+                    position = starts[segment]
+                    length, row = starts[segment + 1] - position, to + segment * row_step
+                    if shortest <= length <= longest:
+                        number = 0
+                        while ways[number].left:
+                            number += 1
+                        way, busy = ways[number], busy + 1
+                        way.updates, way.position = values + position * step, position
+                        way.count, way.left, way.target = 0, length, row
+                        begin(address(states) + number * state_bytes, row)
+                    segment += 1
                 if segment == last:
                     segment, piece = first, piece + 1
                     in_target, in_updates, _, _ = piece_offsets(given, piece % given.pieces)

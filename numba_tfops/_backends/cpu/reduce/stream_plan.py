@@ -207,7 +207,9 @@ def plan_stream(
     if feed != LISTED:
         prefetches = prefetches and lines.size == 1
         absorber = absorb.absorb_in_order(fixed, 1, buckets > 0, *recipe)
-    if feed == AS_GIVEN and _outer_pieces(work) == len(work.pieces):
+    if feed == AS_GIVEN and buckets:
+        block = absorb.FIRST_MARK
+    elif feed == AS_GIVEN and _outer_pieces(work) == len(work.pieces):
         block *= tuning.BLOCK  # no other piece reads the same lines, so nothing gains by a pause
     elif feed == LOCATED and work.max_tuples > block:
         block = min(block, SHORT_BLOCK)
