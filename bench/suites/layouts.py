@@ -120,6 +120,7 @@ CASES = {
         [fortran(1000, 1000) for _ in range(4)], fortran(1000, 1000)
     ),
     "add_n of every other column": lambda: summing([floats(1000, 1000)[:, ::2] for _ in range(4)]),
+    "add_n of crops": lambda: summing([floats(1000, 1002)[:, at : at + 1000] for at in range(3)]),
     "copyto uint8 to float32, Fortran order": lambda: assigning(
         fortran(2000, 1000), images(1000, 2000).T
     ),

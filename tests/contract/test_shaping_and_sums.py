@@ -118,6 +118,21 @@ def test_add_n_goes_left_to_right_however_many_inputs(tfo, count):
 
 
 @sums
+@pytest.mark.host
+@pytest.mark.checked
+@pytest.mark.on_every_path(dtype="f4")
+@pytest.mark.parametrize("dtype", ["f4", "c8", ">i2"])
+@pytest.mark.parametrize("width", [3, 32, 4200])
+def test_add_n_reads_crops_steps_and_broadcast_rows(tfo, dtype, width):
+    grid = np.random.default_rng(0).integers(0, 99, (3, 8, width + 2)).astype(dtype)
+    out = grid[:, :4, :width].copy()
+    terms = [out, grid[::-1, ::2, 2:], np.broadcast_to(grid[1, 0, 1:-1], out.shape)] * 3
+    terms.append(grid[:, 4:, :1:-1])
+    expected = sum(terms).astype(dtype)
+    assert_same(tfo.add_n(terms, out=out), expected)
+
+
+@sums
 @pytest.mark.parametrize(("dtype", "top"), [("f2", 2048), (BFLOAT16, 256)], ids=str)
 @pytest.mark.parametrize("ones", [4, 100])
 def test_add_n_rounds_halves_once(tfo, dtype, top, ones):

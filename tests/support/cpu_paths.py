@@ -25,6 +25,7 @@ SMALL = {
     "BAND_WIDTH": 1,
     "SUM_GROUP": 2,
     "SUM_BLOCK": 128,
+    "SUM_ROW_BYTES": 8,
     "SPLIT_ROW_BYTES": 100,
     "POOLED_BYTES": 1,
 }

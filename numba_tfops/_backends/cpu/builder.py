@@ -32,7 +32,7 @@ from numba_tfops._core.view import View
 from numba_tfops._reductions import UPDATE
 
 from . import tuning
-from .copy.elementwise_plan import plan_sum
+from .copy.elementwise_plan import has_long_rows, plan_sum
 from .copy.walk_plan import plan_padded_copy, plan_shift
 from .indices import segments_plan
 from .indices.gather_plan import plan_dot, plan_gather, plan_slices
@@ -164,12 +164,15 @@ class HostBuilder(Steps):
         return result
 
     def sum(self, result: View, inputs: Sequence[View]) -> None:
-        turn, job = Turn.of(inputs[0]), plan_sum(result.dtype, result.size, len(inputs))
+        def add(total: View, terms: Sequence[View]) -> None:
+            terms = [x if x.dtype.isnative and has_long_rows(x) else self.packed(x) for x in terms]
+            self.launch(plan_sum(terms), total, *terms)
+
+        turn = Turn.of(inputs[0])
         turned = list(map(turn.forth, inputs))
-        if sum(x.is_dense for x in turned) <= 1 + sum(x.is_dense for x in inputs):
-            return self.launch(job, result, *map(self.packed, inputs))
-        total = self.empty(turned[0].shape, result.dtype)
-        self.launch(job, total, *map(self.packed, turned))
+        if sum(map(has_long_rows, turned)) <= 1 + sum(map(has_long_rows, inputs)):
+            return add(result, inputs)
+        add(total := self.empty(turned[0].shape, result.dtype), turned)
         self.copy(result, turn.back(total))
 
     def label(self, result: View, indices: Indices[View]) -> None:

@@ -1,7 +1,7 @@
 """Run a request a slab at a time, if an argument would otherwise be packed whole.
 
-Kernels need contiguous terms of a sum, and work best on contiguous rows of updates. Packing a slab
-of them takes little memory, and leaves them in the cache.
+Kernels need long contiguous rows in the terms of a sum, and work best on such rows of updates.
+Packing a slab of them takes little memory, and leaves them in the cache.
 """
 
 from abc import ABC
@@ -13,12 +13,12 @@ from math import prod
 from numba_tfops._backends.indices import cut
 from numba_tfops._backends.requests import Copy, Region, Request, Scatter, Sum
 from numba_tfops._backends.strided import StridedDevice
-from numba_tfops._core.strides import is_dense
 from numba_tfops._core.types import S, Strided
 from numba_tfops._core.view import View
 from numba_tfops._reductions.record import NARROW_SUM_UPDATES
 
 from . import tuning
+from .copy.elementwise_plan import has_long_rows
 from .reduce.cells_plan import position_step
 from .reduce.engines_plan import is_direct
 from .reduce.passes_plan import passes
@@ -26,8 +26,8 @@ from .reduce.stream_plan import gains_by_packing
 from .turning import Turn, turned_reduction
 
 
-def _bytes_to_pack(arrays: Sequence[Strided]) -> int:
-    return sum(x.size * x.itemsize for x in arrays if not is_dense(x.shape, x.strides, x.itemsize))
+def _bytes_to_pack(terms: Sequence[Strided]) -> int:
+    return sum(x.size * x.itemsize for x in terms if not has_long_rows(x))
 
 
 def _layout_of(array: Strided) -> View:
@@ -95,7 +95,9 @@ class SlabbedDevice(StridedDevice[S], ABC):
         """In the order of the first term's memory."""
         result = self.empty(request.shape, request.dtype) if out is None else out
         target, *terms = map(Turn.of(request.arrays[0]).forth, (result, *request.arrays))
-        for part in self.slabs(target.shape[0], _bytes_to_pack([target, *terms])):
+        written = _layout_of(target)
+        scratch = _bytes_to_pack(terms) + (0 if written.is_dense else written.nbytes)
+        for part in self.slabs(target.shape[0], scratch):
             super().run(Sum([term[part] for term in terms]), target[part])
         return result
 

@@ -102,6 +102,7 @@ SLAB_BYTES = 2 * L2  # of scratch space at a time, for arguments that must be pa
 
 # add_n.
 SUM_GROUP = 8  # inputs read at once; more streams than this defeat the hardware prefetcher
+SUM_ROW_BYTES = 32  # an input with shorter contiguous rows is packed first
 SUM_BLOCK = 4096  # elements whose partial sums stay in L1
 
 # Results.

@@ -1,5 +1,6 @@
 """The kernels that compute on contiguous rows: one formula of a few operands, or a sum of many."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -7,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 
 from numba_tfops._codegen.conventions import NO_FAULT
+from numba_tfops._core.arguments import MAX_RANK
 from numba_tfops._core.dtypes import accumulator_of, itemsize_of
 from numba_tfops._reductions.arithmetic import Arithmetic
 from numba_tfops._reductions.elementwise import Formula
@@ -129,11 +131,17 @@ _PARTIAL, _RESULT, _STREAMED = range(3)
 
 
 class Terms(NamedTuple):
-    size: int
+    """The result is dense. Each input is contiguous within a row."""
+
+    size: int  # of a row
+    rows: int
+    unit_rows: int
     inputs: int
     group: int
     block: int  # elements; a whole number of cache lines
     streamed: int
+    outer: Sequence[int]  # the sizes of the axes that lead to a row, innermost first
+    strides: Sequence[int]  # along those, for each input in turn
 
 
 def _group_adder(element: str) -> Function:
@@ -174,26 +182,35 @@ def _group_adder(element: str) -> Function:
 
 @job_kernel
 def add_n(element: str) -> Function:
-    """A unit is a block, which is summed over one group of inputs after another."""
+    """A unit is a block of some rows. Each is summed over one group of inputs after another."""
     size, add_group = itemsize_of(element), _group_adder(element)
     new_partial = stack(Raw, MAX_BLOCK * itemsize_of(accumulator_of(element)))
-    new_sources = stack(Words, MAX_GROUP)
+    new_sources, new_place = stack(Words, MAX_GROUP), stack(Words, MAX_RANK)
 
     def run(plan: Terms, result: Raw, operands: Operands, start: int, stop: int) -> int:
-        partial, sources = new_partial(), new_sources()
-        streamed = plan.streamed and result % LINE == 0
-        for block in range(start, stop):
-            first = block * plan.block
-            done = 0
-            while done < plan.inputs:
-                count = min(plan.group, plan.inputs - done)
-                for number in range(count):
-                    sources[number] = operands[done + number] + first * size
-                last = done + count == plan.inputs
-                goal = (_STREAMED if streamed else _RESULT) if last else _PARTIAL
-                places = result + first * size, partial, sources
-                add_group(places, (count, done, goal), min(plan.block, plan.size - first))
-                done += count
+        partial, sources, place, rank = new_partial(), new_sources(), new_place(), len(plan.outer)
+        streamed, blocks = plan.streamed and result % LINE == 0, -(-plan.size // plan.block)
+        for unit in range(start, stop):
+            top, first = unit // blocks * plan.unit_rows, unit % blocks * plan.block
+            for row in range(top, min(top + plan.unit_rows, plan.rows)):
+                rest, done = row, 0
+                for axis in range(rank):
+                    stay_rolled()
+                    rest, place[axis] = divmod(rest, plan.outer[axis])
+                while done < plan.inputs:
+                    count = min(plan.group, plan.inputs - done)
+                    for number in range(done, done + count):
+                        stay_rolled()
+                        source = operands[number] + first * size
+                        for axis in range(rank):
+                            stay_rolled()
+                            source += place[axis] * plan.strides[number * rank + axis]
+                        sources[number - done] = source
+                    last = done + count == plan.inputs
+                    goal = (_STREAMED if streamed else _RESULT) if last else _PARTIAL
+                    places = result + (row * plan.size + first) * size, partial, sources
+                    add_group(places, (count, done, goal), min(plan.block, plan.size - first))
+                    done += count
         if streamed:
             end_streaming()
         return NO_FAULT

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import NamedTuple
 
-import numpy as np
-
-from numba_tfops._core.caches import cached_plan
 from numba_tfops._core.dtypes import element_of, itemsize_of
 from numba_tfops._core.strides import is_dense, merged
-from numba_tfops._core.types import Shape
+from numba_tfops._core.types import Shape, Strided
 from numba_tfops._core.view import View
 from numba_tfops._reductions import ADD
 from numba_tfops._reductions.elementwise import MAX_OPERANDS, Formula
@@ -111,16 +108,35 @@ def _box(source: View, first: int, widest: int, all_sizes: int) -> tuple[Shape, 
     return tuple(box), across
 
 
-@cached_plan
-def plan_sum(dtype: np.dtype, size: int, inputs: int) -> Job:
-    element, total = ADD.simplest_element(element_of(dtype) or ""), size * dtype.itemsize
-    size = total // itemsize_of(element)
+def _row_axis(term: Strided) -> int:
+    """The first of the last axes that are contiguous together."""
+    axes = range(len(term.shape) + 1)
+    return next(x for x in axes if is_dense(term.shape[x:], term.strides[x:], term.itemsize))
+
+
+def has_long_rows(term: Strided) -> bool:
+    """Whether a sum can read it where it lies."""
+    axis = _row_axis(term)
+    return not axis or prod(term.shape[axis:]) * term.itemsize >= tuning.SUM_ROW_BYTES
+
+
+def plan_sum(terms: Sequence[View]) -> Job:
+    """For terms of one shape and dtype, each of which `has_long_rows`."""
+    shape, dtype, axis = terms[0].shape, terms[0].dtype, max(map(_row_axis, terms))
+    element = ADD.simplest_element(element_of(dtype) or "")
+    row = prod(shape[axis:]) * dtype.itemsize
+    size, rows = row // itemsize_of(element), prod(shape[:axis])
+    moved = rows * row * (len(terms) + 1)
     fields = Terms(
         size=size,
-        inputs=inputs,
+        rows=rows,
+        unit_rows=max(tuning.SUM_BLOCK // size, 1),
+        inputs=len(terms),
         group=tuning.SUM_GROUP,
         block=tuning.SUM_BLOCK,
-        streamed=total * (inputs + 1) >= tuning.STREAM_BYTES,
+        streamed=moved >= tuning.STREAM_BYTES and (rows == 1 or row % LINE == 0),
+        outer=shape[:axis][::-1],
+        strides=[stride for term in terms for stride in term.strides[:axis][::-1]],
     )
-    cost = total * (inputs + 1) / 2 / tuning.BYTES_PER_NS
-    return Job(add_n(element), fields, -(-size // tuning.SUM_BLOCK), cost)
+    units = -(-rows // fields.unit_rows) * -(-size // fields.block)
+    return Job(add_n(element), fields, units, moved / 2 / tuning.BYTES_PER_NS)
