@@ -71,6 +71,7 @@ UPDATES_PER_SHARED_ROW = 4  # a thread with states of its own must take this man
 MIN_SHARED_UPDATES, UPDATES_PER_DIRECT_ROW = 40_000, 8
 MAX_SHARED_BYTES = L2 // 4
 LINES, LINES_BYTES = 4, 96 << 10  # lines that take each index in turn, and the most of their states
+UPDATES_PER_SETTLED_ROW = 400  # with fewer, a test of whether one is a new extreme costs more
 UPDATES_PER_LANE = 4  # for each row; with fewer, finishing strided columns outweighs their gain
 MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
 STREAMED_STATE_BYTES = 3 * L2  # larger states of wide rows repay a sort; the widest, a quarter

@@ -138,7 +138,10 @@ def _run_absorber(recipe: Recipe, fixed: int) -> Function:
             is_settled = first.is_settled(first.load(run, columns), count, value)
         if is_settled is None:
             return take()
-        with b.if_then(b.not_(b.extract_element(is_settled, I64(0)))):
+        skips = b.extract_element(is_settled, I64(0))
+        if recipe.reduction.operation:  # that step has no branch to mispredict
+            skips = b.and_(skips, first.compare("!=", Fields(b, Updates, record).are_many, 0))
+        with b.if_then(b.not_(skips)):
             take()
 
     return absorb

@@ -45,6 +45,7 @@ class Updates(NamedTuple):
     weight_step: int
     low: int  # of the updates, where the offsets that `sources` gives start
     source_size: int  # of an index among the sources; 0 if each position takes its own slice
+    are_many: int  # for each cell, so that few of them change a minimum or a maximum
     fill: Sequence[int]  # for a scan: the words of its empty value
     piece_axes: Sequence[Piece]
     sources: Locator

@@ -70,6 +70,7 @@ class Work(NamedTuple):
             low=self.sources_low + self.skipped * self.columns.updates,
             source_size=sources.dtype.itemsize if sources else 0,
             fill=self.fill,
+            are_many=self.max_tuples >= tuning.UPDATES_PER_SETTLED_ROW * prod(self.dims),
             piece_axes=self.pieces,
             sources=(
                 locator((self.source_count,), (self.step,), -self.sources_low, sources)
