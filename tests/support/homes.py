@@ -37,7 +37,7 @@ OPAQUE = Home(OpaqueArray, OpaqueArray, lambda array: array.hidden)
 @pytest.fixture
 def opaque_device(monkeypatch):
     device = OpaqueDevice()
-    monkeypatch.setattr(dispatch, "_cuda", lambda: lambda arrays: device)
+    monkeypatch.setattr(dispatch, "gpu_selector", lambda: lambda arrays: device)
     return device
 
 
