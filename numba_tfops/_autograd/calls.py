@@ -131,7 +131,8 @@ def without_plan(value: object) -> object:
     if not isinstance(value, IndexPlan):
         return value
     mode, wrap_negative = value._policy
-    indices = as_tensor(value._indices)
+    own = value._indices  # Dynamo cannot trace `as_tensor` on an ndarray
+    indices = torch.from_numpy(own) if isinstance(own, np.ndarray) else as_tensor(own)
     return PlanParts(indices, value._per_axis, value._shape, cast(PolicyName, mode), wrap_negative)
 
 

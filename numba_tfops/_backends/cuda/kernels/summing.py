@@ -140,8 +140,9 @@ def dot(element: str, lanes: int) -> Kernel:
         for first in range(0, whole, DOT_LANES):
             for lane in range(0, DOT_LANES, lanes):
                 at = (first + lane) * size
-                for step, product in enumerate(several(left + at, right + at)):
-                    sums[lane + step] += product
+                terms = several(left + at, right + at)
+                for step in range(lanes):
+                    sums[lane + step] += terms[step]
         total = sums[0] + sums[4] + (sums[2] + sums[6]) + (sums[1] + sums[5] + (sums[3] + sums[7]))
         for column in range(whole, columns):
             total += one(left + column * size, right + column * size)
