@@ -19,7 +19,7 @@ from typing import NamedTuple, NoReturn, TypeAlias, cast
 
 import numpy as np
 
-from numba_tfops._backends.cpu.runtime.describe import Facts, describe
+from numba_tfops._backends.cpu.runtime.describe import MAX_LEAVES, Facts, describe
 from numba_tfops._codegen.conventions import Described
 from numba_tfops._core.arrays import library_name
 from numba_tfops._core.caches import lasting_cache
@@ -305,7 +305,7 @@ _NUMBERS = frozenset({type(None), int, float, bool})
 def _with_stand_ins(
     roles: Roles, args: Args, kwargs: Kwargs
 ) -> tuple[StridedDevice[ArrayLike], tuple[Args, Kwargs]]:
-    """The device for arrays of one library, and arguments that `describe` can read in their place.
+    """The device for tensors or CuPy arrays, and arguments that `describe` can read in their place.
 
     Anything else is a TypeError.
     """
@@ -317,6 +317,8 @@ def _with_stand_ins(
         if kind in _NUMBERS:
             return value
         if (kind is tuple or kind is list) and value and hasattr(value[0], "shape"):
+            if len(value) > MAX_LEAVES:
+                raise TypeError
             return kind([stand_in(name, item) for item in value])
         if isinstance(value, FixedIndices):
             return value
@@ -331,8 +333,6 @@ def _with_stand_ins(
 
 def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
     kind: type = type(array)
-    if kind is np.ndarray:
-        return HOST
     library = library_name(kind)
     if library == "torch":
         torch = sys.modules["torch"]

@@ -85,11 +85,6 @@ class Host(SlabbedDevice[np.ndarray]):
             check_distinct_elements(array.shape, array.strides, array.itemsize, name)
         return array
 
-    def stand_in(self, value: ArrayLike, is_written: bool) -> np.ndarray:
-        if type(value) is not np.ndarray:
-            raise TypeError
-        return value
-
     def to_host(self, array: np.ndarray) -> np.ndarray:
         return array
 

@@ -76,7 +76,7 @@ UPDATES_PER_LANE = 4  # for each row; with fewer, finishing strided columns outw
 MAX_READ_AHEAD = L2 // 8  # such lines prefetch the next ones if those are no farther than this
 STREAMED_STATE_BYTES = 3 * L2  # larger states of wide rows repay a sort; the widest, a quarter
 # It pays to look whether narrow updates are sorted if there are this many, and this many a row.
-MIN_SORTED_UPDATES, UPDATES_PER_RUN = 32_000, 4
+MIN_SORTED_UPDATES, UPDATES_PER_RUN = 32_000, 6
 MIN_LINE = 100  # indices; in shorter lines, adding coordinates costs less than a call for each
 MAX_BATCH_SHARES = 256  # units of work, for indices that have a batch of rows each
 MAX_DEAL_SHARES = 32  # of a counting sort
