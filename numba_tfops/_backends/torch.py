@@ -3,6 +3,8 @@
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from numba_tfops._core.types import ArrayLike
 
 from .cpu.device import Host, HostCall
 from .cpu.runtime import dlpack, threads
+from .cpu.runtime.describe import MAX_LEAVES
 from .cpu.runtime.entry import MAX_THREADS
 from .cpu.runtime.threads import CAP
 from .indices import Memo
@@ -32,7 +35,17 @@ NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negati
 
 # NumPy makes an array over a buffer several times as fast as over a bare address.
 _LOWEST_ADDRESS = 1
-_ALL_MEMORY = memoryview((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS))
+_Memory: Any = type("_Memory", (ctypes.c_char * (1 << 62),), {})
+
+
+def _all_memory(*owners: ArrayLike) -> memoryview:
+    """Arrays over it keep `owners` alive."""
+    memory = _Memory.from_address(_LOWEST_ADDRESS)
+    memory.owners = owners
+    return memoryview(memory)
+
+
+_UNOWNED = _all_memory()
 
 
 class TensorWriter(Host):
@@ -56,8 +69,21 @@ class TensorWriter(Host):
 class TensorMaker(TensorWriter):
     """Gives tensors for results."""
 
-    def stand_in(self, value: ArrayLike, is_written: bool) -> np.ndarray:
-        """An array that owns nothing, and lasts only for the call."""
+    def read_all(self, values: list[ArrayLike], name: str) -> list[np.ndarray]:
+        if not (is_tracing(torch := sys.modules["torch"]) or may_have_tangents(torch)):
+            memory = _all_memory(*values)
+            with suppress(TypeError, ValueError):  # the slower way reads it, or says why not
+                return [self.stand_in(value, False, memory) for value in values]
+        return super().read_all(values, name)
+
+    def concat_unchecked(self, values: list[ArrayLike], axis: object) -> np.ndarray | None:
+        arrays = self.read_all(values, "values") if len(values) > MAX_LEAVES else values
+        return super().concat_unchecked(arrays, axis)
+
+    def stand_in(
+        self, value: ArrayLike, is_written: bool, memory: memoryview = _UNOWNED
+    ) -> np.ndarray:
+        """By default, an array that owns nothing, and lasts only for the call."""
         torch = sys.modules["torch"]
         if (
             (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter)
@@ -67,7 +93,7 @@ class TensorMaker(TensorWriter):
         ):
             raise TypeError
         address, shape, strides, dtype = memory_of(value, "")
-        return np.ndarray(shape, dtype, _ALL_MEMORY, address - _LOWEST_ADDRESS, strides)
+        return np.ndarray(shape, dtype, memory, address - _LOWEST_ADDRESS, strides)
 
     def share(self, view: np.ndarray, only_dense: bool) -> np.ndarray | None:
         if only_dense or min(view.strides, default=0) >= 0:
@@ -195,9 +221,9 @@ def is_observed(values: Sequence[ArrayLike]) -> bool:
         return True
     tensors = [item for item in items if isinstance(item, torch.Tensor)]
     is_differentiated = any(is_recorded(torch, x) for x in tensors)
-    return (
-        is_differentiated or is_dispatched(tensors) or any(has_tangent(torch, x) for x in tensors)
-    )
+    if is_differentiated or is_dispatched(tensors):
+        return True
+    return may_have_tangents(torch) and any(has_tangent(torch, x) for x in tensors)
 
 
 def is_dispatched(tensors: Sequence[ArrayLike]) -> bool:

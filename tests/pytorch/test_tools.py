@@ -70,3 +70,19 @@ def test_torch_scatter_is_provided_only_on_request(tmp_path):
         assert broadcast(torch.arange(3), torch.ones(2, 3, 1), -2).tolist() == [[[0], [1], [2]]] * 2
     """
     processes.counts(tmp_path, program)
+
+
+@pytest.mark.parametrize(
+    "odd", [torch.ones(0, 2), torch.ones(1, 2)._neg_view(), torch.ones(2, 3).T]
+)
+def test_a_long_list_of_tensors_may_hold_any_kind(odd):
+    parts = [*torch.arange(200.0).reshape(100, 1, 2), odd]
+    assert torch.equal(tfo.concat(parts), torch.cat(parts))
+
+
+def test_tensors_that_an_iterable_makes_last_until_they_are_read():
+    class Batches:
+        def __iter__(self):
+            return (torch.full((300_000,), float(number)) for number in range(70))
+
+    assert torch.equal(tfo.stack(Batches())[:, -1], torch.arange(70.0))
