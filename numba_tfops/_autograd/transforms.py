@@ -5,6 +5,7 @@ Each transform of such a function is another such function, so they nest to any 
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch.autograd.function import FunctionCtx
 
 Tensors = tuple[Tensor, ...]
 Plain = Callable[..., Tensors]  # of tensors that no transform has wrapped
+LEGACY_LEVELS = 64  # how deep PyTorch's older `vmap` can be nested
 
 
 def _is_inexact(tensor: Tensor) -> bool:
@@ -122,19 +124,25 @@ def _one_by_one(function: Plain, tensors: list[Tensor | Tensors], size: int) -> 
     return tuple(map(torch.stack, zip(*each, strict=True)))
 
 
+def _innermost_level(x: Tensor) -> int:
+    """The deepest of the older `vmap`s that batch `x`.
+
+    PyTorch counts their nesting for each thread, and runs a GPU's backward pass on another one, so
+    only the tensor can tell. A level that it lacks comes out as a new axis of the given length, 0.
+    """
+    levels = range(LEGACY_LEVELS - 1, 0, -1)
+    return next(level for level in levels if len(torch._remove_batch_dim(x, level, 0, 0)))
+
+
 def transformed(function: Plain, *tensors: Tensor) -> Tensors:
     is_batched = list(map(torch._C._functorch.is_legacy_batchedtensor, tensors))
     if not any(is_batched):
         return Transformable.apply(function, *tensors)
     # `is_grads_batched` uses an older `vmap`, which asks no function for a rule.
-    level = torch._C._vmapmode_decrement_nesting() + 1
-    try:
-        pairs = zip(tensors, is_batched, strict=True)
-        apart = [
-            torch._remove_batch_dim(x, level, 1, 0).unbind() if batched else x
-            for x, batched in pairs
-        ]
-        results = _one_by_one(function, apart, len(apart[is_batched.index(True)]))
-    finally:
-        torch._C._vmapmode_increment_nesting()
+    level = max(map(_innermost_level, compress(tensors, is_batched)))
+    pairs = zip(tensors, is_batched, strict=True)
+    apart = [
+        torch._remove_batch_dim(x, level, 1, 0).unbind() if batched else x for x, batched in pairs
+    ]
+    results = _one_by_one(function, apart, len(apart[is_batched.index(True)]))
     return tuple(torch._add_batch_dim(result, 0, level) for result in results)

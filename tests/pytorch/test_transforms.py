@@ -77,6 +77,14 @@ def test_transforms_nest_as_on_plain_pytorch(name):
     torch.testing.assert_close(*(TRANSFORMS[name](f, x) for f in (energy, plain_energy)))
 
 
+def test_a_batched_backward_pass_runs_on_a_thread_that_entered_no_vmap():
+    """As every backward pass on a GPU does."""
+    x = torch.rand(4, requires_grad=True)
+    batch = torch._add_batch_dim(torch.eye(4), 0, 1)
+    (found,) = torch.autograd.grad(tfo.reverse(x, 0), x, batch)
+    torch.testing.assert_close(torch._remove_batch_dim(found, 1, 4, 0), torch.eye(4).flip(0))
+
+
 def test_a_model_trains_through_traced_forces():
     def forces(function, x, weights):
         return torch.autograd.grad(function(x * weights), x, create_graph=True)[0]
