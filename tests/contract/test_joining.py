@@ -96,7 +96,7 @@ def test_large_frames(tfo):
     planes = frame[..., ::-1].transpose(2, 0, 1)
     scaled = tfo.copy(planes, dtype="f4", scale=scale, offset=-1)
     assert_same(scaled, planes.astype("f4") * scale - 1)
-    assert_same(tfo.stack(scaled, -1), np.stack(scaled, -1))
+    assert_same(tfo.stack(list(scaled), -1), np.stack(scaled, -1))
     assert_same(
         tfo.concat([scaled, scaled[:, :99]], 1), np.concatenate([scaled, scaled[:, :99]], 1)
     )

@@ -24,7 +24,8 @@ def size(request, monkeypatch):
     torch.manual_seed(0)
     if request.param != "tiny":
         monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
-        monkeypatch.setattr("numba_tfops._pyg.passing.SLAB_BYTES", 1000)
+        for name in "SLAB_BYTES", "GPU_SLAB_BYTES":
+            monkeypatch.setattr(f"numba_tfops._pyg.passing.{name}", 1000)
     if request.param not in ("tiny", "small"):
         for name in "PLANNED_EDGES", "GPU_EDGES":
             monkeypatch.setattr(f"numba_tfops._pyg.edges.{name}", 16)
@@ -42,6 +43,7 @@ def graph(sources=NODES, targets=NODES):
 
 
 def both(model):
+    model.to(torch.get_default_device())  # which a few stock parameters ignore
     return model.double(), accelerate(copy.deepcopy(model))
 
 
