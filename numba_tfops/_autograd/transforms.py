@@ -109,19 +109,24 @@ class Transformable(torch.autograd.Function):
     def vmap(
         info: VmapInfo, axes: tuple[int | None, ...], function: Plain, *tensors: Tensor
     ) -> tuple[Tensors, int]:
-        moved = [
-            x if axis is None else x.unbind(axis) for x, axis in zip(tensors, axes[1:], strict=True)
-        ]
-        return _one_by_one(function, moved, info.batch_size), 0
+        return one_by_one(partial(transformed, function), tensors, axes[1:], info.batch_size), 0
 
 
-def _one_by_one(function: Plain, tensors: list[Tensor | Tensors], size: int) -> Tensors:
-    """A tuple among the tensors holds one for each member of a batch."""
-    each = [
-        transformed(function, *(x[at] if isinstance(x, tuple) else x for x in tensors))
-        for at in range(size)
-    ]
-    return tuple(map(torch.stack, zip(*each, strict=True)))
+def one_by_one(
+    function: Plain, tensors: Sequence[Tensor], axes: Sequence[int | None], size: int
+) -> Tensors:
+    """The stacked results for each member of a batch, which lies along those of `axes` not None.
+
+    An empty batch gets its results' shapes from one member of zeros.
+    """
+
+    def members(x: Tensor, axis: int | None) -> Tensors:
+        if axis is None:
+            return (x,) * max(size, 1)
+        return x.unbind(axis) if size else (x.sum(axis, dtype=x.dtype),)
+
+    each = map(function, *map(members, tensors, axes))
+    return tuple(torch.stack(results)[:size] for results in zip(*each, strict=True))
 
 
 def _innermost_level(x: Tensor) -> int:
@@ -141,8 +146,8 @@ def transformed(function: Plain, *tensors: Tensor) -> Tensors:
     # `is_grads_batched` uses an older `vmap`, which asks no function for a rule.
     level = max(map(_innermost_level, compress(tensors, is_batched)))
     pairs = zip(tensors, is_batched, strict=True)
-    apart = [
-        torch._remove_batch_dim(x, level, 1, 0).unbind() if batched else x for x, batched in pairs
-    ]
-    results = _one_by_one(function, apart, len(apart[is_batched.index(True)]))
+    opened = [torch._remove_batch_dim(x, level, 1, 0) if batched else x for x, batched in pairs]
+    axes = [0 if batched else None for batched in is_batched]
+    size = len(opened[is_batched.index(True)])
+    results = one_by_one(partial(transformed, function), opened, axes, size)
     return tuple(torch._add_batch_dim(result, 0, level) for result in results)

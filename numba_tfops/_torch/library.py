@@ -22,7 +22,7 @@ from numba_tfops._autograd.function import (
     zeros,
 )
 from numba_tfops._autograd.tracking import subscripted, torch_dtype
-from numba_tfops._autograd.transforms import pullback
+from numba_tfops._autograd.transforms import one_by_one, pullback
 from numba_tfops._backends.requests import Sort
 from numba_tfops._backends.torch import is_dispatched
 from numba_tfops._core.dtypes import dtype_of
@@ -54,7 +54,7 @@ def _define_operator(name: str) -> None:
     operator = torch.library.custom_op(f"numba_tfops::{name}", _run, mutates_args=(), schema=schema)
     operator.register_fake(_fake)
     operator.register_autograd(_backward, setup_context=_remember)
-    operator.register_vmap(partial(_one_by_one, operator))
+    operator.register_vmap(partial(_on_batch, operator))
     _refuse_tangents(operator)
 
 
@@ -171,18 +171,17 @@ def _fake_backward(
     return [x.new_empty(x.shape) for x, is_wanted in zip(tensors, wanted, strict=True) if is_wanted]
 
 
-def _one_by_one(
+def _on_batch(
     operator: CustomOpDef,
     info: VmapInfo,
     axes: Sequence[Sequence[int | None]],
     tensors: Tensors,
     *others: object,
 ) -> tuple[torch.Tensor, int]:
-    def example(at: int) -> Tensors:
-        pairs = zip(tensors, axes[0], strict=True)
-        return [tensor if axis is None else tensor.select(axis, at) for tensor, axis in pairs]
+    def on_member(*member: torch.Tensor) -> tuple[torch.Tensor]:
+        return (operator(list(member), *others),)
 
-    return torch.stack([operator(example(at), *others) for at in range(info.batch_size)]), 0
+    return one_by_one(on_member, tensors, axes[0], info.batch_size)[0], 0
 
 
 class _Traced(Sketch):

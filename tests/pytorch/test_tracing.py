@@ -73,6 +73,8 @@ def test_vmap_is_a_loop(case):
         return torch.stack([function(*(x[..., at] for x in tensors)) for at in range(2)])
 
     assert_same_with_gradients(torch.vmap(function, -1), looped, batch)
+    none = torch.vmap(function, -1)(*(x[..., :0] for x in batch))
+    torch.testing.assert_close(none, looped(*batch)[:0])
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -77,6 +77,12 @@ def test_transforms_nest_as_on_plain_pytorch(name):
     torch.testing.assert_close(*(TRANSFORMS[name](f, x) for f in (energy, plain_energy)))
 
 
+@pytest.mark.parametrize("function", [energy, func.grad(energy), lambda x: tfo.reverse(x, 0)])
+def test_an_empty_batch_has_empty_results(function):
+    batch = torch.rand(2, 4, dtype=torch.float64)
+    torch.testing.assert_close(func.vmap(function)(batch[:0]), func.vmap(function)(batch)[:0])
+
+
 def test_a_batched_backward_pass_runs_on_a_thread_that_entered_no_vmap():
     """As every backward pass on a GPU does."""
     x = torch.rand(4, requires_grad=True)
