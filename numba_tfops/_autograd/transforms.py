@@ -115,9 +115,10 @@ class Transformable(torch.autograd.Function):
 def one_by_one(
     function: Plain, tensors: Sequence[Tensor], axes: Sequence[int | None], size: int
 ) -> Tensors:
-    """The stacked results for each member of a batch, which lies along those of `axes` not None.
+    """Call `function` on each of a batch's `size` members, and stack the results.
 
-    An empty batch gets its results' shapes from one member of zeros.
+    `axes` gives each tensor's batch axis, or None if all members share the tensor. An empty batch
+    gets its results' shapes from one member of zeros: the sum over its empty axis.
     """
 
     def members(x: Tensor, axis: int | None) -> Tensors:
