@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -20,16 +20,19 @@ KEPT_PLANS = 4  # by each method: both ends of a graph for training, and of one 
 
 Ids: TypeAlias = Tensor | IndexPlan
 _shared: "WeakValueDictionary[object, IndexPlan]" = WeakValueDictionary()
-Pair = tuple[Tensor, Tensor]
+Pair = tuple[Tensor, Tensor | None]  # an `edge_index`, and any weights
 
 
 @dataclass
 class _Derived:
     edge_index: Tensor
     result: Pair
+    # The plans of its result's rows, by row and size. No user holds it, so they are never compared.
+    ends: dict[tuple[int, int], Ids] = field(default_factory=dict)
 
 
 _shared_derived: "WeakValueDictionary[object, _Derived]" = WeakValueDictionary()
+_by_result: "WeakValueDictionary[int, _Derived]" = WeakValueDictionary()  # by its edges' `id`
 
 
 def is_large(edges: Tensor) -> bool:
@@ -73,8 +76,15 @@ class Plans:
         if known is None or not torch.equal(known.edge_index, edge_index):
             own = edge_index.clone()  # which the result may hold too
             known = _shared_derived[key] = _Derived(own, make(own))
+            _by_result[id(known.result[0])] = known
         self._derived = known
         return known.result
+
+    def of_row(self, edge_index: Tensor, row: int, size: int) -> Ids:
+        ends = known.ends if (known := _by_result.get(id(edge_index))) else {}
+        if (row, size) not in ends:
+            ends[row, size] = self.of(edge_index[row], size)
+        return ends[row, size]
 
     def of(self, ids: Tensor, size: int) -> Ids:
         ids = ids.long()

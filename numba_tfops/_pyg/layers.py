@@ -1,6 +1,7 @@
 """The stock layers whose maths is known. Each function gives None for a call that it cannot do."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import sqrt
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn.functional import dropout, leaky_relu
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.nn import MessagePassing
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import add_self_loops, remove_self_loops
 
 from numba_tfops._api import edge_dot, gather, segment_softmax
 from numba_tfops._backends.cpu.runtime.describe import most_tuples
@@ -78,13 +80,13 @@ def _edges(
         return None
     if not plans.would_pay(edge_index, *counts):
         return None
-    sources, targets = _by_flow(layer, edge_index.unbind())
     if not is_large(edge_index):  # the ops will be given larger sizes than these
         highest = _by_flow(layer, edge_index.numpy().astype(np.uint64).max(1).tolist())
         if any(map(int.__ge__, highest, counts)):
             return None
     try:
-        return Edges(plans.of(targets, counts[1]), plans.of(sources, counts[0]), *counts[::-1])
+        sources, targets = map(partial(plans.of_row, edge_index), _by_flow(layer, (0, 1)), counts)
+        return Edges(targets, sources, *counts[::-1])
     except IndexError:
         return None
 
@@ -197,6 +199,38 @@ def _transform(
     return summed(value, dropout(weights, layer.dropout, layer.training)[..., None], edges)
 
 
+def _may_derive(layer: MessagePassing, x: ArrayLike, edge_index: ArrayLike) -> bool:
+    """Whether what the layer makes of its edges is worth keeping, and would stay private."""
+    is_worthy = is_plain(x, edge_index) and is_large(edge_index)
+    return is_worthy and not torch.is_inference_mode_enabled() and _is_unwatched(layer)
+
+
+def attend(
+    layer: nn.GATConv | nn.GATv2Conv,
+    plans: Plans,
+    x: ArrayLike,
+    edge_index: ArrayLike,
+    edge_attr: Tensor | None = None,
+    *options: object,
+) -> Tensor | None:
+    """GAT's `forward`, which adds a large graph's self-loops only when that changes.
+
+    The stock method does the rest, on a shallow copy of the layer that is told not to add them.
+    """
+    if type(layer) not in (nn.GATConv, nn.GATv2Conv) or not layer.add_self_loops or options:
+        return None
+    if edge_attr is not None or not _may_derive(layer, x, edge_index) or x.ndim != 2:
+        return None
+    looped, _ = plans.derived(
+        edge_index,
+        ("self-loops", len(x)),
+        lambda own: add_self_loops(remove_self_loops(own)[0], num_nodes=len(x)),
+    )
+    twin = object.__new__(type(layer))
+    vars(twin).update(vars(layer), add_self_loops=False)
+    return type(layer).forward(twin, x, looped)
+
+
 def convolve(
     layer: nn.GCNConv,
     plans: Plans,
@@ -205,14 +239,9 @@ def convolve(
     edge_weight: Tensor | None = None,
 ) -> Tensor | None:
     """GCN's `forward`, which normalises a large graph only when that changes."""
-    if (
-        not layer.normalize
-        or layer.cached
-        or edge_weight is not None
-        or not is_plain(x, edge_index)
-    ):
+    if not layer.normalize or layer.cached or edge_weight is not None:
         return None
-    if not is_large(edge_index) or torch.is_inference_mode_enabled() or not _is_unwatched(layer):
+    if not _may_derive(layer, x, edge_index):
         return None
     options = x.size(layer.node_dim), layer.improved, layer.add_self_loops, layer.flow, x.dtype
     edge_index, edge_weight = plans.derived(

@@ -7,7 +7,7 @@ from inspect import signature
 from typing import TypeVar
 
 from torch.nn import Module
-from torch_geometric.nn import GCNConv, GINConv, MessagePassing, aggr
+from torch_geometric.nn import GATConv, GATv2Conv, GCNConv, GINConv, MessagePassing, aggr
 
 from numba_tfops._core.types import ArrayLike
 
@@ -26,6 +26,8 @@ def _replacement(module: Module, method: str) -> Callable[..., ArrayLike] | None
         return None if _has_own(module.__class__, method) else next(known, None)
     for kind, name, function in (
         (GCNConv, "forward", layers.convolve),
+        (GATConv, "forward", layers.attend),
+        (GATv2Conv, "forward", layers.attend),
         (GINConv, "forward", layers.add_neighbours),
         (MessagePassing, "_index_select", aggregations.select),
         (aggr.MultiAggregation, "forward", aggregations.combine),

@@ -209,6 +209,27 @@ def test_a_fixed_graph_is_planned_once(size, monkeypatch):
     assert len(plans) == (0 if size in ("tiny", "small") else 2)
 
 
+@pytest.mark.parametrize("name", ["GCN", "GAT", "GATv2"])
+def test_self_loops_are_added_once_and_the_graph_compared_once_a_call(name, size):
+    if size in ("tiny", "small"):
+        pytest.skip("a small graph is not kept")
+    layer, x, fixed = accelerate(FUSED[name]().double()), random(NODES, WIDTH), graph()
+    layer(x, fixed)
+    with torch.profiler.profile() as profile:
+        layer(x, fixed)
+    called = [event.name for event in profile.events()]
+    assert (called.count("aten::equal"), called.count("aten::cat")) == (1, name == "GATv2")
+    assert layer.add_self_loops
+
+
+def test_returned_edges_are_the_users_to_change():
+    models, x, edges = both(FUSED["GAT"]()), random(NODES, WIDTH), graph()
+    for options in {}, {"return_attention_weights": True}:
+        returned = models[1](x, edges, **options)
+    returned[1][0].zero_()
+    assert_agree(models, x, edges)
+
+
 def test_a_gpu_leaves_sizes_that_keep_changing_to_the_stock_layer():
     edges = importlib.import_module("numba_tfops._pyg.edges")
     plans, least = edges.Plans(), edges.GPU_EDGES
