@@ -83,6 +83,10 @@ MAX_DEAL_SHARES = 32  # of a counting sort
 CACHED_DEAL_RUN = 32  # entries of a share in each row; with fewer, threads fight for lines in cache
 # The fewest cells of a row that a thread ranks, and the most such bands.
 BAND_CELLS, MAX_BANDS = 32, 64
+# Threads share a few wide rows by bands of columns. The stream engine reads narrow bands slowly, so
+# it wants only this many units for each thread. On 16 cores, 1 took 15% longer, and 4 hardly less.
+MIN_BAND_BYTES, UNITS_PER_THREAD = 2048, 2
+SEGMENT_BANDS = 256  # of all the grouped engine's segments together, which cost it nothing
 PIECES_TOGETHER = 8  # lines along the last axis for which the indices are located once
 
 # Counting each row's updates ahead of a float32 sum. Set on two cores of an Intel Ice Lake.

@@ -250,3 +250,29 @@ def test_long_strided_rows_are_copied_one_by_one(kernels):
     assert "slices-True" in kernels(lambda: tfo.gather(columns, 3, axis=1))
     assert "slices-False" in kernels(lambda: tfo.scatter_nd_update(images[..., 0], [[1]], 5))
     assert "slices-True" not in kernels(lambda: tfo.gather(columns.copy(), [3], axis=1))
+
+
+@pytest.mark.parametrize(
+    ("count", "is_sorted", "reduce"),
+    [(2400, False, "mean"), (300, False, "var"), (300, True, ("max", "sum")), (2400, True, "sum")],
+)
+def test_threads_share_a_few_wide_rows_by_their_columns(monkeypatch, count, is_sorted, reduce):
+    rng, real, units = np.random.default_rng(0), Job.step, []
+    data, ids = rng.random((count, 8003), "f4"), rng.integers(0, 2, count)
+    labels = {"offsets": [0, 99, count]} if is_sorted else {"segment_ids": ids, "num_segments": 2}
+
+    def step(job, *arguments):
+        if job.kernel.name.partition("-")[0] in ("stream", "fold"):
+            units.append(job.units)
+        return real(job, *arguments)
+
+    monkeypatch.setattr(Job, "step", step)
+    thread_pool.available(1e9)  # starts the pool
+    monkeypatch.setattr(thread_pool, "available", lambda cost: 16)
+    results = []
+    for settings in {"MIN_BAND_BYTES": 10**9}, {}:
+        units.clear()
+        with tuned(settings):
+            results.append(tfo.segment_reduce(data, reduce=reduce, **labels))
+    assert units[-1] >= 15
+    np.testing.assert_array_equal(*results)

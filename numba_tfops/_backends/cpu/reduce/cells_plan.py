@@ -36,6 +36,7 @@ class Work(NamedTuple):
     fill: tuple[int, ...] = ()  # see `Updates`
     skipped: int = 0  # columns before its first, if those are `strided`
     by_lines: bool = False  # whether some pieces have `max_tuples` indices of their own
+    is_banded: bool = False  # whether its last piece was cut from the columns
 
     @property
     def piece_count(self) -> int:
@@ -183,6 +184,19 @@ def by_lines(work: Work) -> Work:
         pieces=(*lines, *work.pieces),
         indices=indices.of_a_line,
         by_lines=True,
+    )
+
+
+def in_bands(work: Work, most: int) -> Work:
+    """Wide runs as several pieces, each a unit of work. Neighbours may share a few columns."""
+    columns, bands = work.columns, min(most, work.width // tuning.MIN_BAND_BYTES)
+    if bands < 2:
+        return work
+    apart = columns.size // bands
+    return work._replace(
+        pieces=(*work.pieces, Piece(bands, *(step * apart for step in columns[1:]))),
+        columns=columns._replace(size=columns.size - (bands - 1) * apart),
+        is_banded=True,
     )
 
 

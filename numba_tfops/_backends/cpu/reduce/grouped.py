@@ -70,6 +70,7 @@ class Grouped(NamedTuple):
     folder: Callee
     long_folder: Callee  # for a segment that spans several blocks
     tuples: int
+    bands: int  # that `fold` cuts each segment's columns into
     block: int
     ahead: int  # updates between a prefetch and its use; 0 if they are in cache
     sources_as_given: int  # whether they need no locator
@@ -251,7 +252,7 @@ def row_offset(plan: Grouped, groups: Words, segment: int) -> int:
 
 @job_kernel
 def fold() -> Function:
-    """A unit is an entry, and does the segments that start there."""
+    """A unit is one band of an entry, and does that band of the segments that start there."""
     new_batch = stack(Batch, WORD * len(Batch.__annotations__))
 
     def run(
@@ -267,19 +268,25 @@ def fold() -> Function:
         scratch: Annotated[Words, _SCRATCH_BYTES],
     ) -> int:
         given, batch, places, counted = plan.updates, new_batch(), new_offsets(), new_offsets()
-        starts, (number, last) = groups[STARTS:], segments_of(plan, groups, start, stop)
+        starts, parts = groups[STARTS:], given.pieces * -(-given.columns // STRETCH)
         batch.fill, batch.carry, batch.fault = fill, address(scratch[_LIST_WORDS:]), NO_FAULT
         for at in range(min(plan.block, plan.tuples) + plan.ahead):
             counted[at] = at
         positions = items = counted
-        while number < last and batch.fault == NO_FAULT:
+        number = last = band = 0
+        while batch.fault == NO_FAULT and (number < last or start < stop):
+            if number == last:
+                band, entry = divmod(start, plan.tuples)
+                number, last = segments_of(plan, groups, entry, entry + stop - start)
+                start += plan.tuples - entry
+                continue
             begin, most = starts[number], min(last - number, MAX_BLOCK)
             batch.segments = max(first_from(starts[number + 1 :], most, begin + plan.block + 1), 1)
             end, batch.first = starts[number + batch.segments], -1
             folder = plan.long_folder if end - begin > plan.block else plan.folder
             for at in range(batch.segments):
                 places[at] = row_offset(plan, groups, number + at)
-            for part in range(given.pieces * -(-given.columns // STRETCH)):
+            for part in range(parts * band // plan.bands, parts * (band + 1) // plan.bands):
                 stretch, piece = divmod(part, given.pieces)
                 column, (to, values, factors, _) = stretch * STRETCH, piece_offsets(given, piece)
                 batch.first_column, batch.columns = column, min(given.columns - column, STRETCH)

@@ -21,7 +21,7 @@ from ..indices.segments_plan import (
     read_offsets,
     segment_layout,
 )
-from ..runtime.jobs import COUNT, Job
+from ..runtime.jobs import COUNT, Job, PerTuple
 from ..runtime.machine import LINE
 from ..steps import Steps
 from . import grouped, runs
@@ -94,6 +94,7 @@ def grouped_fields(work: Work, layout: SegmentLayout) -> grouped.Grouped:
         folder=0,
         long_folder=0,
         tuples=COUNT,
+        bands=1,
         block=tuning.FOLD_BLOCK,
         ahead=rows_ahead(min(work.width, 4 * LINE)) * (read_bytes > tuning.FOLD_CACHED_BYTES),
         sources_as_given=are_words and not work.sources_low,
@@ -111,11 +112,14 @@ def fold_segments(
     (target, groups, fill), recipe = operands, work.recipe
     # States that are written must all be of one kind.
     short = grouped.fold_batch(*recipe._replace(long=recipe.long and recipe.in_blocks))
+    parts = work.piece_count * -(-work.columns.size // grouped.STRETCH)
+    most = min(parts, work.piece_count * work.width // tuning.MIN_BAND_BYTES)
+    bands = max(min(tuning.SEGMENT_BANDS // prod(work.dims), most), 1)
     fields = grouped_fields(work, layout)._replace(
-        folder=short, long_folder=grouped.fold_batch(*recipe)
+        folder=short, long_folder=grouped.fold_batch(*recipe), bands=bands
     )
     cost = work.max_tuples * work.piece_count * (2 + work.width / 32)
-    job = Job(grouped.fold(), fields, COUNT, cost, written=3 if recipe.scans else 1)
+    job = Job(grouped.fold(), fields, PerTuple(bands), cost, written=3 if recipe.scans else 1)
     # An absent operand gets a placeholder, which the kernel never reads.
     updates, sources = request.updates, request.sources.arrays[0] if request.sources else groups
     steps.launch(job, target, updates, request.weights or updates, groups, fill, sources)

@@ -33,7 +33,7 @@ from ..steps import Steps
 from . import absorb, parts, stream
 from .absorb import ANY_COLUMNS, AS_GIVEN, FIXED_COLUMNS, LISTED, LOCATED, MOVE
 from .cells import Piece, empty_run, run_fields
-from .cells_plan import Result, Work, by_lines, in_lanes, work_of
+from .cells_plan import Result, Work, by_lines, in_bands, in_lanes, work_of
 
 _BYTE = np.dtype(np.uint8)
 _ONE_LINE = Piece(size=1, target=0, updates=0, weights=0)
@@ -92,6 +92,8 @@ class Layout(NamedTuple):
     def piece_groups(self) -> tuple[int, int]:
         """How many pieces share a pass over the indices, and how many such groups there are."""
         work = self.work
+        if work.is_banded:
+            return 1, work.piece_count
         inner = prod(piece.size for piece in work.pieces[_outer_pieces(work) :])
         most = min(tuning.PIECES_TOGETHER, work.piece_count // tuning.CHUNKS_PER_THREAD)
         if work.piece_count >= 2 * tuning.LINES:
@@ -376,7 +378,7 @@ class Streaming:
         if fits_in_target(request) and request.base is None and shares == 1:
             steps.fill(target, request.fill)
             return self.absorb(target, in_target(work, request.is_plain))
-        for some in in_lanes(work):
+        for some in in_lanes(self._in_bands(work, shares)):
             layout = apart(some, shares)
             states = self.new_states(layout)
             if some.recipe.onto and some.recipe.counts:
@@ -449,6 +451,18 @@ class Streaming:
             return "serial"
         can_deal = not layout.work.sources and layout.work.max_tuples <= tuning.MAX_PARTITIONED
         return "partition" if can_deal and threads > tuning.FILTER_THREADS else "filter"
+
+    def _in_bands(self, work: Work, shares: int) -> Work:
+        """If there are too few shares or rows for the threads, they share wide rows' columns."""
+        layout = apart(work)
+        is_small = work.width < 2 * tuning.MIN_BAND_BYTES or layout.cost < tuning.PARALLEL_COST
+        if is_small or work.recipe.onto:  # where bands overlap, a cell would be updated twice
+            return work
+        self.steps.depends_on_threads(layout.cost)
+        units, threads = shares * layout.independent_parts, self.steps.thread_count
+        banded = in_bands(work, -(-tuning.UNITS_PER_THREAD * threads // units))
+        gains = units > 1 or apart(banded).independent_parts > prod(work.dims)
+        return banded if gains and threads > 1 else work
 
     def _shares(self, layout: Layout) -> int:
         """How many sets of states are worth filling and merging, so that threads share none."""
