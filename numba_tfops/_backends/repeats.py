@@ -8,6 +8,7 @@ No rule of any op is stated here. Whatever is unusual or goes wrong is left to t
 route, to do or to explain.
 
 On the host, an entry also has a *shortcut*, which native code takes straight after the look-up.
+Native code also reads GPU tensors, for a second key to the same entry.
 """
 
 import sys
@@ -39,7 +40,7 @@ from .device import Device, FixedIndices
 from .dispatch import gpu_selector
 from .requests import Request, indices_of
 from .strided import Fault, PreparedCall, StridedDevice
-from .torch import MAKER, native_route
+from .torch import MAKER, native_gpu_route, native_route
 
 Args: TypeAlias = tuple[ArrayLike, ...]
 Kwargs: TypeAlias = dict[str, ArrayLike]
@@ -110,11 +111,18 @@ _repeats = lasting_cache()
 _SIGNATURE = sys.intern("_signature")
 
 
+class _GpuTensors(NamedTuple):
+    ordinal: int
+    describe: Callable[..., ArrayLike]  # see `native_gpu_route`
+    select: Callable[[], StridedDevice[ArrayLike]]  # the device for such a call
+
+
 class _Native:
     """This route's kernels. Until they are loaded, calls take a slower one."""
 
     describe: Callable[..., ArrayLike]
     on_tensors: Callable[..., ArrayLike] | None = None
+    gpu: _GpuTensors | None = None  # the last that tensors were seen on
 
 
 def _describe_once_it_pays(*arguments: ArrayLike) -> ArrayLike:
@@ -191,20 +199,16 @@ class Repeater:
             result = _Native.on_tensors(self._facts, args, kwargs, written)
             if result is not None:
                 return result
-        device: StridedDevice[ArrayLike] = HOST
+        gpu = _Native.gpu
+        addressed = gpu and gpu.describe(self._facts, args, kwargs, written)
         try:
-            if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
-                device, (args, kwargs) = _with_stand_ins(self._roles, args, kwargs)
-                if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
-                    return False
-            repeat, greatest = _find(found), None
-            if repeat and repeat.measured is not None:
-                greatest = _add_greatest(device, repeat.measured, found)
-                repeat = _find(found)
-            if repeat is None:
-                repeat = self._learn(_Tracer(device, found, greatest), args, kwargs)
-            else:
+            if gpu and addressed and (repeat := _find(addressed)):
+                device, found = gpu.select(), addressed
                 _convert(device, repeat.conversions, found)
+            else:
+                device, found, repeat = self._look_up(args, kwargs)
+                if addressed and _needs_only_addresses(repeat, found):
+                    _repeats.keep((addressed[KEY], addressed[COUNT]), repeat)
         except (TypeError, ValueError, IndexError):
             return False
         if repeat.call is None:
@@ -220,6 +224,24 @@ class Repeater:
         else:
             result = device.execute(repeat.call, count, memo, buffers)
         return result if device is HOST else device.deliver(result, written)
+
+    def _look_up(
+        self, args: Args, kwargs: Kwargs
+    ) -> tuple[StridedDevice[ArrayLike], Found, Repeat]:
+        """The call's device, its converted leaves, and its entry, which is learned if need be."""
+        device: StridedDevice[ArrayLike] = HOST
+        if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
+            device, (args, kwargs) = _with_stand_ins(self._roles, args, kwargs)
+            if (found := _Native.describe(self._facts, args, kwargs, None, None)) is None:
+                raise TypeError
+        repeat, greatest = _find(found), None
+        if repeat and repeat.measured is not None:
+            greatest = _add_greatest(device, repeat.measured, found)
+            repeat = _find(found)
+        if repeat is None:
+            return device, found, self._learn(_Tracer(device, found, greatest), args, kwargs)
+        _convert(device, repeat.conversions, found)
+        return device, found, repeat
 
     def _learn(self, tracer: "_Tracer", args: Args, kwargs: Kwargs) -> Repeat:
         """Trace a call, and keep what that shows. Its conversions have then been made."""
@@ -246,6 +268,12 @@ class Repeater:
         is_exact = repeat.tuples is not None and found[COUNT]
         key = (found[KEY], found[COUNT]) if is_exact else found[KEY]
         return _repeats.keep(key, repeat._replace(keeps=keeps))
+
+
+def _needs_only_addresses(repeat: Repeat, found: Found) -> bool:
+    """Whether no array is measured or converted before the call."""
+    converts = any(isinstance(found[each.place], View) for each in repeat.conversions)
+    return bool(repeat.call) and type(found[KEY]) is bytes and not converts
 
 
 def _add_greatest(device: StridedDevice[ArrayLike], place: int, found: Found) -> int:
@@ -341,9 +369,18 @@ def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
             raise TypeError
         if not array.is_cuda:
             return MAKER
+        _follow_gpu(array.get_device())
     elif library != "cupy":
         raise TypeError
     return gpu_selector()([array])
+
+
+def _follow_gpu(ordinal: int) -> None:
+    is_new = not _Native.gpu or _Native.gpu.ordinal != ordinal
+    if is_new and (find := native_gpu_route(_Native.describe, ordinal)):
+        from .cuda import select_for_tensors
+
+        _Native.gpu = _GpuTensors(ordinal, find, partial(select_for_tensors, ordinal))
 
 
 class _Unusual(Exception):

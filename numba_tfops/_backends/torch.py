@@ -31,6 +31,7 @@ from .cpu.runtime.entry import MAX_THREADS
 from .cpu.runtime.threads import CAP
 from .indices import Memo
 
+Function = Callable[..., ArrayLike]
 NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negative strides"
 
 # NumPy makes an array over a buffer several times as fast as over a bare address.
@@ -126,33 +127,41 @@ def _as_tensor(array: np.ndarray) -> ArrayLike:
 _SHARED = {np.dtype(name) for name in NUMBERS if name != "bfloat16"}  # with NumPy, as they are
 _UNOBSERVED = frozenset({np.ndarray, int, float, list})
 _FIELDS = dlpack.TensorFacts._fields
-_ATTRIBUTES = [sys.intern(name) for name in _FIELDS[_FIELDS.index("is_cpu") :]]
+_ATTRIBUTES = [sys.intern(name) for name in _FIELDS[_FIELDS.index("is_here") + 1 :]]
 _WRITER, MAKER = TensorWriter(), TensorMaker()
 
 
-def native_route(
-    describe: Callable[..., ArrayLike], cache: object
-) -> Callable[..., ArrayLike] | None:
+def _readable_natively() -> Callable[[ArrayLike], bool]:
+    """`is_readable(written)` tells whether no mode of PyTorch needs to see a call."""
+    torch = sys.modules["torch"]
+    tensor, core = torch.Tensor, torch._C
+    has_dispatch_mode, is_jit_tracing = core._len_torch_dispatch_stack, core._is_tracing
+    has_function_mode = core._is_torch_function_mode_enabled
+
+    def is_readable(written: ArrayLike) -> bool:
+        if has_dispatch_mode() or has_function_mode() or is_jit_tracing():
+            return False
+        if written is not None and (type(written) is not tensor or written.is_inference()):
+            return False
+        return not (may_have_tangents(torch) or is_profiled(torch))
+
+    return is_readable
+
+
+def native_route(describe: Function, cache: object) -> Function | None:
     """`take(facts, args, kwargs, written)` takes a repeat's shortcut on tensors, as `describe` does
     on ndarrays. None if tensors cannot be read natively, or not yet."""
-    torch, facts_of_tensors = sys.modules["torch"], _tensor_facts()
-    tensor, core, deliver = torch.Tensor, torch._C, MAKER.deliver
-    has_dispatch_mode = core._len_torch_dispatch_stack
-    has_function_mode = core._is_torch_function_mode_enabled
-    is_jit_tracing, thread_count, pool = core._is_tracing, torch.get_num_threads, threads.pool.data
+    torch, facts_of_tensors, is_readable = (
+        sys.modules["torch"],
+        _tensor_facts(),
+        _readable_natively(),
+    )
+    tensor, deliver = torch.Tensor, MAKER.deliver
+    thread_count, pool = torch.get_num_threads, threads.pool.data
 
     def take(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:
-        if (
-            has_dispatch_mode()
-            or has_function_mode()
-            or is_jit_tracing()
-            or may_have_tangents(torch)
-        ):
+        if not is_readable(written):
             return None
-        if written is not None and (type(written) is not tensor or written.is_inference()):
-            return None
-        if is_profiled(torch):
-            return False
         try:
             pool[CAP] = thread_count()
             result = describe(facts, args, kwargs, cache, facts_of_tensors)
@@ -167,7 +176,19 @@ def native_route(
     return None if facts_of_tensors is None else take
 
 
-def _tensor_facts() -> np.ndarray | None:
+def native_gpu_route(describe: Function, ordinal: int) -> Function | None:
+    """Likewise, `find(facts, args, kwargs, written)` describes a call on one GPU's tensors."""
+    if (facts_of_tensors := _tensor_facts(ordinal)) is None:
+        return None
+    is_readable = _readable_natively()
+
+    def find(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:
+        return is_readable(written) and describe(facts, args, kwargs, None, facts_of_tensors)
+
+    return find
+
+
+def _tensor_facts(gpu: int = -1) -> np.ndarray | None:
     """None until the kernel is worth loading, and for a PyTorch without DLPack's C interface."""
     torch = sys.modules["torch"]
     capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
@@ -191,6 +212,8 @@ def _tensor_facts() -> np.ndarray | None:
         true=id(True),
         false=id(False),
         is_grad_enabled=id(torch._C.is_grad_enabled),
+        gpu=gpu,
+        is_here=id(sys.intern("is_cpu" if gpu < 0 else "is_cuda")),
         **{name: id(name) for name in _ATTRIBUTES},
     )
     return np.array([*facts, *dtypes.flat], np.int64)

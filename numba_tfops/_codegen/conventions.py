@@ -7,6 +7,7 @@ from typing import NamedTuple
 NO_FAULT = 2**63 - 1
 NO_MEMORY = -(2**63)  # likewise, when a kernel cannot get its scratch space
 
+GPU_VECTOR = 16  # the bytes of a GPU's widest access; a call's key holds addresses modulo this
 DOT_LANES = 8  # the partial sums of a `Dot` request
 
 

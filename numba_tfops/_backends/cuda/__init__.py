@@ -11,7 +11,7 @@ from .device import CudaDevice
 from .plans.walks import Spec
 from .runtime import compiler, driver
 from .runtime.compiler import Capability
-from .runtime.libraries import INTERFACE, library_of, plain_library
+from .runtime.libraries import INTERFACE, TORCH, library_of, plain_library
 
 _NEWEST_PYTHON = 3, 14  # that numba-cuda has wheels for
 _REHEARSED_CAPABILITY = (9, 0)  # assumed when there is no GPU
@@ -59,6 +59,11 @@ def select_gpu(arrays: Sequence[object]) -> CudaDevice:
         if (other is INTERFACE or other is not library) and other.ordinal(array) == ordinal
     }
     return CudaDevice(library, loaded.gpu(ordinal), stream, first, others - {stream})
+
+
+def select_for_tensors(ordinal: int) -> CudaDevice:
+    """The same, for a call whose arrays are all PyTorch's, on that GPU."""
+    return CudaDevice(TORCH, driver.load().gpu(ordinal), TORCH.current_stream(ordinal))
 
 
 def describe() -> CudaFacts:

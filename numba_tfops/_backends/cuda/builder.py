@@ -16,7 +16,7 @@ from numba_tfops._backends.requests import (
     Softmax,
     TiedSum,
 )
-from numba_tfops._core.dtypes import INT64, element_of, native
+from numba_tfops._core.dtypes import element_of, native
 from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
@@ -25,7 +25,7 @@ from . import runs, segments, tuning
 from .plans.walks import Spec, alignment, blocks_for, sign_free
 from .queue import Queue
 from .scattering import Scattering
-from .tuning import MAX_FUSED, MAX_SUM_LANES, TABLE_PIECE
+from .tuning import MAX_FUSED, MAX_SUM_LANES
 
 Indexed = TypeVar("Indexed", Gather[View], Scatter[View], Dot[View], TiedSum[View])
 
@@ -113,9 +113,6 @@ class GpuBuilder(Queue):
         return result
 
 
-_LIST = Spec("summing.list_inputs")
-
-
 def add(queue: Queue, result: View, inputs: Sequence[View]) -> None:
     """A thread reads its element of every input before it writes, so `result` may be one."""
     if len(inputs) == 1:
@@ -133,7 +130,7 @@ def add(queue: Queue, result: View, inputs: Sequence[View]) -> None:
     if end >= tuning.SMALL_BYTES:
         lanes = min(alignment(result.address, *addresses) // itemsize, MAX_SUM_LANES)
     fused = len(inputs) <= MAX_FUSED
-    table = None if fused else _listed(queue, addresses)
+    table = None if fused else queue.table(addresses)
     slots = (table.address, len(inputs)) if table else addresses
     tail = end - end % (lanes * itemsize)
     for start, stop, each in (0, tail, lanes), (tail, end, 1):
@@ -141,12 +138,3 @@ def add(queue: Queue, result: View, inputs: Sequence[View]) -> None:
             few, many = (len(inputs), element, each), (element, each)
             spec = Spec("summing.sum_few", few) if fused else Spec("summing.sum_many", many)
             queue.launch(spec, blocks, result.address, start, stop, *slots)
-
-
-def _listed(queue: Queue, addresses: list[int]) -> View:
-    """The addresses travel as kernel arguments, which a CUDA graph keeps, unlike an upload."""
-    padded = addresses + [0] * (-len(addresses) % TABLE_PIECE)
-    table = queue.empty((len(padded),), INT64)
-    for at in range(0, len(padded), TABLE_PIECE):
-        queue.launch(_LIST, 1, table.address + at * INT64.itemsize, *padded[at : at + TABLE_PIECE])
-    return table

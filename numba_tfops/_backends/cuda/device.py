@@ -25,7 +25,7 @@ from numba_tfops._core.view import View
 from .builder import GpuBuilder
 from .plans.walks import Spec
 from .queue import FILL, Call, Step, fill_arguments, remembered
-from .runtime.gpu import Gpu
+from .runtime.gpu import Gpu, Launch
 from .runtime.libraries import Library, library_of, plain_library
 from .tuning import VECTOR
 
@@ -152,7 +152,7 @@ class CudaDevice(StridedDevice[View]):
         array = View.dense(address, host.shape, host.dtype)
         array.owner, array.whole = owner, host.dtype.isnative
         if host.size == 1:  # as a kernel's arguments, which a CUDA graph keeps
-            self.gpu.launch(self.stream, FILL, *fill_arguments(array, host))
+            self.gpu.launch(self.stream, Launch(FILL, *fill_arguments(array, host)), {})
         elif host.size:
             self.gpu.upload(self.stream, address, host)
         return array
@@ -187,9 +187,13 @@ class CudaDevice(StridedDevice[View]):
     def execute(
         self, prepared: Prepared, count: int, memo: Memo | None, buffers: list[View]
     ) -> View:
+        """In a repeat, an array's address may stand for it."""
         steps, _, buffer, result, _ = prepared
-        addresses = {number: view.address & -VECTOR for number, view in enumerate(buffers)}
-        call = Call(self.library, self.gpu, self.stream, memo, addresses, {})
+        addresses = {
+            number: (array if type(array) is int else array.address) & -VECTOR
+            for number, array in enumerate(buffers)
+        }
+        call = Call(self.library, self.gpu, self.stream, memo, addresses, {}, [])
         for step in steps:
             step(call)
         if buffer < len(buffers):

@@ -1,6 +1,5 @@
 """Launch the kernels that read indices: checking, numbering rows and gathering."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from math import prod
 
@@ -27,7 +26,7 @@ from .plans.walks import (
     pattern,
     steps,
 )
-from .queue import Queue
+from .queue import NO_GATE, Gate, Queue
 from .tuning import VECTOR, WIDE_ROW, unroll
 
 
@@ -70,21 +69,28 @@ def locate(
     checks: bool,
     into: View | None = None,
     shift: int = 0,
-    then: Callable[[], None] | None = None,
+    gate: Gate | None = None,
 ) -> None:
-    """Number the rows that tuples name in non-empty `dims`. With `checks`, stop at a bad one."""
+    """Number the rows that tuples name in non-empty `dims`. With `checks`, stop at a bad one.
+
+    With a `gate`, even NO_GATE, later kernels are launched before that check is waited for.
+    """
     indices = readable(queue, indices)
     spec, slots = _plan_locate(layout_of(indices), dims, policy)
     output = (into.address, into.address, into.itemsize) if into else (0, 0, 0)
 
     def run(fault: int) -> None:
-        blocks = blocks_for(slots[0])
-        queue.launch(spec, blocks, *output, shift, indices.address, *slots, checks, fault)
+        arguments = *output, shift, indices.address, *slots, checks, fault, *(gate or NO_GATE)
+        queue.launch(spec, blocks_for(slots[0]), *arguments)
 
     if checks:
-        queue.find_fault(run, then)
+        queue.find_fault(run, waits=gate is None)
     else:
         run(0)
+
+
+def gate_for(queue: Queue, indices: Indices[View], dims: Shape) -> Gate:
+    return queue.new_gate() if indices.needs_check(dims) else NO_GATE
 
 
 def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> None:
@@ -94,14 +100,16 @@ def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> 
         locate(queue, indices, dims, policy, True)
 
 
-def locate_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View, int]:
+def locate_rows(
+    queue: Queue, indices: Indices[View], dims: Shape, gate: Gate | None = None
+) -> tuple[View, int]:
     """For each position, `row << shift | position`; and the shift. It stops at a bad index."""
     count, rows = indices.count, prod(dims)
     shift = max(count - 1, 1).bit_length()
     if rows.bit_length() + shift > 63:
         raise ValueError(f"indices name {count} of {rows} rows, too many to sort on a GPU")
     entries, checks = queue.empty((count,), INT64), indices.needs_check(dims)
-    locate(queue, indices.arrays[0], dims, indices.policy, checks, entries, shift)
+    locate(queue, indices.arrays[0], dims, indices.policy, checks, entries, shift, gate)
     return entries, shift
 
 
@@ -113,13 +121,22 @@ def number_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View
     return locate_rows(queue, indices, dims)
 
 
-def checked_offsets(queue: Queue, offsets: View, count: int, labels: View | None = None) -> View:
-    """A copy as int64, unless one is bad. Any `labels` take each position's segment."""
+def checked_offsets(
+    queue: Queue, offsets: View, count: int, labels: View | None = None, gate: Gate | None = None
+) -> View:
+    """A copy as int64, unless one is bad. Any `labels` take each position's segment.
+
+    The `gate` is as for `locate`.
+    """
     words, labelled = queue.empty(offsets.shape, INT64), count if labels else 0
     queue.cast(words, offsets)
     slots = (labels or words).address, labelled, words.address, count, offsets.size
     blocks = blocks_for(max(labelled, offsets.size))
-    queue.find_fault(lambda fault: queue.launch(Spec("indexing.label"), blocks, *slots, fault))
+
+    def run(fault: int) -> None:
+        queue.launch(Spec("indexing.label"), blocks, *slots, fault, *(gate or NO_GATE))
+
+    queue.find_fault(run, waits=gate is None)
     return words
 
 
@@ -198,10 +215,11 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
     def run(fault: int = 0) -> None:
         queue.launch(spec, blocks, *addresses, *slots, *pattern(fill), fault != 0, fault)
 
-    if not policy.can_refuse(dims):
+    if not request.indices.needs_check(dims):
         run()
     elif result.nbytes >= max(tuning.LONG_GATHER, WIDE_ROW * indices.size):
-        locate(queue, indices, dims, policy, True, then=run)
+        locate(queue, indices, dims, policy, True, gate=NO_GATE)
+        run()
     else:  # the kernel only tells that there is a fault, so another must find the first
         queue.find_fault(run, otherwise=lambda: locate(queue, indices, dims, policy, True))
 

@@ -1,14 +1,18 @@
 """A prepared call on a GPU, and the part of its builder that allocates, moves and converts."""
 
 from abc import ABC
-from collections.abc import Callable, Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate, count
 from math import gcd
+from secrets import randbits
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from numba_tfops._backends.builder import Builder, origin, place_of
+from numba_tfops._backends.builder import Builder, place_of
 from numba_tfops._backends.indices import Memo
 from numba_tfops._backends.strided import Fault
 from numba_tfops._codegen.conventions import NO_FAULT
@@ -20,20 +24,21 @@ from numba_tfops._reductions.elementwise import MAX_OPERANDS, Formula
 
 from . import tuning
 from .plans.copy import plan_copy, plan_formula
-from .plans.walks import Spec, blocks_for, layout_of, pattern
+from .plans.walks import Slots, Spec, blocks_for, layout_of, pattern
 from .runtime.compiler import Capability
-from .runtime.gpu import Gpu
+from .runtime.gpu import Gpu, Launch, Watch
 from .runtime.libraries import Library
-from .tuning import VECTOR
+from .tuning import TABLE_PIECE, VECTOR
 
 Kept = TypeVar("Kept")
 Derived = TypeVar("Derived", bound=tuple[object, ...])
-FILL = Spec("moving.fill")
+FILL, _STORE = Spec("moving.fill"), Spec("moving.store_words")
 _BYTE, _ALIGNMENT = np.dtype(np.uint8), 256  # as the libraries' own allocations have
-_ANY_BUFFER = origin(0) // 2  # no other argument of a kernel is as large as a made-up address
+_TOKENS = count(1 + randbits(62))
 
 
-class Call(NamedTuple):
+@dataclass(slots=True)
+class Call:
     """One run of a prepared call: where it goes, and each buffer's address and owner."""
 
     library: Library
@@ -42,9 +47,27 @@ class Call(NamedTuple):
     memo: Memo | None  # its index plan's
     addresses: dict[int, int]
     owners: dict[int, ArrayLike]
+    watches: list[Watch]  # of the checks that are launched, and not yet waited for
 
 
 Step = Callable[[Call], None]
+
+
+class Check(NamedTuple):
+    """What to do about a fault."""
+
+    after_fault: list[Step]
+    report: Callable[[int], int]
+
+
+class Gate(NamedTuple):
+    """Kernel arguments by which a check keeps later kernels from writing, with no wait between."""
+
+    word: int
+    token: int
+
+
+NO_GATE = Gate(0, 0)
 
 
 def _no_steps() -> None:
@@ -77,28 +100,31 @@ def fill_arguments(target: View, value: np.ndarray | None) -> tuple[int, tuple[i
     return blocks_for(-(-end // VECTOR) - start // VECTOR), (start, end, *pattern(value, start))
 
 
+def _copies(target: View, source: View) -> Iterator[tuple[Spec, int, Slots]]:
+    """The kernel, the blocks and the slots of each launch of a `move`."""
+    strides = broadcast_strides(source.shape, source.strides, target.ndim)
+    phases = target.address % VECTOR, source.address % VECTOR
+    to, start = target.address - phases[0], source.address - phases[1]
+    for step in plan_copy(target.shape, target.strides, strides, target.itemsize, *phases):
+        yield step.spec, step.blocks, (to + step.target, start + step.source, *step.slots)
+
+
 class Queue(Builder, ABC):
-    """Builds the work of one stream. Only the steps of `find_fault` wait for the GPU."""
+    """Builds the work of one stream. Only `find_fault` makes a call wait for the GPU."""
 
     def __init__(self, given: int, capability: Capability) -> None:
         super().__init__(given)
-        self.capability = capability
+        self.capability, self._given = capability, given
         self.steps: list[Step] = []
         self.kernels: list[Spec] = []  # that a call launches unless it finds a fault
         self._always = self.steps  # as opposed to those that are set apart
         self._allocating: dict[Step, View] = {}
         self._derived: dict[Hashable, object] = {}
+        self._unsettled: list[Check] = []  # that no step waits for yet
 
     def launch(self, spec: Spec, blocks: int, *slots: int) -> None:
-        places = [(at, *place_of(x)) for at, x in enumerate(slots) if x > _ANY_BUFFER]
-
-        def step(call: Call) -> None:
-            filled, addresses = list(slots), call.addresses
-            for at, buffer, offset in places:
-                filled[at] = addresses[buffer] + offset
-            call.gpu.launch(call.stream, spec, blocks, filled)
-
-        self.steps.append(step)
+        launch = Launch(spec, blocks, slots)
+        self.steps.append(lambda call: call.gpu.launch(call.stream, launch, call.addresses))
         self.kernels.append(spec)
 
     def empty(self, shape: Shape, dtype: np.dtype) -> View:
@@ -115,6 +141,7 @@ class Queue(Builder, ABC):
 
     def finish(self, result: View) -> list[Step]:
         """The steps, with one allocation for all the small scratch space that every run needs."""
+        self._settle()
         offsets, size, steps = {}, 0, []
         for step in self._always:
             view = self._allocating.get(step)
@@ -141,30 +168,60 @@ class Queue(Builder, ABC):
     def find_fault(
         self,
         run: Callable[[int], None],
-        then: Callable[[], None] | None = None,
-        otherwise: Callable[[], None] | None = None,
+        waits: bool = True,
+        otherwise: Callable[[], None] = _no_steps,
         report: Callable[[int], int] = int,
     ) -> None:
         """Stop if the kernels that `run` launches lower the word at the address it is given.
 
-        What `then` launches is not waited for. The steps of `otherwise` run only after a fault.
+        Unless it `waits`, later kernels are launched first, which keeps the GPU busy. Those must be
+        safe after a fault. Copies and fills see to that; any other kernel that writes the caller's
+        arrays needs a gate, which `run`'s close. The steps of `otherwise` run only after a fault.
         """
         cell = self.new_view((), INT64).address
         buffer, finding = place_of(cell)[0], self._apart_from_the_rest(partial(run, cell))[0]
-        meanwhile, kernels = self._apart_from_the_rest(then or _no_steps)[0], list(self.kernels)
-        after_fault, self.kernels = self._apart_from_the_rest(otherwise or _no_steps)[0], kernels
+        kernels = list(self.kernels)
+        unsettled, self._unsettled = self._unsettled, []
+        after_fault, self.kernels = self._apart_from_the_rest(otherwise)[0], kernels
+        self._unsettled = unsettled
 
         def step(call: Call) -> None:
-            def find(address: int) -> None:
-                call.addresses[buffer] = address
-                run_steps(finding, call)
-
-            fault = call.gpu.find_fault(call.stream, find, partial(run_steps, meanwhile, call))
-            if fault != NO_FAULT:
-                run_steps(after_fault, call)
-                raise Fault(report(fault))
+            watch = call.gpu.new_watch(call.stream)
+            call.addresses[buffer] = watch.address
+            run_steps(finding, call)
+            call.gpu.end_watch(call.stream, watch)
+            call.watches.append(watch)
 
         self.steps.append(step)
+        self._unsettled.append(Check(after_fault, report))
+        if waits:
+            self._settle()
+
+    def _settle(self) -> None:
+        """Wait for the checks so far, and stop at the first that found a fault."""
+        checks, self._unsettled = self._unsettled, []
+
+        def step(call: Call) -> None:
+            faults, call.watches = list(map(call.gpu.fault_of, call.watches)), []
+            for at, fault in enumerate(faults):
+                if fault != NO_FAULT:
+                    run_steps(checks[at].after_fault, call)
+                    raise Fault(checks[at].report(fault))
+
+        if checks:
+            self.steps.append(step)
+
+    def new_gate(self) -> Gate:
+        """It is closed once its word holds its token. The word is never cleared, which would take
+        a launch, so each call has a new token: an arbitrary 62-bit number."""
+        word, token = self.empty((), INT64).address, self.new_view((), INT64).address
+        buffer = place_of(token)[0]
+
+        def step(call: Call) -> None:
+            call.addresses[buffer] = next(_TOKENS)
+
+        self.steps.append(step)
+        return Gate(word, token)
 
     def fail(self) -> None:
         """Stop, with a fault at the first position."""
@@ -172,6 +229,7 @@ class Queue(Builder, ABC):
         def step(call: Call) -> None:
             raise Fault(0)
 
+        self._settle()
         self.steps.append(step)
 
     def once(
@@ -225,17 +283,49 @@ class Queue(Builder, ABC):
 
         self.steps.append(step)
 
+    def _about_to_write(self, target: View) -> None:
+        """The caller's arrays are written only once the checks so far have passed."""
+        if place_of(target.address)[0] < self._given:
+            self._settle()
+
     def move(self, target: View, source: View) -> None:
-        strides = broadcast_strides(source.shape, source.strides, target.ndim)
-        phases = target.address % VECTOR, source.address % VECTOR
-        to, start = target.address - phases[0], source.address - phases[1]
-        for step in plan_copy(target.shape, target.strides, strides, target.itemsize, *phases):
-            self.launch(step.spec, step.blocks, to + step.target, start + step.source, *step.slots)
+        self._about_to_write(target)
+        for spec, blocks, slots in _copies(target, source):
+            self.launch(spec, blocks, *slots)
+
+    def copy_all(self, whole: View, pairs: Sequence[tuple[View, View]]) -> None:
+        """Many regions that have the same kernel share a launch."""
+        self._about_to_write(whole)
+        alike: dict[Spec, list[tuple[int, Slots]]] = defaultdict(list)
+        for target, source in pairs:
+            if target.dtype != source.dtype or not target.size:
+                self.copy(target, source)
+                continue
+            for spec, blocks, slots in _copies(target, source):
+                alike[spec].append((blocks, slots))
+        for spec, regions in alike.items():
+            if spec.factory == "moving.copy" and len(regions) >= tuning.MIN_LISTED_REGIONS:
+                ends = list(accumulate((blocks for blocks, _ in regions), initial=0))
+                table = self.table([*ends, *(x for _, slots in regions for x in slots)])
+                many = Spec("moving.copy_many", spec.constants)
+                self.launch(many, ends[-1], table.address, len(regions))
+            else:
+                for blocks, slots in regions:
+                    self.launch(spec, blocks, *slots)
+
+    def table(self, words: list[int]) -> View:
+        """The words travel as kernel arguments, which a CUDA graph keeps, unlike an upload."""
+        padded = words + [0] * (-len(words) % TABLE_PIECE)
+        table = self.empty((len(padded),), INT64)
+        for at in range(0, len(padded), TABLE_PIECE):
+            self.launch(_STORE, 1, table[at:].address, *padded[at : at + TABLE_PIECE])
+        return table
 
     def fill(self, target: View, value: np.ndarray | None) -> None:
         if not target.is_dense:
             self.copy(target, self.full((), target.dtype, value))
         elif target.size:
+            self._about_to_write(target)
             blocks, slots = fill_arguments(target, value)
             self.launch(FILL, blocks, *slots)
 
@@ -257,6 +347,7 @@ class Queue(Builder, ABC):
             self.evaluate(formula, staged, operands, checks)
             self.copy(target, staged)
             return
+        self._about_to_write(target)
         inputs = [self.computable(x.unbroadcast()).broadcast(x.shape) for x in operands]
         views = [target, *(inputs * MAX_OPERANDS)[:MAX_OPERANDS]]  # the extra ones are never read
         spec, blocks, slots = plan_formula(formula, *map(layout_of, views))

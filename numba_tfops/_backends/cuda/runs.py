@@ -14,7 +14,7 @@ from numba_tfops._core.types import Shape
 from numba_tfops._core.view import View
 
 from . import tuning
-from .indices import checked_offsets, locate_rows
+from .indices import checked_offsets, gate_for, locate_rows
 from .plans.walks import Slots, Spec, blocks_for, divisor
 from .queue import Queue
 from .tuning import BLOCK, DIGIT_BITS, SHUFFLED, SORT_GROUP, STAGE, TEAMS
@@ -32,6 +32,7 @@ class Runs(NamedTuple):
     by_thread: View
     by_warp: View
     by_block: View
+    has_every_row: bool  # or else the empty ones are not listed
     key: Hashable  # under which an index plan keeps them; False without one
 
     def for_each_list(self, queue: Queue, launch: Callable[[int, int, Slots], None]) -> None:
@@ -62,26 +63,33 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
     limits = (tuning.THREAD_RUN, tuning.WARP_RUN) if team is None else (0, count * (team < BLOCK))
     from_offsets, is_planned = indices.form == "offsets", indices.memo is not None
     key = "runs", dims, limits
+    method = "offsets" if from_offsets else "rows" if rows <= count else "entries"
+    has_every_row = method != "entries" and team is None
 
     def derive() -> Runs:
         if from_offsets:
-            given = entries = checked_offsets(queue, indices.arrays[0], count)
+            gate = queue.new_gate()
+            given = entries = checked_offsets(queue, indices.arrays[0], count, gate=gate)
             shift, totals = 0, queue.full((SHUFFLED + 1,), INT64, None)
         else:
             # Only "ignore" leaves entries that name the row past the last.
             bits = (rows - (indices.policy.mode != "ignore")).bit_length()
-            given, shift = locate_rows(queue, indices, dims)
+            gate = gate_for(queue, indices, dims)
+            given, shift = locate_rows(queue, indices, dims, gate)
             entries = queue.empty(given.shape, INT64) if bits else given
             entries, _, totals = sort(queue, given, entries, range(shift, shift + bits, DIGIT_BITS))
         spans = zip((0, *limits), (*limits, count), strict=True)
-        rooms = (min(count // (low + 1), rows) * (high > low) for low, high in spans)
+        rooms = [min(count // (low + 1), rows) * (high > low) for low, high in spans]
+        rooms[0] = rows if has_every_row else rooms[0]
         lists = [queue.empty((room, 3), INT64) for room in rooms]
-        slots = given.address, entries.address, count, shift, rows, *limits, totals.address
-        spec = Spec("runs.find_runs", (from_offsets,))
-        blocks = blocks_for(rows if from_offsets else count)
-        queue.launch(spec, blocks, *slots, *(each.address for each in lists))
+        slots: Slots = given.address, entries.address, count, shift, rows, not has_every_row
+        slots += *limits, totals.address, *(each.address for each in lists), *gate
+        blocks = blocks_for(count) if method == "entries" else -(-rows // (BLOCK - 1))
+        queue.launch(Spec("runs.find_runs", (method,)), blocks, *slots)
         by_thread, by_warp, by_block = lists
-        return Runs(entries, shift, totals, by_thread, by_warp, by_block, is_planned and key)
+        return Runs(
+            entries, shift, totals, by_thread, by_warp, by_block, has_every_row, is_planned and key
+        )
 
     return queue.once(key, derive, is_planned)
 

@@ -18,7 +18,7 @@ from numba_tfops._reductions import ADD
 from numba_tfops._reductions.record import ONE_WEIGHT, Recipe
 
 from . import tuning
-from .indices import locate, readable, resolving
+from .indices import gate_for, locate, readable, resolving
 from .plans.scatter import (
     Fused,
     Geometry,
@@ -37,7 +37,7 @@ from .plans.walks import (
     pattern,
     state_bytes,
 )
-from .queue import Queue
+from .queue import NO_GATE, Gate, Queue
 from .runs import Runs, blocks_for_teams, runs_of
 from .tuning import BLOCK, WARP
 
@@ -49,18 +49,20 @@ class Keys(NamedTuple):
 
     rows: View  # each position's row, as an int32
     claims: View | None  # each row's last position
+    gate: Gate  # which a bad index closes
 
 
 def keys_of(queue: Queue, indices: Indices[View], dims: Shape, claimed: bool) -> Keys:
     def derive() -> Keys:
         count, rows = indices.count, prod(dims)
-        keys = queue.empty((count,), INT32)
-        locate(queue, indices.arrays[0], dims, indices.policy, indices.needs_check(dims), keys)
+        keys, gate = queue.empty((count,), INT32), gate_for(queue, indices, dims)
+        checks = indices.needs_check(dims)
+        locate(queue, indices.arrays[0], dims, indices.policy, checks, keys, gate=gate)
         if not claimed:
-            return Keys(keys, None)
+            return Keys(keys, None, gate)
         claims = queue.full((rows,), INT32, None, 0)
         queue.launch(_CLAIM, blocks_for(count), keys.address, count, rows, claims.address)
-        return Keys(keys, claims)
+        return Keys(keys, claims, gate)
 
     return queue.once(("keys", dims, claimed), derive, is_planned=indices.memo is not None)
 
@@ -89,13 +91,14 @@ class Scattering:
     def into(self, target: View) -> None:
         """Apply the updates, or if the request has no base, reduce them over its fill."""
         queue, request, given = self.queue, self.request, self.given
-        if request.sources:
-            queue.check(request.sources, request.source_dims)
+        if (sources := request.sources) and sources.needs_check(table := request.source_dims):
+            # Such a call has a new target, and its fold reads nothing through a bad source.
+            locate(queue, sources.arrays[0], table, sources.policy, True, gate=NO_GATE)
         whole, target = target, indexed_first(target, given.axis, given.indices.depth)
         self.request = request = _in_blocks(request)
         grouping = self._group(target)
         fresh = request.base is None
-        if fresh:
+        if fresh and not (isinstance(grouping, Runs) and grouping.has_every_row):
             queue.fill(whole, request.fill)
         staged, updates = queue.computable(target), queue.computable(request.updates)
         if isinstance(grouping, Runs):
@@ -135,7 +138,9 @@ class Scattering:
             return keys_of(queue, request.indices, self.dims, claimed=method == "claim")
         if request.blocks < 2:
             return runs_of(queue, request.indices, self.dims)
-        suits_warp = self.count <= tuning.WARP_RUN * request.blocks * self.rows
+        jobs = request.blocks * self.rows
+        are_many = jobs >= tuning.DENSE_WARPS and request.indices.form != "offsets"
+        suits_warp = are_many or self.count <= tuning.WARP_RUN * jobs
         return runs_of(queue, request.indices, self.dims, WARP if suits_warp else BLOCK)
 
     def _geometry(self, target: Layout, address: int, updates: View) -> Geometry:
@@ -161,7 +166,7 @@ class Scattering:
         geometry = self._geometry(target, address, updates)
         spec, columns, slots = plan_spread(op, self.element, geometry, self.queue.capability)
         claims = (1, keys.claims.address) if keys.claims else (0, 0)
-        slots += keys.rows.address, self.count, self.rows, *claims, fault
+        slots += keys.rows.address, self.count, self.rows, *claims, fault, *keys.gate
         self.queue.launch(spec, blocks_for(self.count * columns), address, updates.address, *slots)
 
     def _fold(self, recipe: Recipe, target: View, updates: View, runs: Runs) -> None:
@@ -191,7 +196,7 @@ class Scattering:
             cut = states.address, *cut[1:]
 
         def launch(team: int, room: int, grouping: Slots) -> None:
-            spec, columns, (at, *slots) = plan_fold(recipe, geometry, fused, team)
+            spec, columns, (at, *slots) = plan_fold(recipe, geometry, fused, team, queue.capability)
             slots.insert(at, sources.address)
             slots += *grouping, *ending, *(cut if team > 1 else ())
             arrays = target.address, updates.address, weights.address

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._backends import repeats
 from numba_tfops._backends.cuda.runtime import libraries
 from tests.backends.cuda.emulator import POISON, DeviceArray, Memory
 from tests.backends.cuda.mirror import to_host
@@ -68,24 +69,26 @@ def cupy(machine, patch):
 def torch(machine, patch):
     torch, streams = pytest.importorskip("torch"), [0]
 
-    class GpuTensor(torch.Tensor):
-        is_cuda = True
-
-        def get_device(self):
-            return 0
+    def ordinal(tensor):
+        start = tensor.untyped_storage().data_ptr()
+        return machine.allocations.get(start, (0, -1))[1] if start else 0
 
     def empty(shape, dtype, device):
         size = int(np.prod(shape)) * dtype.itemsize
         if not size:
-            return torch.zeros(shape, dtype=dtype).as_subclass(GpuTensor)
+            return torch.zeros(shape, dtype=dtype)
         memory = Memory(machine, size, device)
         buffer = (ctypes.c_char * size).from_address(memory.address)
         buffer.memory = memory
-        return torch.frombuffer(buffer, dtype=dtype).view(shape).as_subclass(GpuTensor)
+        return torch.frombuffer(buffer, dtype=dtype).view(shape)
 
     patch.setattr(torch, "empty", empty)
+    patch.setattr(torch.Tensor, "get_device", ordinal)
+    patch.setattr(torch.Tensor, "is_cuda", property(lambda tensor: ordinal(tensor) >= 0))
+    patch.setattr(torch.Tensor, "is_cpu", property(lambda tensor: ordinal(tensor) < 0))
     patch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda _: streams[-1], raising=False)
-    return GpuTensor, _torch_empty(torch), lambda array: _side_stream(streams)
+    patch.setattr(repeats._Native, "gpu", None)
+    return torch.Tensor, _torch_empty(torch), lambda array: _side_stream(streams)
 
 
 def _torch_empty(torch):

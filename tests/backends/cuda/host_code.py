@@ -18,7 +18,7 @@ from numba_tfops._reductions.arithmetic import Arithmetic
 I32, I64, I128 = map(ir.IntType, (32, 64, 128))
 VOID = ir.VoidType()
 _THREAD_SYMBOLS = "tid_x ctaid_x ctaid_y nctaid_x nctaid_y check_access take_turns"
-_THREAD_SYMBOLS += " sync_block sync_warp ballot shuffle_up"
+_THREAD_SYMBOLS += " sync_block sync_warp ballot shuffle"
 
 
 @cache
@@ -56,7 +56,7 @@ def _primitive(b, name, result, values):
             votes = _call(b, "gpu_ballot", I32, b.zext(values[2], I32))
             return b.insert_value(result(None), votes, 0)
         case ["nvvm", "shfl", "sync", "i32"]:
-            return b.insert_value(result(None), _call(b, "gpu_shuffle_up", I32, *values[2:4]), 0)
+            return b.insert_value(result(None), _call(b, "gpu_shuffle", I32, *values[1:4]), 0)
         case ["nvvm", "mulhi", "ull"]:
             return b.trunc(b.lshr(b.mul(*(b.zext(x, I128) for x in values)), I128(64)), I64)
         case ["nvvm", "mul", "rn", _]:

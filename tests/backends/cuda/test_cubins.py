@@ -52,7 +52,8 @@ def inspected(spec, tool, option, capability=H100):
 
 
 def stays_in_registers(spec, capability=H100):
-    return re.search(r"STACK:0 .*LOCAL:0", inspected(spec, "cuobjdump", "-res-usage", capability))
+    report = inspected(spec, "cuobjdump", "-res-usage", capability)  # of its helpers too
+    return set(re.findall(r"(?:STACK|LOCAL):(\d+)", report)) == {"0"}
 
 
 def instructions(spec):
@@ -99,9 +100,11 @@ def test_every_kernel_compiles_without_spills_for_old_and_new_gpus(capability):
         *kernels_of(tfo.copy, grid.T),
         *kernels_of(tfo.copy, grid, dtype="f8"),
         *kernels_of(tfo.gather, grid, ROWS),
+        *kernels_of(tfo.stack, [grid] * 10),
         *kernels_of(tfo.add_n, [grid] * 2),
         *kernels_of(tfo.add_n, [grid] * 10),
         *kernels_of(tfo.segment_reduce, grid, offsets=ROWS),
+        *kernels_of(tfo.segment_reduce, grid, ROWS, 300, indices=ROWS, weights=column[:, 0]),
         *kernels_of(tfo.take_along_axis, grid, blank((300, 9), "i8")),
         *kernels_of(tfo.segment_reduce, column, ROWS, 2, reduce="var"),
         *kernels_of(tfo.segment_reduce, column, ROWS, 300, reduce="median"),

@@ -76,7 +76,7 @@ def test_a_plan_is_uploaded_and_sorted_once_and_never_checked_again(machine):
     tfo.scatter_nd(plan, updates, GRID.shape)
     machine.log.clear()
     result = tfo.scatter_nd(plan, updates, GRID.shape)
-    assert (len(machine.log), names(launched(machine))) == (2, ["fill", "fold"])
+    assert (len(machine.log), names(launched(machine))) == (1, ["fold"])
     assert_same(to_host(result), [GRID[1], 0 * GRID[0], GRID[0] + GRID[2]])
     assert_same(to_host(tfo.gather(updates, plan)), GRID[[2, 0, 2]])
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import numba_tfops as tfo
 from numba_tfops._backends.cuda.runtime import compiler, libraries
-from numba_tfops._backends.cuda.runtime.gpu import Gpu
+from numba_tfops._backends.cuda.runtime.gpu import Gpu, Launch
 from numba_tfops._backends.cuda.tuning import BLOCK
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.support.compare import assert_same
@@ -27,13 +27,16 @@ def instructions(ptx):
 def test_dispatchers_launch_the_same_kernels(emulator, monkeypatch):
     cuda, launch, factories = libraries._numba_cuda(), Gpu.launch, set()
 
-    def dispatch(gpu, stream, spec, blocks, slots):
+    def dispatch(gpu, stream, prepared, addresses):
+        spec, blocks, slots = prepared.spec, prepared.width, list(prepared.slots)
+        for at, buffer, offset in prepared.places:
+            slots[at] = addresses[buffer] + offset
         kernel, signature = compiler.build(spec)
         assert isinstance(kernel, cuda.dispatcher.CUDADispatcher)
 
         def to_emulator(stream, config, function, *values):
             flat = [x.value if isinstance(x, ctypes.c_int64) else x for x in values]
-            launch(gpu, 0, spec, config.grid[0], flat)
+            launch(gpu, 0, Launch(spec, config.grid[0], flat), {})
 
         if emulator:  # in place of numba-cuda's own calls to the driver
             monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: here(gpu))

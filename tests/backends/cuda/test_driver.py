@@ -31,7 +31,7 @@ assert driver.load().ordinal_of(256) == 1
 for is_current in True, False:
     gpu.Gpu._is_current = gpu.Gpu._is_current if is_current else lambda self: False
     first, stream, host = driver.load().gpu(0), 2**40 + is_current, np.zeros(2)
-    first.launch(stream, Spec("moving.fill"), 2**32 - 3, (2**50, -1))
+    first.launch(stream, gpu.Launch(Spec("moving.fill"), 2**32 - 3, (2**50, -1)), {})
     launched = list((ctypes.c_int64 * 6).in_dll(null, "last_launch"))
     assert launched == [2**31 - 1, 2, 256, stream, 2**50, -1], launched
     first.upload(stream, 256, host)
@@ -39,7 +39,9 @@ for is_current in True, False:
     first.wait_for(stream)
     first.order(0, stream)
     with first.turn(stream):
-        assert first.find_fault(stream, lambda cell: ctypes.memset(cell, 0, 8)) == 0
+        ctypes.memset((watch := first.new_watch(stream)).address, 0, 8)
+        first.end_watch(stream, watch)
+        assert first.fault_of(watch) == 0
 """
 
 ACROSS_A_CLOSE = """

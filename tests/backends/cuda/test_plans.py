@@ -57,7 +57,7 @@ def test_rows_are_gathered_in_vectors():
 @pytest.mark.parametrize(("count", "name"), [(2, "sum_few"), (9, "sum_few"), (64, "sum_many")])
 def test_add_n_is_one_vectorised_pass(count, name):
     specs = kernels_of(tfo.add_n, [PLANES] * count)
-    assert [each for each in names(specs) if each != "list_inputs"] == [name]
+    assert [each for each in names(specs) if each != "store_words"] == [name]
     assert specs[-1].constants[-1] == 4
 
 

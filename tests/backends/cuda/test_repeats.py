@@ -2,11 +2,13 @@
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._backends.cuda.device import CudaDevice
 from numba_tfops._backends.cuda.runtime.gpu import Gpu
 from numba_tfops._core.caches import forget_plans
 from numba_tfops._ops.table import Op
@@ -92,7 +94,8 @@ def test_what_follows_from_values_is_found_again(library):
 
 def test_indices_are_checked_each_time(library):
     target, updates = library.put(0 * GRID), library.put(0 * GRID)
-    tfo.scatter_nd_add(target, library.put(ROWS), updates)
+    for _ in range(3):
+        tfo.scatter_nd_add(target, library.put(ROWS), updates)
     with pytest.raises(IndexError, match=r"indices\[2\] = 3"):
         tfo.scatter_nd_add(target, library.put(np.array([2, 0, 3])), library.put(GRID))
     library.check(target, 0 * GRID)
@@ -109,7 +112,8 @@ def test_overlap_and_alignment_are_judged_each_time(library, tune):
 
 def test_a_repeat_goes_on_the_current_stream(library, monkeypatch):
     streams, launch, grid = [], Gpu.launch, library.put(GRID)
-    to_host(tfo.reverse(grid, 0))
+    for _ in range(3):
+        to_host(tfo.reverse(grid, 0))
     monkeypatch.setattr(Gpu, "launch", lambda *args: streams.append(args[1]) or launch(*args))
     with library.side_stream(grid) as stream:
         library.check(tfo.reverse(grid, 0), GRID[::-1])
@@ -120,21 +124,47 @@ def test_autograd_sees_a_repeat(library, library_name):
     if library_name != "torch":
         pytest.skip("only tensors have gradients")
     torch, grid, plain = pytest.importorskip("torch"), library.put(GRID), library.put(GRID)
-    for _ in range(2):
+    for _ in range(3):
         before = grid._version
         assert not tfo.reverse(tfo.copyto(grid, plain), 0).requires_grad
         assert grid._version > before
     assert tfo.reverse(grid.requires_grad_(), 0).requires_grad
     with torch.inference_mode():
-        frozen = plain.clone()
+        frozen = library.put(GRID)
     with pytest.raises(ValueError, match="destination is an inference tensor"):
         tfo.copyto(frozen, plain)
+
+
+def test_tensors_are_read_natively_and_told_apart(library, library_name, monkeypatch):
+    if library_name != "torch" or not hasattr(library.kind, "__dlpack_c_exchange_api__"):
+        pytest.skip("needs a recent PyTorch")
+    wide, plan = np.arange(1 << 15, dtype="f4"), tfo.plan_indices(ROWS, 3)
+    grid, rows, memory = library.put(GRID), library.put(ROWS), library.put(wide)
+    calls = [  # the slices differ only in their alignment
+        *((partial(tfo.copy, memory[at : at + 20_000]), wide[at : at + 20_000]) for at in (0, 1)),
+        *((partial(tfo.gather, grid, rows[:count]), GRID[ROWS[:count]]) for count in (2, 3)),
+        (partial(tfo.scatter_nd, plan, grid, (3, 4)), tfo.scatter_nd(ROWS, GRID, (3, 4))),
+    ]
+    for turn in range(3):
+        if turn == 2:
+            monkeypatch.setattr(CudaDevice, "stand_in", lambda *_, **__: pytest.fail("not native"))
+        for call, expected in calls:
+            library.check(call(), expected)
+
+
+def test_a_repeat_still_casts_and_measures_its_arrays(library):
+    for last in 2, 2, 2, 4:
+        ids, narrow = np.array([0, 0, last]), (GRID * last).astype("f2")
+        result = tfo.segment_reduce(library.put(GRID), library.put(ids))
+        library.check(result, tfo.segment_reduce(GRID, ids))
+        result = tfo.scatter_nd_add(library.put(GRID), library.put(ROWS), library.put(narrow))
+        library.check(result, tfo.tensor_scatter_nd_add(GRID, ROWS, narrow))
 
 
 def test_no_array_or_plan_is_kept_alive(library):
     given = [library.put(GRID), tfo.plan_indices(ROWS, 3), library.put(GRID)]
     references = list(map(weakref.ref, given))
-    for _ in range(2):
+    for _ in range(4):
         to_host(tfo.scatter_nd_add(*given))
     del given
     gc.collect()

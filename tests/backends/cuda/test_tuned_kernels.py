@@ -3,8 +3,15 @@
 import numpy as np
 import pytest
 
-from numba_tfops import tensor_scatter_nd_max
-from numba_tfops._backends.cuda.tuning import SORT_GROUP, STAGE, TABLE_PIECE, THREAD_RUN, WARP_RUN
+from numba_tfops import concat, segment_reduce, tensor_scatter_nd_max
+from numba_tfops._backends.cuda.tuning import (
+    BLOCK,
+    SORT_GROUP,
+    STAGE,
+    TABLE_PIECE,
+    THREAD_RUN,
+    WARP_RUN,
+)
 from tests.backends.cuda.rehearsed import kernels_of, names
 from tests.contract.test_large import near_one, random_rows, serial
 from tests.support.calls import call
@@ -151,6 +158,39 @@ def test_the_last_narrow_cell_is_changed_without_touching_what_follows(mirror, o
     assert_same(sample.run(mirror), expected)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_regions_of_any_size_share_a_launch(mirror, axis):
+    sizes = [4, 0, 3000, 8, 4, 5, *[12] * 30]
+    parts = [np.moveaxis(noise((size, 4), "f4") + size, 0, axis).copy() for size in sizes]
+    launched = names(kernels_of(concat, parts, axis))
+    assert "copy_many" in launched and len(launched) < 10
+    assert_same(mirror.concat(parts, axis), np.concatenate(parts, axis))
+
+
+@pytest.mark.parametrize("shape", [(1,), (7,), (1003,), (3, 5, 2), (9, 33), (16, 3, 7)], ids=str)
+def test_the_turns_of_a_cast_cover_any_shape(mirror, shape):
+    view, scale = noise(shape, "u1").T, noise(shape[:1], "f4")
+    assert_same(mirror.copy(view, dtype="f4", scale=scale), view * scale)
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 9, 32, 100])
+def test_a_group_of_threads_finds_its_runs_updates_together(mirror, width):
+    rng, lengths = np.random.default_rng(0), [0, 1, 7, 8, 9, 0, 0, 17, 40, 0]
+    ids = rng.permutation(np.repeat(range(len(lengths)), lengths))
+    table, sources = near_one((11, width)), rng.integers(-1, 12, len(ids))
+    options = {"indices": sources, "bad_indices_policy": "ignore", "fill_value": -3}
+    for more in {"weights": near_one(len(ids))}, {"reduce": "argmax"}:
+        arguments = table, ids, len(lengths)
+        expected = segment_reduce(*arguments, **options, **more)
+        assert_same(mirror.segment_reduce(*arguments, **options, **more), expected)
+
+
+@pytest.mark.parametrize("rows", [BLOCK - 2, BLOCK - 1, BLOCK, 2 * BLOCK - 1, 700])
+def test_runs_are_found_across_blocks_by_rows_and_by_entries(mirror, rows):
+    ids = np.append(random_rows(rows, 600), [0, rows - 1])
+    check_call(mirror, call("scatter_nd", ids, near_one(len(ids)), rows, fill_value=5))
+
+
 def test_many_inputs_are_listed_in_pieces(mirror):
     inputs = [row.copy() for row in near_one((2 * TABLE_PIECE + 1, 5))]
     assert_same(mirror.add_n(inputs), call("add_n", inputs).expected())
@@ -162,6 +202,7 @@ def test_many_inputs_are_listed_in_pieces(mirror):
         call("copy", noise((7, 32, 32), "f4").swapaxes(1, 2)),
         call("reverse", noise(7 * 2048, "f4"), [0]),
         call("gather", noise(9, "f4"), random_rows(9, 7 * 1024)),
+        call("stack", [noise(9, "f4") + at for at in range(7)]),
         call("add_n", [noise(7 * 1024, "f4")] * 2),
         call("scatter_nd", random_rows(900, 1700, hot=0.2), near_one((1700, 4)), (1700, 4)),
         call("tensor_scatter_nd_update", near_one(9), random_rows(9, 1700), near_one(1700)),

@@ -116,8 +116,9 @@ uint32_t ballot(uint32_t vote) {
     return bits;
 }
 
-uint32_t shuffle_up(uint32_t value, int distance) {
+uint32_t shuffle(int from_below, uint32_t value, unsigned operand) {
     uint32_t *values = exchange(value);
-    int lane = tid_x % WARP;
-    return values[lane < distance ? lane : lane - distance];
+    unsigned lane = tid_x % WARP;
+    if (!from_below) return values[operand % WARP];
+    return values[lane < operand ? lane : lane - operand];
 }

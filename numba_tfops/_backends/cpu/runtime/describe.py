@@ -6,7 +6,7 @@ addresses, the scalars that stand for arrays, and the number of index tuples.
 
 from typing import NamedTuple
 
-from numba_tfops._codegen.conventions import Described
+from numba_tfops._codegen.conventions import GPU_VECTOR, Described
 
 from ..language.intrinsics import (
     WORD,
@@ -46,8 +46,8 @@ _SPAN = 3 * WORD  # for each leaf: its lowest address, its highest, and that of 
 _LEAF, _INT, _PER_TUPLE = 1, 2, -1  # words of a key that no object's address can be
 
 
-_READER, _TENSOR, _PARAMETER = (
-    WORD * TensorFacts._fields.index(x) for x in ("reader", "tensor", "parameter")
+_READER, _TENSOR, _PARAMETER, _GPU = (
+    WORD * TensorFacts._fields.index(x) for x in ("reader", "tensor", "parameter", "gpu")
 )
 _TOKEN, _ADDRESS, _LOW, _HIGH, _OWN_LEAF = range(len(Described._fields))
 
@@ -243,12 +243,27 @@ def _listed(facts: Facts, leaves: int, tensors: int) -> int:
     return found if is_served else 0
 
 
+@helper
+def _to_addresses(facts: Facts, leaves: int, key: int, found: int) -> bool:
+    """Put its address in the place of each GPU tensor, and take in how that is aligned."""
+    is_whole = True
+    for number in range(1, peek(leaves) + 1):
+        leaf = peek(leaves + WORD * number)
+        if type_of(leaf) == facts.ndarray:
+            _put(key, data_of(leaf) % GPU_VECTOR)
+            address = from_int((data_of(leaf),))
+            set_list_item((found, LEAVES - 1 + number, address))
+            is_whole &= address != 0
+    return is_whole
+
+
 @kernel
 def describe() -> Function:
     """The Python function `describe(facts, args, kwargs, cache, tensor_facts)`.
 
     Without a cache it gives `[key, count, *leaves]`, and with one what `take_shortcut` does. It
     gives None if the arguments hold anything unusual. With `TensorFacts`, all arrays are tensors.
+    If those are on a GPU, their leaves are their addresses.
 
     Leaves are the arrays, and the plans and scalars in the place of one. `count` is the length
     of the indices, or 0 if that is below 2. The key says which arrays are that long, but of `count`
@@ -302,7 +317,11 @@ def describe() -> Function:
             count = count if 2 <= count < 1 << 62 else 0
             _put(key, _most_tuples(count) if count else 0)
             _lay_out(facts, leaves, count, key, new_spans(), found)
-            text = new_bytes((key + WORD, WORD * peek(key))) if peek(key) < _MAX_WORDS else 0
+            if tensors and peek(tensors + _GPU) >= 0:
+                _put(key, ~peek(tensors + _GPU))
+                usable = _to_addresses(facts, leaves, key, found)
+            usable &= peek(key) < _MAX_WORDS
+            text = new_bytes((key + WORD, WORD * peek(key))) if usable else 0
             number = from_int((count,)) if text else 0
             set_list_item((found, KEY, text))
             set_list_item((found, COUNT, number))

@@ -1,6 +1,7 @@
-"""A CPU tensor as an ndarray, made from DLPack's C interface in a third of Python's time.
+"""A tensor as an ndarray, made from DLPack's C interface in a third of Python's time.
 
-It takes only tensors that `TensorMaker.stand_in` takes, and gives the same array.
+It takes only tensors that their device's `stand_in` takes. An array over a GPU's memory must never
+reach Python, so `describe` gives only its address.
 """
 
 from typing import NamedTuple
@@ -26,8 +27,9 @@ class TensorFacts(NamedTuple):
     true: int
     false: int
     is_grad_enabled: int
+    gpu: int  # the ordinal of the one that must hold them; or -1 for the CPU
     # The names of attributes.
-    is_cpu: int
+    is_here: int  # "is_cpu" or "is_cuda"
     requires_grad: int
     is_neg: int
     is_conj: int
@@ -40,7 +42,7 @@ class _Exported(NamedTuple):
     """A `DLTensor`."""
 
     data: int
-    device: int
+    device: int  # its type in 32 bits, and then its ordinal
     form: int  # the rank in 32 bits, the dtype's code and bits in 8 each, and its lanes in 16
     shape: int
     strides: int  # in elements
@@ -81,7 +83,7 @@ def _number(owner: int, name: int) -> int:
 def _as_array(facts: TensorFacts, dtypes: int, tensor: int) -> int:
     space, strides = _new_exported(), _new_strides()
     if not (
-        _is(_attribute((tensor, facts.is_cpu)), facts.true)
+        _is(_attribute((tensor, facts.is_here)), facts.true)
         and (
             _is(_attribute((tensor, facts.requires_grad)), facts.false)
             or _is(vector_call((facts.is_grad_enabled, 0, 0, 0)), facts.false)
@@ -93,6 +95,8 @@ def _as_array(facts: TensorFacts, dtypes: int, tensor: int) -> int:
     found = _read_exported(space)
     rank, code, bits = found.form & 0xFFFFFFFF, found.form >> 32 & 0xFF, found.form >> 40 & 0xFF
     if rank > MAX_RANK or code > _LAST_CODE or bits % 8 or bits > 128 or found.form >> 48 != 1:
+        return 0
+    if facts.gpu >= 0 and found.device >> 32 != facts.gpu:
         return 0
     dtype, span = peek(dtypes + WORD * (code * SIZES + bits // 8)), bits // 8
     if not dtype or (code == _COMPLEX and not _is(_ask(tensor, facts.is_conj), facts.false)):

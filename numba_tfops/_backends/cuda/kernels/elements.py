@@ -1,7 +1,5 @@
 """Words as numbers: the shared arithmetic, adapted to NVVM, and casts."""
 
-from functools import cache
-
 from llvmlite import ir
 
 from numba_tfops._core.dtypes import ELEMENTS, HALVES, itemsize_of
@@ -12,17 +10,12 @@ from . import intrinsics
 from .intrinsics import (
     F32,
     F64,
-    FLAG,
     I1,
     I32,
     I64,
-    INT,
     Builder,
     Function,
-    emitted,
     load,
-    record,
-    words,
 )
 
 
@@ -109,23 +102,18 @@ class Numbers(Arithmetic):
         return join(self.builder, [self.to_bits(scalar) for scalar in scalars])
 
 
-@cache
-def evaluator(formula: Formula) -> Function:
-    """`(words, second, third)` gives the result, and whether it fits.
+def emit_formula(
+    b: Builder, formula: Formula, data: list[Value], addresses: list[Value]
+) -> tuple[list[Value], Value]:
+    """The result's words, and whether it fits.
 
     The first operand comes as words, and the others by their addresses.
     """
     source, *others = formula.operands
-    result = record(words(itemsize_of(formula.result)), FLAG)
-
-    @emitted(result, words(itemsize_of(source)), INT, INT)
-    def evaluate(b: Builder, data: list[Value], *addresses: Value) -> Value:
-        operands = [Numbers(b, source).scalars(data, 1)]
-        for element, at in zip(others, addresses, strict=False):
-            operands.append(Numbers(b, element).scalars(load(b, at, itemsize_of(element)), 1))
-        numbers = Numbers(b, formula.result)
-        excess = formula.emit_excess(numbers, operands[0])
-        fits = I1(1) if excess is None else b.icmp_unsigned("==", excess, excess.type(0))
-        return [numbers.encode(formula.emit(numbers, operands)), fits]
-
-    return evaluate
+    operands = [Numbers(b, source).scalars(data, 1)]
+    for element, at in zip(others, addresses, strict=False):
+        operands.append(Numbers(b, element).scalars(load(b, at, itemsize_of(element)), 1))
+    numbers = Numbers(b, formula.result)
+    excess = formula.emit_excess(numbers, operands[0])
+    fits = I1(1) if excess is None else b.icmp_unsigned("==", excess, excess.type(0))
+    return numbers.encode(formula.emit(numbers, operands)), fits

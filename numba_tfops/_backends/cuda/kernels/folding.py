@@ -12,6 +12,7 @@ A scan finishes after each step instead, and writes that where the position's we
 from typing import Annotated, Any, TypeAlias
 
 from numba import cuda
+from numba.cuda.types import int32, uint32
 
 from numba_tfops._reductions.record import Recipe
 
@@ -19,10 +20,14 @@ from ..plans.walks import state_bytes
 from ..tuning import BATCH, BLOCK, STAGE, TEAMS
 from .addressing import Divisor, divide, steps_type, walker
 from .intrinsics import (
+    FLAG,
     INT,
     Kernel,
+    any_lane,
     block_count,
+    emitted,
     first_item,
+    from_lane,
     ints,
     least,
     record,
@@ -31,7 +36,7 @@ from .intrinsics import (
     syncer,
     thread_index,
 )
-from .reducing import ENDING, fetcher, inputs_type, item_type, keeper, reducer
+from .reducing import ENDING, fetcher, finder, inputs_type, item_type, keeper, reducer
 from .runs import Grouping, first_from, order_of, position_at
 
 Ending: TypeAlias = Annotated[Any, ENDING]
@@ -44,39 +49,66 @@ def _layout_type(rank: int) -> Any:
     return record(INT, INT, INT, *[steps_type(rank)] * 3, inputs_type(rank))
 
 
-def fold(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> Kernel:
-    """A thread folds one column of a short run."""
-    walk, fetch = walker(rank), fetcher(recipe, lanes, rank, index, wraps)
-    new_data = registers(item_type(recipe, lanes), BATCH)
-    (begin, step, finish), scans = reducer(recipe, lanes), recipe.scans
+def fold(
+    recipe: Recipe, lanes: int, group: int, resident: int, rank: int, index: str, wraps: bool
+) -> Kernel:
+    """A thread folds one column of a short run.
 
-    @cuda.jit(launch_bounds=BLOCK)
+    A `group` of neighbouring threads has the same run. Each finds where a few of the next updates
+    lie, and tells the others, since that takes more instructions than the arithmetic does.
+    """
+    walk, find = walker(rank), finder(rank, index, wraps)
+    fetch, (begin, step, finish) = fetcher(recipe, lanes, bool(index)), reducer(recipe, lanes)
+    each, scans, weighs, onto = BATCH // group, recipe.scans, bool(recipe.weighs), recipe.onto
+    new_data, new_offsets = registers(item_type(recipe, lanes), BATCH), registers(INT, each)
+    # The lanes of a warp stay together while they have anything to exchange.
+    anyone = any_lane if group > 1 else emitted(FLAG, FLAG)(lambda b, flag: flag)
+
+    @cuda.jit(launch_bounds=(BLOCK, resident))
     def run(
         layout: Annotated[Any, _layout_type(rank)],
-        columns: Divisor,
+        threads: Divisor,
+        columns: int,
         grouping: Grouping,
         ending: Ending,
     ) -> None:
         target, updates, weights, by_row, by_column, by_weight, inputs = layout
-        _, _, totals, runs = grouping
-        number, column = divide(first_item(1), columns)
-        if number >= totals[0]:
+        (_, _, totals, runs), order = grouping, order_of(grouping)
+        (number, column), listed = divide(first_item(1), threads), totals[0]
+        if not anyone(number < listed):
             return
-        start, end, order = runs[3 * number], runs[3 * number + 1], order_of(grouping)
+        writes = (number < listed) & (column < columns)
+        number, column = least(number, listed - 1), least(column, columns - 1)
+        at, end, row = runs[3 * number], runs[3 * number + 1], runs[3 * number + 2]
+        if onto:
+            writes &= at < end
+            if not anyone(writes):
+                return
         (to, offset), weights = walk(column, by_column), weights + walk(column, by_weight)[0]
-        place = target + to + walk(runs[3 * number + 2], by_row)[0]
+        place = target + to + walk(row, by_row)[0]
         state, data = begin(place), new_data()
-        for at in range(start, end, BATCH):
+        offsets, weight_offsets = new_offsets(), new_offsets()
+        member, last = thread_index() & group - 1, end - (end > 0)
+        while anyone(at < end):
+            for turn in range(each):
+                position = position_at(order, least(at + turn * group + member, last))
+                offsets[turn], weight_offsets[turn] = find(inputs, position)
             for turn in range(BATCH):
-                position = position_at(order, least(at + turn, end - 1))
-                data[turn] = fetch(updates + offset, weights, inputs, position)
+                update, weight = offsets[turn // group], weight_offsets[turn // group]
+                if group > 1:
+                    finder_lane = thread_index() - member + turn % group
+                    update = from_lane(update, finder_lane)
+                    weight = from_lane(weight, finder_lane) if weighs else 0
+                data[turn] = fetch(updates + offset, weights, (update, weight))
+            left = int32(end - at)
             for turn in range(BATCH):
-                if at + turn < end and data[turn][-1]:
+                if int32(turn) < left and data[turn][-1]:
                     position = position_at(order, at + turn)
                     state = step(state, data[turn], position)
-                    if scans:
+                    if scans and writes:
                         finish(weights + walk(position, inputs[1])[0], state, ending)
-        if not scans:
+            at += BATCH
+        if writes and not scans:
             finish(place, state, ending)
 
     return run
@@ -87,7 +119,8 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
 
     All its threads fetch updates into shared memory, so those that fold wait only on arithmetic.
     """
-    walk, fetch, item = walker(rank), fetcher(recipe, 1, rank, index, wraps), item_type(recipe, 1)
+    walk, find = walker(rank), finder(rank, index, wraps)
+    fetch, item = fetcher(recipe, 1, bool(index)), item_type(recipe, 1)
     new_data, new_stage, sync = registers(item, BATCH), shared(item, STAGE), syncer(team)
     (begin, step, finish), gathers, listed = reducer(recipe, 1), bool(index), TEAMS.index(team)
     scans = recipe.scans
@@ -108,10 +141,14 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
         (_, _, totals, runs), (bits, columns), (states, count, block_bits) = grouping, band, cut
         member, data, stage = thread_index() & team - 1, new_data(), new_stage()
         own, order = (thread_index() - member) * BATCH + member, order_of(grouping)
+        numbers = totals[listed]
         job = first_item(1) // team
-        while job < (totals[listed] << block_bits) * bands[0]:
-            piece, first = divide(job, bands)
-            number, block = piece >> block_bits, piece & (1 << block_bits) - 1
+        while job < (numbers << block_bits) * bands[0]:
+            number, first = divide(job, bands)
+            block = 0
+            if in_blocks:  # one block's runs go side by side, since they read the same memory
+                block = uint32(number) // uint32(numbers)
+                number -= block * numbers
             at, end = runs[3 * number], runs[3 * number + 1]
             if in_blocks:
                 at = first_from(order, at, end, count * block >> block_bits)
@@ -124,7 +161,8 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
             while at < end:
                 for turn in range(BATCH):
                     entry = least(at + (turn * team + member >> bits), end - 1)
-                    data[turn] = fetch(updates + offset, factors, inputs, position_at(order, entry))
+                    offsets = find(inputs, position_at(order, entry))
+                    data[turn] = fetch(updates + offset, factors, offsets)
                 sync()
                 for turn in range(BATCH):
                     stage[turn * team + own] = data[turn]
@@ -144,7 +182,7 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
                         finish(factors + walk(position, inputs[1])[0], state, ending)
                 at += team * BATCH >> bits
             if folds and in_blocks:
-                save(states + (piece * columns + column) * size, state)
+                save(states + (((number << block_bits) + block) * columns + column) * size, state)
             elif folds and not scans:
                 finish(place, state, ending)
             job += block_count() * (BLOCK // team)

@@ -1,20 +1,30 @@
 """Kernels that read indices. They are the only ones compiled per depth and index dtype."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 from numba import cuda
+
+from numba_tfops._reductions.arithmetic import Value
 
 from ..tuning import BLOCK, unroll
 from .addressing import Divisor, bounds_type, divide, resolver, steps_type, walker
 from .intrinsics import (
+    FLAG,
+    I1,
+    I64,
     INT,
+    INTS,
+    VOID,
+    Builder,
     Int32s,
     Ints,
     Kernel,
     atomic,
+    emitted,
     first_item,
     least,
     loader,
+    record,
     registers,
     storer,
     words,
@@ -22,6 +32,27 @@ from .intrinsics import (
 from .moving import Pattern, pattern_reader
 
 lower = atomic("min", INT)
+# A word and a token, as `Queue.new_gate` gives them. A token of 0 stands for no gate.
+GATE = record(INTS, INT)
+Gate: TypeAlias = Annotated[Any, GATE]
+
+
+@emitted(VOID, GATE)
+def close(b: Builder, gate: list[Value]) -> None:
+    word, token = gate
+    with b.if_then(b.icmp_signed("!=", token, I64(0))):
+        b.store(token, word)
+
+
+@emitted(FLAG, GATE)
+def is_closed(b: Builder, gate: list[Value]) -> Value:
+    (word, token), before = gate, b.block
+    with b.if_then(b.icmp_signed("!=", token, I64(0))):
+        holds_token, looking = b.icmp_signed("==", b.load(word), token), b.block
+    result = b.phi(I1)
+    result.add_incoming(I1(0), before)
+    result.add_incoming(holds_token, looking)
+    return result
 
 
 def gather(rank: int, depth: int, index: str, wraps: bool, unit: int) -> Kernel:
@@ -78,6 +109,7 @@ def locate(rank: int, depth: int, index: str, wraps: bool) -> Kernel:
         bounds: Annotated[Any, bounds_type(depth)],
         checks: int,
         fault: Ints,
+        gate: Gate,
     ) -> None:
         position = first_item(1)
         if position >= count:
@@ -85,6 +117,7 @@ def locate(rank: int, depth: int, index: str, wraps: bool) -> Kernel:
         row, valid = resolve(indices + walk(position, steps)[0], bounds)
         if not valid:
             row = rows
+            close(gate)
             if checks and position < fault[0]:
                 lower(fault, 0, position)
         if form == 4:
@@ -100,10 +133,17 @@ def label() -> Kernel:
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
-        labels: Ints, labelled: int, offsets: Ints, count: int, offset_count: int, fault: Ints
+        labels: Ints,
+        labelled: int,
+        offsets: Ints,
+        count: int,
+        offset_count: int,
+        fault: Ints,
+        gate: Gate,
     ) -> None:
         at = first_item(1)
         if at < offset_count and not (offsets[at - 1] if at else 0) <= offsets[at] <= count:
+            close(gate)
             lower(fault, 0, at)
         if at < labelled:
             passed, left = 0, offset_count

@@ -32,7 +32,7 @@ F32, F64 = ir.FloatType(), ir.DoubleType()
 
 _GLOBAL, _SHARED = 1, 3  # NVVM's address spaces
 _ALL_LANES = I32(-1)
-_SHUFFLE_UP, _BALLOT = I32(1), I32(3)
+_FROM_LANE, _FROM_BELOW, _BALLOT = I32(0), I32(1), I32(3)  # modes of a shuffle and of a vote
 
 
 def signature_of(kernel: Kernel) -> Any:
@@ -241,16 +241,41 @@ def first_item(b: Builder, per_thread: Value) -> Value:
     return b.add(b.mul(_block(b), per_block), _special(b, "tid"))
 
 
+# Exchanges within a warp. Every lane must take part in each.
+
+
+def _ballot(b: Builder, flag: Value) -> Value:
+    pair = call(b, "nvvm.vote.sync", ir.LiteralStructType([I32, I1]), _ALL_LANES, _BALLOT, flag)
+    return b.extract_value(pair, 0)
+
+
+def _shuffled(b: Builder, value: Value, mode: Value, lane: Value) -> Value:
+    bound = I32(WARP - 1 if mode is _FROM_LANE else 0)
+
+    def moved(word: Value) -> Value:
+        arguments = _ALL_LANES, mode, b.trunc(word, I32), lane, bound
+        pair = call(b, "nvvm.shfl.sync.i32", ir.LiteralStructType([I32, I1]), *arguments)
+        return b.zext(b.extract_value(pair, 0), I64)
+
+    return b.or_(moved(value), b.shl(moved(b.lshr(value, I64(32))), I64(32)))
+
+
+any_lane = emitted(FLAG, FLAG)(lambda b, flag: b.icmp_unsigned("!=", _ballot(b, flag), I32(0)))
+
+
+@emitted(INT, INT, INT)
+def from_lane(b: Builder, value: Value, lane: Value) -> Value:
+    """`value` as that lane has it. Only the lane's low five bits count."""
+    return _shuffled(b, value, _FROM_LANE, b.trunc(lane, I32))
+
+
 @emitted(ints(2), INT)
 def rank_in_warp(b: Builder, digit: Value) -> Value:
-    """How many lower lanes hold this digit, and how many in all. Every lane must call it."""
+    """How many lower lanes hold this digit, and how many in all."""
     digit, peers = b.trunc(digit, I32), _ALL_LANES
     for bit in range(DIGIT_BITS):  # cheaper than `match.any` when the digits differ
         is_set = b.icmp_unsigned("!=", b.and_(digit, I32(1 << bit)), I32(0))
-        vote = call(
-            b, "nvvm.vote.sync", ir.LiteralStructType([I32, I1]), _ALL_LANES, _BALLOT, is_set
-        )
-        ballot = b.extract_value(vote, 0)
+        ballot = _ballot(b, is_set)
         peers = b.and_(peers, b.select(is_set, ballot, b.not_(ballot)))
     lane = b.and_(b.trunc(_special(b, "tid"), I32), I32(WARP - 1))
     lower = b.and_(peers, b.sub(b.shl(I32(1), lane), I32(1)))
@@ -259,17 +284,10 @@ def rank_in_warp(b: Builder, digit: Value) -> Value:
 
 @emitted(INT, INT)
 def sum_in_warp(b: Builder, value: Value) -> Value:
-    """The sum of `value` over this lane and the lower ones. Every lane must call it."""
-
-    def from_below(word: Value, distance: int) -> Value:
-        arguments = _ALL_LANES, _SHUFFLE_UP, b.trunc(word, I32), I32(distance), I32(0)
-        pair = call(b, "nvvm.shfl.sync.i32", ir.LiteralStructType([I32, I1]), *arguments)
-        return b.zext(b.extract_value(pair, 0), I64)
-
+    """The sum of `value` over this lane and the lower ones."""
     lane = b.and_(_special(b, "tid"), I64(WARP - 1))
     for distance in (1, 2, 4, 8, 16):
-        low, high = from_below(value, distance), from_below(b.lshr(value, I64(32)), distance)
-        total = b.add(value, b.or_(low, b.shl(high, I64(32))))
+        total = b.add(value, _shuffled(b, value, _FROM_BELOW, I32(distance)))
         value = b.select(b.icmp_unsigned(">=", lane, I64(distance)), total, value)
     return value
 

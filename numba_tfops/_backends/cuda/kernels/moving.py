@@ -10,12 +10,15 @@ from numba_tfops._reductions.arithmetic import Value
 from numba_tfops._reductions.elementwise import Formula
 
 from ..plans.copy import Tile
-from ..tuning import BLOCK, VECTOR, WARP, unroll
-from .addressing import Divisor, divide, steps_type, walker
-from .elements import evaluator, join, split
+from ..tuning import BLOCK, TABLE_PIECE, VECTOR, WARP, formula_turns, unroll
+from .addressing import Divisor, divide, emit_walk, steps_type, walker
+from .elements import emit_formula, join, split
 from .intrinsics import (
+    FLAG,
+    I1,
     I64,
     INT,
+    INTS,
     VOID,
     Builder,
     Function,
@@ -28,6 +31,7 @@ from .intrinsics import (
     least,
     load,
     loader,
+    record,
     registers,
     shared,
     store,
@@ -36,6 +40,7 @@ from .intrinsics import (
     thread_index,
     words,
 )
+from .searching import first_at_least, word
 
 PATTERN = ints(2)  # a value, repeated to 16 bytes
 Pattern: TypeAlias = Annotated[Any, PATTERN]
@@ -55,40 +60,57 @@ def pattern_reader(width: int) -> Function:
     return read
 
 
-def _tile_access(tile: Tile) -> tuple[Function, Function]:
-    """A tile's loads, whose bytes are rearranged in registers, and its stores."""
+def _read_tile(b: Builder, tile: Tile, address: Value) -> list[Value]:
+    """Its loads' bytes are rearranged in registers."""
     grain = min(tile.unit, 4)
+    pieces: dict[int, Value] = {}
+    for offset, width in tile.loads:
+        data = split(b, load(b, b.add(address, I64(offset)), width), grain, width // grain)
+        pieces.update(zip(range(offset, offset + width, grain), data, strict=True))
+    return join(b, [pieces[at + x] for at in tile.picks for x in range(0, tile.unit, grain)])
 
-    @emitted(words(tile.width), INT)
-    def read(b: Builder, address: Value) -> Value:
-        pieces: dict[int, Value] = {}
-        for offset, width in tile.loads:
-            data = split(b, load(b, b.add(address, I64(offset)), width), grain, width // grain)
-            pieces.update(zip(range(offset, offset + width, grain), data, strict=True))
-        return join(b, [pieces[at + x] for at in tile.picks for x in range(0, tile.unit, grain)])
 
-    @emitted(VOID, INT, words(tile.width))
-    def write(b: Builder, address: Value, data: list[Value]) -> None:
-        for at in range(0, tile.width, tile.store):
-            part = data[at // 4 :][: len(words(tile.store))]
-            store(b, b.add(address, I64(at)), tile.store, part)
-
-    return read, write
+def _emit_copy(b: Builder, tile: Tile, first: Value, region: list[Value]) -> None:
+    """A thread's tiles. A `region` is the target, the source, the tiles' number and the steps."""
+    (target, source, count, *steps), loaded = region, []
+    for turn in range(unroll(tile.width)):
+        item = b.add(first, I64(turn * BLOCK))
+        exists = b.icmp_signed("<", item, count)
+        # Items past the end repeat the last, so that no load is in a branch.
+        to, at = emit_walk(b, b.select(exists, item, b.sub(count, I64(1))), steps)
+        loaded.append((exists, b.add(target, to), _read_tile(b, tile, b.add(source, at))))
+    for exists, place, data in loaded:
+        with b.if_then(exists):
+            for at in range(0, tile.width, tile.store):
+                part = data[at // 4 :][: len(words(tile.store))]
+                store(b, b.add(place, I64(at)), tile.store, part)
 
 
 def copy(rank: int, tile: Tile) -> Kernel:
-    walk, (read, write), turns = walker(rank), _tile_access(tile), unroll(tile.width)
-    new_data, new_places = registers(words(tile.width), turns), registers(INT, turns)
+    region_type, turns = ints(3 + len(steps_type(rank))), unroll(tile.width)
+    move = emitted(VOID, INT, region_type)(lambda b, *values: _emit_copy(b, tile, *values))
 
     @cuda.jit(launch_bounds=BLOCK)
-    def run(target: int, source: int, count: int, steps: Annotated[Any, steps_type(rank)]) -> None:
-        first, data, places = first_item(turns), new_data(), new_places()
-        for turn in range(turns):  # items past the end repeat the last, so no load is in a branch
-            places[turn], offset = walk(least(first + turn * BLOCK, count - 1), steps)
-            data[turn] = read(source + offset)
-        for turn in range(turns):
-            if first + turn * BLOCK < count:
-                write(target + places[turn], data[turn])
+    def run(region: Annotated[Any, region_type]) -> None:
+        move(first_item(turns), region)
+
+    return run
+
+
+def copy_many(rank: int, tile: Tile) -> Kernel:
+    """The `table` has the block at which each region ends, after a 0, and then the regions."""
+    size, turns = 3 + len(steps_type(rank)), unroll(tile.width)
+
+    @emitted(VOID, INT, INTS, INT)
+    def move(b: Builder, first: Value, table: Value, start: Value) -> None:
+        _emit_copy(b, tile, first, [word(b, table, b.add(start, I64(at))) for at in range(size)])
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(table: Ints, regions: int) -> None:
+        number = first_at_least(table, regions + 1, block_index() + 1) - 1
+        if number < regions:
+            first = first_item(turns) - table[number] * BLOCK * turns
+            move(first, table, regions + 1 + number * size)
 
     return run
 
@@ -151,12 +173,36 @@ def fill() -> Kernel:
     return run
 
 
+def store_words() -> Kernel:
+    """A piece of a table, from the kernel's arguments."""
+
+    @cuda.jit(launch_bounds=BLOCK)
+    def run(table: Ints, given: Annotated[Any, ints(TABLE_PIECE)]) -> None:
+        if thread_index() == 0:
+            for at, value in enumerate(given):
+                table[at] = value
+
+    return run
+
+
 def evaluate(formula: Formula, rank: int) -> Kernel:
-    """`steps` lead through the target and the first operand, and `by_others` through the rest."""
+    """`steps` lead through the target and the first operand, and `by_others` through the rest.
+
+    `turns` has, for each element that a thread takes, its offset in each of the four arrays.
+    """
     given, walk = itemsize_of(formula.operands[0]), walker(rank)
-    read, write, turns = loader(given), storer(itemsize_of(formula.result)), unroll(given)
-    convert = evaluator(formula)
-    new_data, new_places = registers(words(given), turns), registers(INT, turns)
+    turns_type = record(*[ints(4)] * formula_turns(given))
+
+    @emitted(FLAG, ints(4), turns_type)
+    def convert(b: Builder, arrays: list[Value], turns: list[list[Value]]) -> Value:
+        """Tells whether they all fit."""
+        places, all_fit = [list(map(b.add, arrays, turn)) for turn in turns], I1(1)
+        loaded = [load(b, source, given) for _, source, *_ in places]
+        for (target, _, *others), data in zip(places, loaded, strict=True):
+            result, fits = emit_formula(b, formula, data, others)
+            store(b, target, itemsize_of(formula.result), result)
+            all_fit = b.and_(all_fit, fits)
+        return all_fit
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
@@ -164,20 +210,15 @@ def evaluate(formula: Formula, rank: int) -> Kernel:
         count: int,
         steps: Annotated[Any, steps_type(rank)],
         by_others: Annotated[Any, steps_type(rank)],
+        turns: Annotated[Any, turns_type],
         checks: int,
         fault: Ints,
     ) -> None:
-        target, source, second, third = arrays
-        first, data, places = first_item(turns), new_data(), new_places()
-        for turn in range(turns):
-            places[turn], at = walk(least(first + turn * BLOCK, count - 1), steps)
-            data[turn] = read(source + at)
-        for turn in range(turns):
-            if first + turn * BLOCK < count:
-                in_second, in_third = walk(first + turn * BLOCK, by_others)
-                value, fits = convert(data[turn], second + in_second, third + in_third)
-                write(target + places[turn], value)
-                if checks and not fits:
-                    fault[0] = 0
+        (target, source, second, third), item = arrays, first_item(1)
+        if item < count:
+            (to, at), (in_second, in_third) = walk(item, steps), walk(item, by_others)
+            places = target + to, source + at, second + in_second, third + in_third
+            if not convert(places, turns) and checks:
+                fault[0] = 0
 
     return run

@@ -12,6 +12,7 @@ from numba_tfops._reductions.record import Recipe, Reducer
 from .addressing import bounds_type, emit_resolve, emit_walk, steps_type
 from .elements import Numbers, join
 from .intrinsics import (
+    I1,
     I32,
     I64,
     INT,
@@ -28,6 +29,7 @@ from .intrinsics import (
 )
 
 ENDING = ints(3)  # the fill, repeated to 16 bytes, and `ddof`
+DROPPED = -(1 << 63)
 
 
 class Folder(NamedTuple):
@@ -82,23 +84,38 @@ def reader(recipe: Recipe, lanes: int) -> Function:
 
 
 @cache
-def fetcher(recipe: Recipe, lanes: int, rank: int, index: str, wraps: bool) -> Function:
-    """`(updates, weights, inputs, position)`, which gives an item. `index` is that of any sources.
+def finder(rank: int, index: str, wraps: bool) -> Function:
+    """`(inputs, position)` gives the offsets of its update, or DROPPED, and of its weight.
 
-    With sources, the updates' steps lead through those. One weight serves all the lanes.
+    `index` is the element of any sources, through which the updates' steps then lead.
     """
 
-    @emitted(item_type(recipe, lanes), INT, INT, inputs_type(rank), INT)
-    def fetch(b: Builder, updates: Value, weights: Value, inputs: Value, position: Value) -> Value:
+    @emitted(ints(2), inputs_type(rank), INT)
+    def find(b: Builder, inputs: Value, position: Value) -> Value:
         by_position, by_weight, sources, bounds = inputs
-        offset, kept, weight = emit_walk(b, position, by_position)[0], I32(1), []
+        offset = emit_walk(b, position, by_position)[0]
         if index:
             offset, valid = emit_resolve(index, wraps, b, b.add(sources, offset), bounds)
-            kept = b.zext(valid, I32)
+            offset = b.select(valid, offset, I64(DROPPED))
+        return [offset, emit_walk(b, position, by_weight)[0]]
+
+    return find
+
+
+@cache
+def fetcher(recipe: Recipe, lanes: int, may_drop: bool) -> Function:
+    """`(updates, weights, offsets)`, which gives an item. One weight serves all the lanes."""
+
+    @emitted(item_type(recipe, lanes), INT, INT, ints(2))
+    def fetch(b: Builder, updates: Value, weights: Value, offsets: list[Value]) -> Value:
+        (offset, weight_offset), kept, weight = offsets, I1(1), []
+        if may_drop:  # DROPPED is the only offset with that high word
+            high = b.trunc(b.lshr(offset, I64(32)), I32)
+            kept = b.icmp_signed("!=", high, I32(DROPPED >> 32))
+            offset = b.select(kept, offset, I64(0))
         if recipe.weighs:
-            place = b.add(weights, emit_walk(b, position, by_weight)[0])
-            (weight,) = _numbers(b, place, recipe.element, 1)
-        return [*_emit_item(b, recipe, lanes, b.add(updates, offset), weight), kept]
+            (weight,) = _numbers(b, b.add(weights, weight_offset), recipe.element, 1)
+        return [*_emit_item(b, recipe, lanes, b.add(updates, offset), weight), b.zext(kept, I32)]
 
     return fetch
 

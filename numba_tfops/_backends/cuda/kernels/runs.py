@@ -3,15 +3,14 @@
 A listed run is three words: its first entry, its end, and its row.
 """
 
-from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 from numba import cuda
-from numba.cuda import cgutils
 
 from numba_tfops._reductions.arithmetic import Value
 
 from ..tuning import BLOCK, SHUFFLED
+from .indexing import Gate, is_closed
 from .intrinsics import (
     I64,
     INT,
@@ -21,14 +20,17 @@ from .intrinsics import (
     Ints,
     Kernel,
     atomic,
+    block_index,
     emitted,
     first_item,
     ints,
+    least,
     record,
     shared,
     sync_block,
     thread_index,
 )
+from .searching import emit_bisect, first_at_least, word
 
 # The sorted entries, the bits of their positions, the totals, and one list of runs.
 GROUPING = record(INTS, INT, INTS, INTS)
@@ -36,10 +38,6 @@ Grouping: TypeAlias = Annotated[Any, GROUPING]
 # The entries, and masks for an entry's number and for its position. Both are 0 if none was moved.
 ORDER = record(INTS, INT, INT)
 add, add32 = atomic("add", INT), atomic("add", INT32)
-
-
-def word(b: Builder, words: Value, at: Value) -> Value:
-    return b.load(b.gep(words, [at]))
 
 
 @emitted(ORDER, GROUPING)
@@ -58,24 +56,6 @@ def emit_position(b: Builder, order: list[Value], at: Value) -> Value:
 position_at = emitted(INT, ORDER, INT)(emit_position)
 
 
-def emit_bisect(b: Builder, low: Value, high: Value, is_before: Callable[[Value], Value]) -> Value:
-    """The first place from `low` up to `high` that is not before what is sought; or else `high`."""
-    first, end = (cgutils.alloca_once_value(b, bound) for bound in (low, high))
-    test, halve, done = (b.append_basic_block() for _ in range(3))
-    b.branch(test)
-    b.position_at_end(test)
-    low, high = b.load(first), b.load(end)
-    b.cbranch(b.icmp_signed("<", low, high), halve, done)
-    b.position_at_end(halve)
-    middle = b.lshr(b.add(low, high), I64(1))
-    goes_up = is_before(middle)
-    b.store(b.select(goes_up, b.add(middle, I64(1)), low), first)
-    b.store(b.select(goes_up, high, middle), end)
-    b.branch(test)
-    b.position_at_end(done)
-    return low
-
-
 @emitted(INT, ORDER, INT, INT, INT)
 def first_from(b: Builder, order: list[Value], start: Value, end: Value, position: Value) -> Value:
     """The first entry of a run that has this position or a later one."""
@@ -84,38 +64,44 @@ def first_from(b: Builder, order: list[Value], start: Value, end: Value, positio
     )
 
 
-def find_runs(from_offsets: bool) -> Kernel:
-    """List the runs in no order. `limits` are the longest for a thread and for a warp.
+def find_runs(method: Literal["offsets", "rows", "entries"]) -> Kernel:
+    """List the runs in no order. `limits` are the shortest and the longest for a thread, and the
+    longest for a warp. The totals start as zeros.
 
-    A thread takes an entry, which is in `given` if the sort found nothing to do. Or it takes one of
-    the `given` offsets, which have been checked. The totals start as zeros.
+    | Method | A thread takes |
+    |---|---|
+    | "offsets" | One of the `given` offsets |
+    | "rows" | A row, and searches for its first entry |
+    | "entries" | An entry, and if that is its row's first, searches for the last |
+
+    In the first two, a run ends where the next thread's starts, so a block has BLOCK - 1 of them.
+    The entries are in `given` if the sort found nothing to do.
     """
-    new_found, new_base = shared(INT32, 1), shared(INT, 1)
+    new_found, new_base, new_starts = shared(INT32, 1), shared(INT, 1), shared(INT, BLOCK)
+    by_entries, by_offsets = method == "entries", method == "offsets"
 
     @cuda.jit(launch_bounds=BLOCK)
     def run(
         given: Ints,
         shuffled: Ints,
         sizes: Annotated[Any, ints(3)],
-        limits: Annotated[Any, ints(2)],
+        limits: Annotated[Any, ints(3)],
         totals: Ints,
         by_thread: Ints,
         by_warp: Ints,
         by_block: Ints,
+        gate: Gate,
     ) -> None:
-        (count, shift, rows), found, base = sizes, new_found(), new_base()
-        start = end = row = first_item(1)
-        if thread_index() == 0:
-            found[0] = 0
-        sync_block()
-        if from_offsets:
-            if row < rows:
-                start, end = given[row], given[row + 1]
-        elif start < count:
-            entries = shuffled if totals[SHUFFLED] else given
-            row = entries[start] >> shift
+        if is_closed(gate):
+            return
+        (count, shift, rows), thread = sizes, thread_index()
+        found, base, starts = new_found(), new_base(), new_starts()
+        entries, end = shuffled if totals[SHUFFLED] else given, -1
+        if by_entries:
+            start = first_item(1)
+            row = entries[start] >> shift if start < count else rows
             if row < rows and (start == 0 or entries[start - 1] >> shift != row):
-                step, growing = 1, True
+                end, step, growing = start, 1, True
                 while step:  # gallop, then bisect
                     if end + step < count and entries[end + step] >> shift == row:
                         end += step
@@ -123,17 +109,26 @@ def find_runs(from_offsets: bool) -> Kernel:
                         growing = False
                     step = step << 1 if growing else step >> 1
                 end += 1
-        length = end - start
-        slot = add32(found, 0, 1) if 0 < length <= limits[0] else 0
+        else:
+            row = least(block_index() * (BLOCK - 1) + thread, rows)
+            start = given[row] if by_offsets else first_at_least(entries, count, row << shift)
+            starts[thread] = start
+        if thread == 0:
+            found[0] = 0
         sync_block()
-        if thread_index() == 0 and found[0]:
+        if not by_entries and row < rows and thread < BLOCK - 1:
+            end = starts[thread + 1]
+        length = end - start  # negative if this thread has no run
+        slot = add32(found, 0, 1) if limits[0] <= length <= limits[1] else 0
+        sync_block()
+        if thread == 0 and found[0]:
             base[0] = add(totals, 0, found[0])
         sync_block()
-        if length > limits[1]:
+        if length > limits[2]:
             runs, at = by_block, 3 * add(totals, 2, 1)
-        elif length > limits[0]:
+        elif length > limits[1]:
             runs, at = by_warp, 3 * add(totals, 1, 1)
-        elif length:
+        elif length >= limits[0]:
             runs, at = by_thread, 3 * (base[0] + slot)
         else:
             return

@@ -16,7 +16,7 @@ from numba_tfops._reductions.arithmetic import Value
 from ..tuning import BLOCK
 from .addressing import Divisor, divide, steps_type, walker
 from .elements import Numbers, split
-from .indexing import lower
+from .indexing import Gate, is_closed, lower
 from .intrinsics import (
     FLAG,
     I1,
@@ -76,13 +76,14 @@ def spread(op: str, element: str, lanes: int, rank: int) -> Kernel:
         claimed: int,
         claims: Int32s,
         fault: Ints,
+        gate: Gate,
     ) -> None:
         target, updates, by_row, by_position, by_column = layout
         position, column = divide(first_item(1), columns)
         if position >= count:
             return
         row = keys[position]
-        if row < rows and not (claimed and claims[row] != position):
+        if not is_closed(gate) and row < rows and not (claimed and claims[row] != position):
             to, offset = walk(column, by_column)
             value = read(updates + offset + walk(position, by_position)[0])
             if not apply(target + to + walk(row, by_row)[0], value):

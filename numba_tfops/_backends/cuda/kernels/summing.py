@@ -14,7 +14,7 @@ from numba_tfops._reductions.arithmetic import Value
 from numba_tfops._reductions.casts import part_type
 from numba_tfops._reductions.record import Recipe
 
-from ..tuning import BLOCK, SUM_GROUP, TABLE_PIECE
+from ..tuning import BLOCK, SUM_GROUP
 from .addressing import Divisor, divide
 from .elements import Numbers
 from .intrinsics import (
@@ -32,7 +32,6 @@ from .intrinsics import (
     record,
     registers,
     store,
-    thread_index,
 )
 from .reducing import item_type, reader, reducer
 
@@ -54,18 +53,6 @@ def sum_few(count: int, element: str, lanes: int) -> Kernel:
             for other in others:
                 state = step(state, read(other + at), 0)
             finish(result + at, state, _NO_ENDING)
-
-    return run
-
-
-def list_inputs() -> Kernel:
-    """Store a piece of the table that `sum_many` reads."""
-
-    @cuda.jit(launch_bounds=BLOCK)
-    def run(table: Ints, addresses: Annotated[Any, ints(TABLE_PIECE)]) -> None:
-        if thread_index() == 0:
-            for at, address in enumerate(addresses):
-                table[at] = address
 
     return run
 

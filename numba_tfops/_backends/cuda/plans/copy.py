@@ -10,7 +10,7 @@ from numba_tfops._core.types import Shape, Strides
 from numba_tfops._reductions.elementwise import Formula
 
 from .. import tuning
-from ..tuning import MAX_SPAN, MAX_TILE, MIN_TRANSPOSE, WARP, unroll
+from ..tuning import MAX_SPAN, MAX_TILE, MIN_TRANSPOSE, WARP, formula_turns, unroll
 from .walks import Layout, Slots, Spec, alignment, blocks_for, divisor, shared_steps, steps
 
 
@@ -54,19 +54,37 @@ def plan_copy(
     return (_plain(axes, unit, target, source),)
 
 
+class _Loop(NamedTuple):
+    """An axis of a formula, and its stride in each array."""
+
+    size: int
+    target: int
+    source: int
+    second: int
+    third: int
+
+
 @cached_plan
 def plan_formula(
     formula: Formula, target: Layout, source: Layout, second: Layout, third: Layout
 ) -> tuple[Spec, int, Slots]:
-    """For arrays of one shape. Threads go in the target's address order."""
+    """For arrays of one shape. Threads go in the target's address order.
+
+    One axis is cut into a part for each of a thread's turns, so that it works out one address.
+    Where the parts overlap, an element is written twice.
+    """
+    layouts, turns = (target, source, second, third), formula_turns(source.dtype.itemsize)
     order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
-    walks = [
-        merged(Axis(target.shape[x], one.strides[x], other.strides[x]) for x in order)
-        for one, other in ((target, source), (second, third))
-    ]
-    (rank, slots), count = shared_steps(*walks), prod(target.shape)
-    spec = Spec("moving.evaluate", (formula, rank))
-    return spec, blocks_for(count, unroll(source.dtype.itemsize)), (count, *slots)
+    axes = merged(_Loop(target.shape[x], *(each.strides[x] for each in layouts)) for x in order)
+    axes = axes or [_Loop(1, 0, 0, 0, 0)]
+    # The outermost axis that wastes little, or else the one that wastes least.
+    cut = min(range(len(axes)), key=lambda x: max(-axes[x].size % turns / axes[x].size, 1 / 32))
+    size, *strides = axes[cut]
+    axes[cut] = axes[cut]._replace(size=(part := -(-size // turns)))
+    starts = [min(turn * part, size - part) * step for turn in range(turns) for step in strides]
+    walks = [merged(Axis(x.size, *x[at : at + 2]) for x in axes) for at in (1, 3)]
+    (rank, slots), count = shared_steps(*walks), prod(axis.size for axis in axes)
+    return Spec("moving.evaluate", (formula, rank)), blocks_for(count), (count, *slots, *starts)
 
 
 def _launch(axes: Sequence[Axis], tile: Tile, target: int, source: int) -> Launch:

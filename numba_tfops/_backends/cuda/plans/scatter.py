@@ -11,7 +11,7 @@ from numba_tfops._reductions.record import EXACT, REDUCTIONS, Recipe
 
 from .. import tuning
 from ..runtime.compiler import Capability
-from ..tuning import BLOCK, LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
+from ..tuning import BATCH, BLOCK, LONG_COLUMNS, MAX_SCATTER_LANES, VECTOR
 from .walks import Layout, Slots, Spec, alignment, divisor, shared_steps, sign_free
 
 _INT32_MAX = 2**31 - 1
@@ -123,7 +123,9 @@ class Fused(NamedTuple):
 
 
 @cached_plan
-def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused, team: int) -> Pass:
+def plan_fold(
+    recipe: Recipe, geometry: Geometry, fused: Fused, team: int, capability: Capability
+) -> Pass:
     """The ordered pass over one list of runs.
 
     Its first slot is the place of the sources' address among the rest.
@@ -146,9 +148,13 @@ def plan_fold(recipe: Recipe, geometry: Geometry, fused: Fused, team: int) -> Pa
     rank, columns, slots = _folded(geometry, fused, weights, lanes)
     constants = rank, fused.element, fused.wraps
     if team == 1:
-        return Pass(
-            Spec("folding.fold", (recipe, lanes, *constants)), columns, slots + divisor(columns)
-        )
+        group = min(1 << (columns - 1).bit_length(), BATCH)
+        threads = columns + -columns % group
+        adds_reals = recipe.reduction.sums and ELEMENTS[recipe.working].kind == "f"
+        is_simple = adds_reals and is_light and not recipe.skipna and rank == 1 and group == BATCH
+        resident = tuning.sum_resident(capability) if is_simple else 1
+        spec = Spec("folding.fold", (recipe, lanes, group, resident, *constants))
+        return Pass(spec, threads, (*slots, *divisor(threads), columns))
     bits = (min(columns, LONG_COLUMNS) - 1).bit_length()
     bands = -(-columns >> bits)
     spec = Spec("folding.fold_long", (recipe, team, *constants))

@@ -5,16 +5,17 @@ compiler, and a launch needs no wrapper objects and can go on any library's stre
 """
 
 import ctypes
-import struct
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from array import array
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import lru_cache
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from numba_tfops._backends.builder import origin, place_of
 from numba_tfops._codegen import store
 from numba_tfops._codegen.conventions import NO_FAULT
 
@@ -31,6 +32,7 @@ LEGACY_STREAM = 1  # the unambiguous name of stream 0
 _PER_THREAD_STREAM = 2  # one number, but another stream in each thread
 _MAX_SLOTS = 512  # a kernel's arguments fit in 4 KB
 _STREAMS_KEPT = 64
+_ANY_BUFFER = origin(0) // 2  # no other argument of a kernel is as large as a made-up address
 
 _UPLOADS = (
     "uploads a list or a host array. Put it on the GPU first, or for an index plan, use that once "
@@ -44,10 +46,13 @@ _WAITS = (
 
 def checked(api: ModuleType, name: str, *arguments: object) -> Any:
     """Call a function of `cuda.bindings.driver`, and give its first result, if it has any."""
-    status, *results = getattr(api, name)(*arguments)
-    if status:
-        raise RuntimeError(f"the CUDA driver's {name} failed with {status.name}")
-    return results[0] if results else None
+    return _result(name, getattr(api, name)(*arguments))
+
+
+def _result(name: str, reply: tuple[Any, ...]) -> Any:
+    if reply[0]:
+        raise RuntimeError(f"the CUDA driver's {name} failed with {reply[0].name}")
+    return reply[1] if len(reply) > 1 else None
 
 
 class _Thread(threading.local):
@@ -57,19 +62,41 @@ class _Thread(threading.local):
     """
 
     def __init__(self) -> None:
-        slots = (ctypes.c_uint64 * _MAX_SLOTS)()
-        start = ctypes.addressof(slots)
+        slots = array("q", bytes(8 * _MAX_SLOTS))
+        start, _ = slots.buffer_info()
         self._table = (ctypes.c_void_p * _MAX_SLOTS)(*range(start, start + 8 * _MAX_SLOTS, 8))
-        self.arguments = slots, ctypes.addressof(self._table)
+        self.arguments = memoryview(slots), ctypes.addressof(self._table)
         self.token = object()  # unlike a thread's number, never reused while anything holds it
 
 
 _THREAD = _Thread()
 
 
-@cache
-def _packer(count: int) -> Callable[..., None]:
-    return struct.Struct(f"{count}q").pack_into
+class Launch:
+    """A kernel with its grid and its 64-bit arguments, some of them in a call's buffers.
+
+    Beyond GRID_WIDTH blocks the grid gets several rows, which may add a few idle blocks.
+    """
+
+    __slots__ = ("loaded", "places", "rows", "slots", "spec", "width")
+
+    def __init__(self, spec: Spec, blocks: int, slots: Sequence[int]) -> None:
+        self.spec, self.rows = spec, -(-blocks // tuning.GRID_WIDTH)
+        self.width = -(-blocks // self.rows)
+        self.slots = array("q", [0 if x > _ANY_BUFFER else x for x in slots])
+        self.places = [(at, *place_of(x)) for at, x in enumerate(slots) if x > _ANY_BUFFER]
+        self.loaded: tuple[Gpu | None, CUfunction] = None, None  # where it ran last
+
+
+class Watch(NamedTuple):
+    """An int64 that starts as NO_FAULT, and an event after the kernels that may lower it.
+
+    It is in host memory that kernels can reach, so nothing is copied either way.
+    """
+
+    address: int
+    fault: ctypes.c_int64  # at that address
+    event: "CUevent"
 
 
 class Gpu:
@@ -89,7 +116,7 @@ class Gpu:
         self._stream = lru_cache(_STREAMS_KEPT)(
             lambda stream: api.CUstream(stream or LEGACY_STREAM)
         )
-        self._cells: list[tuple[ctypes.c_int64, CUevent]] = []  # idle, for `find_fault` to reuse
+        self._watches: list[Watch] = []  # that are idle
         self._uploads: dict[int, tuple[CUevent, np.ndarray]] = {}  # that may be unread yet
         self._turn: CUevent | None = None  # recorded at the end of the last call with `use_locking`
 
@@ -105,7 +132,7 @@ class Gpu:
         """Call the driver in this GPU's context, and leave the thread's own as it was."""
         api = self._api
         if self._is_current():
-            return checked(api, name, *arguments)
+            return _result(name, getattr(api, name)(*arguments))
         if not self.is_alive():
             raise RuntimeError(f"GPU {self.ordinal} was reset, which freed the arrays in this call")
         checked(api, "cuCtxPushCurrent", self._context)
@@ -115,6 +142,9 @@ class Gpu:
             checked(api, "cuCtxPopCurrent")
 
     def _load(self, spec: Spec) -> "CUfunction":
+        if (function := self._kernels.get(spec)) is not None:
+            store.COUNTS.hits += 1
+            return function
         with compiler.COMPILING.lock:
             if spec not in self._kernels:
                 module = self._call("cuModuleLoadData", compiler.cubin(spec, self.capability))
@@ -122,23 +152,19 @@ class Gpu:
                 self._kernels[spec] = self._call("cuModuleGetFunction", module, name)
             return self._kernels[spec]
 
-    def launch(self, stream: int, spec: Spec, blocks: int, slots: Sequence[int]) -> None:
-        """Launch a kernel with `slots` as its 64-bit arguments.
-
-        Beyond GRID_WIDTH blocks the grid gets several rows, which may add a few idle blocks.
-        """
-        function = self._kernels.get(spec)
-        if function is None:
-            function = self._load(spec)
-        else:
+    def launch(self, stream: int, launch: Launch, addresses: Mapping[int, int]) -> None:
+        """`addresses` are those of the buffers."""
+        gpu, function = launch.loaded
+        if gpu is self:
             store.COUNTS.hits += 1
-        rows = 1
-        if blocks > tuning.GRID_WIDTH:
-            rows = -(-blocks // tuning.GRID_WIDTH)
-            blocks = -(-blocks // rows)
-        buffer, table = _THREAD.arguments
-        _packer(len(slots))(buffer, 0, *slots)
-        arguments = function, blocks, rows, 1, BLOCK, 1, 1, 0, self._stream(stream), table, 0
+        else:
+            launch.loaded = _, function = self, self._load(launch.spec)
+        slots, table = _THREAD.arguments
+        slots[: len(launch.slots)] = launch.slots
+        for at, buffer, offset in launch.places:
+            slots[at] = addresses[buffer] + offset
+        width, rows, handle = launch.width, launch.rows, self._stream(stream)
+        arguments = function, width, rows, 1, BLOCK, 1, 1, 0, handle, table, 0
         # Launch directly if possible. `_call` switches contexts, or raises the launch's error.
         if not self._is_current() or self._api.cuLaunchKernel(*arguments)[0]:
             self._call("cuLaunchKernel", *arguments)
@@ -189,30 +215,27 @@ class Gpu:
         self._call("cuStreamSynchronize", self._stream(stream))
         self._release_uploads()
 
-    def find_fault(
-        self, stream: int, run: Callable[[int], None], then: Callable[[], None] | None = None
-    ) -> int:
-        """Call `run(address)`, wait for its kernels, and return the fault that they wrote there.
-
-        The address is of an int64 that starts as NO_FAULT. It is in host memory that kernels can
-        reach, so nothing is copied either way. Kernels that `then` launches are not waited for,
-        and keep the GPU busy until the next call.
-        """
+    def new_watch(self, stream: int) -> Watch:
+        """Launch the kernels that write to it, then `end_watch`, and later ask `fault_of`."""
         self._refuse_capture(stream, _WAITS)
         try:
-            cell, event = self._cells.pop()
+            watch = self._watches.pop()
         except IndexError:
-            address = self._call("cuMemHostAlloc", 8, self._api.CU_MEMHOSTALLOC_DEVICEMAP)
-            cell, event = ctypes.c_int64.from_address(int(address)), self._new_event()
-        cell.value = NO_FAULT
-        run(ctypes.addressof(cell))
-        self._call("cuEventRecord", event, self._stream(stream))
-        if then:
-            then()
-        self._call("cuEventSynchronize", event)
-        self._release_uploads()
-        fault = cell.value
-        self._cells.append((cell, event))  # not after an exception: a kernel may yet write it
+            address = int(self._call("cuMemHostAlloc", 8, self._api.CU_MEMHOSTALLOC_DEVICEMAP))
+            watch = Watch(address, ctypes.c_int64.from_address(address), self._new_event())
+        watch.fault.value = NO_FAULT
+        return watch
+
+    def end_watch(self, stream: int, watch: Watch) -> None:
+        self._call("cuEventRecord", watch.event, self._stream(stream))
+
+    def fault_of(self, watch: Watch) -> int:
+        """Wait for its kernels, but for no later ones. Only then can the watch be reused."""
+        self._call("cuEventSynchronize", watch.event)
+        if self._uploads:
+            self._release_uploads()
+        fault = watch.fault.value
+        self._watches.append(watch)
         return fault
 
     def _new_event(self) -> "CUevent":

@@ -101,8 +101,11 @@ class Torch(Library):
         return value.get_device()
 
     def stream(self, value: "Tensor") -> int:
+        return self.current_stream(value.get_device())
+
+    def current_stream(self, ordinal: int) -> int:
         # As PyTorch's own compiled code does: `cuda.current_stream` takes as long as a launch.
-        return sys.modules["torch"]._C._cuda_getCurrentRawStream(value.get_device())
+        return sys.modules["torch"]._C._cuda_getCurrentRawStream(ordinal)
 
     def describe(self, value: "Tensor", name: str) -> View:
         tensors.check_unobserved(value, name)
