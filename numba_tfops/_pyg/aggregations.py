@@ -16,7 +16,8 @@ from numba_tfops._core.types import ArrayLike
 from .edges import Ids, Plans, as_tensor
 
 # In all the messages. PyTorch gathers and adds fewer in the time that our checks and calls take.
-FEWEST_VALUES = 1 << 19
+# On an H100, plain sums broke even at about 26 million.
+FEWEST_VALUES, FEWEST_GPU_VALUES = 1 << 19, 1 << 25
 _SMALLEST_VARIANCE = 1e-5  # up to which PyTorch Geometric's deviation is 0
 _REDUCTIONS = {
     aggr.SumAggregation: "sum",
@@ -60,15 +61,20 @@ def reduction_of(module: Module | None) -> str | None:
     )
 
 
-def are_few(count: int) -> bool:
-    return count < FEWEST_VALUES
+def are_few(count: int, index: Tensor) -> bool:
+    return count < (FEWEST_VALUES if index.is_cpu else FEWEST_GPU_VALUES)
 
 
 def _planned(
     plans: Plans, values: Tensor, index: ArrayLike, size: int | None, count: int
 ) -> Ids | None:
     index = index.as_tensor() if type(index) is Index else index
-    if size is None or are_few(count) or not is_plain(values, index):
+    if (
+        size is None
+        or type(index) is not Tensor
+        or are_few(count, index)
+        or not is_plain(values, index)
+    ):
         return None
     is_list = index.ndim == 1 and index.dtype in (torch.int32, torch.int64)
     is_worthy = is_list and values.is_floating_point() and plans.would_pay(index, size)

@@ -15,7 +15,8 @@ from numba_tfops._ops.indices import IndexPlan, plan_on_their_gpu
 
 PLANNED_EDGES = 30_000  # fewer stay in cache, where no order is faster than another
 # The fewest for which a GPU saves more time than our calls take: with known sizes, and with new.
-GPU_EDGES, GPU_NEW_EDGES = 300_000, 4_000_000
+# On an H100, layers of width 64 broke even at 150,000 to 200,000, and at about a million.
+GPU_EDGES, GPU_NEW_EDGES = 300_000, 2_000_000
 KEPT_PLANS = 4  # by each method: both ends of a graph for training, and of one for testing
 
 Ids: TypeAlias = Tensor | IndexPlan

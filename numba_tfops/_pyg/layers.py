@@ -112,7 +112,11 @@ def _pass_rows(
         return None  # its `message` does not take them
     rows, _ = nodes = _pair(layer, x)
     is_cheap = weights is None and reduce in ("sum", "mean") and type(edge_index) is Tensor
-    if is_cheap and rows is not None and are_few(edge_index.shape[-1] * rows.shape[1:].numel()):
+    if (
+        is_cheap
+        and rows is not None
+        and are_few(edge_index.shape[-1] * rows.shape[1:].numel(), edge_index)
+    ):
         return None
     if reduce is None or (edges := _edges(layer, plans, edge_index, size, nodes)) is None:
         return None

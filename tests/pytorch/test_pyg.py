@@ -23,7 +23,8 @@ def size(request, monkeypatch):
     """The same graphs, on the route of each size. A GPU's is that of a large one."""
     torch.manual_seed(0)
     if request.param != "tiny":
-        monkeypatch.setattr("numba_tfops._pyg.aggregations.FEWEST_VALUES", 0)
+        for name in "FEWEST_VALUES", "FEWEST_GPU_VALUES":
+            monkeypatch.setattr(f"numba_tfops._pyg.aggregations.{name}", 0)
         for name in "SLAB_BYTES", "GPU_SLAB_BYTES":
             monkeypatch.setattr(f"numba_tfops._pyg.passing.{name}", 1000)
     if request.param not in ("tiny", "small"):
