@@ -55,10 +55,10 @@ def _verdict(*conditions):
 
 
 class Benchmark:
-    """The package runs on the arrays of `home`, the first peer. `wait` drains the GPU."""
+    """The package runs on the arrays of `home`: PyTorch, or else CuPy. `wait` drains the GPU."""
 
     def __init__(self, cupy, torch, wait, scale=1.0, budget=0.1):
-        self.home, self.cupy, self.torch = cupy or torch, cupy, torch
+        self.home, self.cupy, self.torch = torch or cupy, cupy, torch
         self.wait, self.scale, self.budget = wait, scale, budget
         self.failures = []
 
@@ -101,9 +101,8 @@ class Benchmark:
         work = enlarged(work).scaled(self.scale)
         measure = self._timer(work)
         mine, peers = measure(self.home, ours, True), [measure(self.cupy), measure(self.torch)]
-        copier = self.torch or self.home
-        source = copier.send(np.zeros(traffic(work) // 16))
-        share = ratio(self.seconds(partial(copier.clone, source)), mine)
+        source = self.home.send(np.zeros(traffic(work) // 16))
+        share = ratio(self.seconds(partial(self.home.clone, source)), mine)
         verdict = _verdict((share, BANDWIDTH_TARGET), *((ratio(x, mine), 1) for x in peers))
         unchecked = partial(ours, bad_indices_policy="ignore")
         times = mine, measure(self.home, unchecked, True) if work.count else None, *peers

@@ -33,7 +33,7 @@ LONG_GATHER, WIDE_ROW = 1 << 24, 128
 # `add_n` has a kernel for each number of inputs up to MAX_FUSED. With more, their addresses go in a
 # table on the GPU, and the kernel loads SUM_GROUP inputs at a time.
 MAX_FUSED, SUM_GROUP = 9, 8
-TABLE_PIECE = 128  # words of a table that one launch writes
+TABLE_PIECE = 128  # words of a table that one launch writes: a power of two, up to BLOCK
 MIN_LISTED_REGIONS = 5  # of a copy; a table costs the host about as much as four launches
 # Elements per thread in arithmetic. More would lower the occupancy for bytes and halves.
 MAX_SUM_LANES, MAX_SCATTER_LANES = 8, 4

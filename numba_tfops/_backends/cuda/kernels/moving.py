@@ -1,6 +1,6 @@
 """Kernels that copy, fill and apply a formula."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, TypeAlias
 
 from numba import cuda
@@ -176,11 +176,18 @@ def fill() -> Kernel:
 def store_words() -> Kernel:
     """A piece of a table, from the kernel's arguments."""
 
+    @emitted(INT, ints(TABLE_PIECE), INT)
+    def pick(b: Builder, given: list[Value], number: Value) -> Value:
+        """Without a branch: a loop over arguments is a switch, which took 20 µs on an H100."""
+        for bit in range(TABLE_PIECE.bit_length() - 1):
+            is_odd = b.trunc(b.lshr(number, I64(bit)), I1)
+            given = list(map(partial(b.select, is_odd), given[1::2], given[::2]))
+        return given[0]
+
     @cuda.jit(launch_bounds=BLOCK)
     def run(table: Ints, given: Annotated[Any, ints(TABLE_PIECE)]) -> None:
-        if thread_index() == 0:
-            for at, value in enumerate(given):
-                table[at] = value
+        if thread_index() < TABLE_PIECE:
+            table[thread_index()] = pick(given, thread_index())
 
     return run
 
