@@ -36,6 +36,7 @@ CALLS = {
         "tfo.at(np.add, y, (rows, cols), values)",
     ),
     8: ("tfo.gather_nd(tx, tpairs)", "tfo.scatter_nd_add(ty, tpairs, tvalues)"),
+    "-": ("tfo.gather(x, [2, 0, 2])", "tfo.scatter_nd_add(y, [[2, 1], [0, 3]], 1.0)"),
 }
 NEW_COUNT_TARGET = 10
 
@@ -82,7 +83,7 @@ def add_arguments(parser):
 def run(options):
     rounds, names, rows = options.rounds, variables(), []
     for target, statements in CALLS.items():
-        for statement in statements if "tx" in names or target < 8 else ():
+        for statement in statements if "tx" in names or target != 8 else ():
             ours, unit = paired(statement, names, rounds)
             label = f"`{statement.removeprefix('tfo.')}`"
             rows.append([label, show_time(ours), f"{ours / unit:.1f}", target])

@@ -37,7 +37,7 @@ def _select_foreign(values: Sequence[ArrayLike]) -> Device[ArrayLike]:
         arrays += value if type(value) is tuple else (value,)  # indices may be a tuple of arrays
     if "xarray" in sys.modules:
         arrays = list(map(unlabelled, arrays))
-    libraries = [library_name(type(array)) for array in arrays]
+    libraries = list(map(library_name, map(type, arrays)))
     if "dask.array" in libraries:
         return _dask()
     if on_gpu := [x for x, library in zip(arrays, libraries) if is_on_gpu(x, library)]:  # noqa: B905

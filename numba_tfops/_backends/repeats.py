@@ -13,7 +13,7 @@ Native code also reads GPU tensors, for a second key to the same entry.
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from mmap import mmap
 from typing import NamedTuple, NoReturn, TypeAlias, cast
@@ -22,9 +22,9 @@ import numpy as np
 
 from numba_tfops._backends.cpu.runtime.describe import MAX_LEAVES, Facts, describe
 from numba_tfops._codegen.conventions import Described
-from numba_tfops._core.arrays import library_name
+from numba_tfops._core.arrays import as_array, library_name
 from numba_tfops._core.caches import lasting_cache
-from numba_tfops._core.dtypes import dtype_of
+from numba_tfops._core.dtypes import INT64, dtype_of
 from numba_tfops._core.locks import USE_LOCKING
 from numba_tfops._core.tensors import is_profiled, is_recorded, is_tracing, may_have_tangents
 from numba_tfops._core.types import ArrayLike
@@ -55,7 +55,7 @@ class Roles(NamedTuple):
 
     positional: tuple[str, ...]
     arrays: frozenset[str]
-    counted: str | None  # the indices, whose length a prepared call may leave open
+    indices: tuple[str, ...]  # a prepared call may leave the length of the first open
     written: str  # the array that it writes to, if that is given
 
     def named(self, args: Args, kwargs: Kwargs) -> Kwargs:
@@ -137,9 +137,10 @@ _Native.describe = _describe_once_it_pays
 
 def _facts_of(roles: Roles) -> np.ndarray:
     names, keywords = roles.positional, [id(sys.intern(name)) for name in roles.arrays]
+    counted = next(iter(roles.indices), None)
     facts = Facts(
         arrays=sum(1 << at for at, name in enumerate(names) if name in roles.arrays),
-        indices=names.index(roles.counted) if roles.counted in names else -1,
+        indices=names.index(counted) if counted in names else -1,
         keywords=len(keywords),
         none=id(None),
         ndarray=id(np.ndarray),
@@ -195,6 +196,9 @@ class Repeater:
     def _by_cache(self, args: Args, kwargs: Kwargs) -> ArrayLike:
         """For a call that is not on ndarrays, or has no shortcut. False if it cannot be done."""
         written = args[0] if self._writes_first and args else kwargs.get(self._roles.written)
+        if listed := _with_index_arrays(self._roles, args, kwargs):
+            result = _Native.describe(self._facts, *listed, _repeats, None)
+            return self._by_cache(*listed) if result is None else result
         if _Native.on_tensors:
             result = _Native.on_tensors(self._facts, args, kwargs, written)
             if result is not None:
@@ -328,6 +332,23 @@ def _named_by_identity(value: object) -> list[object]:
 
 
 _NUMBERS = frozenset({type(None), int, float, bool})
+_NUMBERS_AND_NDARRAYS = _NUMBERS | {np.ndarray}
+_SHORT_LIST = 1024  # converting a longer one takes much longer than the general route's checks
+
+
+def _with_index_arrays(roles: Roles, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
+    """If a call is on ndarrays but for short lists of indices, the same with arrays for those."""
+    if not args or type(args[0]) not in (list, np.ndarray):
+        return None
+    named, arrays = roles.named(args, kwargs), {}
+    others = [x for x in roles.arrays if type(named.get(x)) not in _NUMBERS_AND_NDARRAYS]
+    if not others or any(x not in roles.indices or type(named[x]) is not list for x in others):
+        return None
+    with suppress(TypeError, ValueError):
+        arrays = {x: as_array(named[x], x) for x in others if len(named[x]) <= _SHORT_LIST}
+    if sum(array.dtype == INT64 for array in arrays.values()) < len(others):
+        return None
+    return roles.mapped(arrays.get, args, kwargs)
 
 
 def _with_stand_ins(

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -37,16 +37,7 @@ NO_REVERSED_VIEW = "copy=False cannot reverse a PyTorch tensor: it has no negati
 # NumPy makes an array over a buffer several times as fast as over a bare address.
 _LOWEST_ADDRESS = 1
 _Memory: Any = type("_Memory", (ctypes.c_char * (1 << 62),), {})
-
-
-def _all_memory(*owners: ArrayLike) -> memoryview:
-    """Arrays over it keep `owners` alive."""
-    memory = _Memory.from_address(_LOWEST_ADDRESS)
-    memory.owners = owners
-    return memoryview(memory)
-
-
-_UNOWNED = _all_memory()
+_ALL_MEMORY = memoryview(_Memory.from_address(_LOWEST_ADDRESS))
 
 
 class TensorWriter(Host):
@@ -71,20 +62,21 @@ class TensorMaker(TensorWriter):
     """Gives tensors for results."""
 
     def read_all(self, values: list[ArrayLike], name: str) -> list[np.ndarray]:
-        if not (is_tracing(torch := sys.modules["torch"]) or may_have_tangents(torch)):
-            memory = _all_memory(*values)
-            with suppress(TypeError, ValueError):  # the slower way reads it, or says why not
-                return [self.stand_in(value, False, memory) for value in values]
+        """Plain tensors give arrays that own nothing, and last only as long as they do."""
+        torch = sys.modules["torch"]
+        are_plain = {*map(type, values)} <= {torch.Tensor, torch.nn.Parameter}
+        if are_plain and _readable_natively()(None) and (read := _native_reader()):
+            arrays = list(map(read, values))
+            if bool not in map(type, arrays):  # or else the slower way reads it, or says why not
+                return arrays
         return super().read_all(values, name)
 
     def concat_unchecked(self, values: list[ArrayLike], axis: object) -> np.ndarray | None:
         arrays = self.read_all(values, "values") if len(values) > MAX_LEAVES else values
         return super().concat_unchecked(arrays, axis)
 
-    def stand_in(
-        self, value: ArrayLike, is_written: bool, memory: memoryview = _UNOWNED
-    ) -> np.ndarray:
-        """By default, an array that owns nothing, and lasts only for the call."""
+    def stand_in(self, value: ArrayLike, is_written: bool) -> np.ndarray:
+        """An array that owns nothing, and lasts only for the call."""
         torch = sys.modules["torch"]
         if (
             (type(value) is not torch.Tensor and type(value) is not torch.nn.Parameter)
@@ -94,7 +86,7 @@ class TensorMaker(TensorWriter):
         ):
             raise TypeError
         address, shape, strides, dtype = memory_of(value, "")
-        return np.ndarray(shape, dtype, memory, address - _LOWEST_ADDRESS, strides)
+        return np.ndarray(shape, dtype, _ALL_MEMORY, address - _LOWEST_ADDRESS, strides)
 
     def share(self, view: np.ndarray, only_dense: bool) -> np.ndarray | None:
         if only_dense or min(view.strides, default=0) >= 0:
@@ -125,12 +117,14 @@ def _as_tensor(array: np.ndarray) -> ArrayLike:
 
 
 _SHARED = {np.dtype(name) for name in NUMBERS if name != "bfloat16"}  # with NumPy, as they are
-_UNOBSERVED = frozenset({np.ndarray, int, float, list})
+_UNOBSERVED = frozenset({np.ndarray, int, float, list, tuple, type(None)})
+_READER = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object)
 _FIELDS = dlpack.TensorFacts._fields
 _ATTRIBUTES = [sys.intern(name) for name in _FIELDS[_FIELDS.index("is_here") + 1 :]]
 _WRITER, MAKER = TensorWriter(), TensorMaker()
 
 
+@cache
 def _readable_natively() -> Callable[[ArrayLike], bool]:
     """`is_readable(written)` tells whether no mode of PyTorch needs to see a call."""
     torch = sys.modules["torch"]
@@ -148,7 +142,7 @@ def _readable_natively() -> Callable[[ArrayLike], bool]:
     return is_readable
 
 
-def native_route(describe: Function, cache: object) -> Function | None:
+def native_route(describe: Function, repeats: object) -> Function | None:
     """`take(facts, args, kwargs, written)` takes a repeat's shortcut on tensors, as `describe` does
     on ndarrays. None if tensors cannot be read natively, or not yet."""
     torch, facts_of_tensors, is_readable = (
@@ -164,7 +158,7 @@ def native_route(describe: Function, cache: object) -> Function | None:
             return None
         try:
             pool[CAP] = thread_count()
-            result = describe(facts, args, kwargs, cache, facts_of_tensors)
+            result = describe(facts, args, kwargs, repeats, facts_of_tensors)
         finally:
             pool[CAP] = MAX_THREADS
         if result is None:  # the slower route would only find that autograd must see the call
@@ -188,18 +182,30 @@ def native_gpu_route(describe: Function, ordinal: int) -> Function | None:
     return find
 
 
+def _native_reader() -> Function | None:
+    """`read(tensor)`, which gives False where `stand_in` would refuse."""
+    if (facts := _tensor_facts()) is None:
+        return None
+    return partial(_READER(dlpack.read_tensor().address()), facts.ctypes.data)
+
+
 def _tensor_facts(gpu: int = -1) -> np.ndarray | None:
     """None until the kernel is worth loading, and for a PyTorch without DLPack's C interface."""
     torch = sys.modules["torch"]
     capsule = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     if type(capsule).__name__ != "PyCapsule" or not dlpack.read_tensor().is_worth_loading():
         return None
-    dlpack_api = _table_in(capsule, b"dlpack_exchange_api")
+    return _facts_from(capsule, gpu, "ml_dtypes" in sys.modules)
+
+
+@cache
+def _facts_from(capsule: object, gpu: int, has_bfloat16: bool) -> np.ndarray | None:
+    torch, dlpack_api = sys.modules["torch"], _table_in(capsule, b"dlpack_exchange_api")
     if dlpack_api[0] & 0xFFFFFFFF != 1:  # its major version
         return None
     dtypes = np.zeros((max(dlpack.DTYPE_CODES.values()) + 1, dlpack.SIZES), np.int64)
     for name in NUMBERS:
-        if name != "bfloat16" or sys.modules.get("ml_dtypes"):
+        if name != "bfloat16" or has_bfloat16:
             dtype = dtype_of(getattr(torch, name))
             dtypes[dlpack.DTYPE_CODES[dtype.kind], dtype.itemsize] = id(dtype)
     facts = dlpack.TensorFacts(
@@ -238,13 +244,15 @@ def is_observed(values: Sequence[ArrayLike]) -> bool:
     ):  # the usual case
         return True
     for value in values:
-        if type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
+        if type(value) in (list, tuple):
             items += value
-    if any(isinstance(item, torch.fx.Proxy) for item in items):
+    kinds = {*map(type, items)} - _UNOBSERVED
+    if any(issubclass(kind, torch.fx.Proxy) for kind in kinds):
         return True
-    tensors = [item for item in items if isinstance(item, torch.Tensor)]
-    is_differentiated = any(is_recorded(torch, x) for x in tensors)
-    if is_differentiated or is_dispatched(tensors):
+    if not (kinds := {kind for kind in kinds if issubclass(kind, torch.Tensor)}):
+        return False
+    tensors = [item for item in items if type(item) in kinds]
+    if any(map(partial(is_recorded, torch), tensors)) or is_dispatched(tensors):
         return True
     return may_have_tangents(torch) and any(has_tangent(torch, x) for x in tensors)
 
@@ -252,10 +260,8 @@ def is_observed(values: Sequence[ArrayLike]) -> bool:
 def is_dispatched(tensors: Sequence[ArrayLike]) -> bool:
     """Whether the tensors are traced, or stand for others."""
     torch = sys.modules["torch"]
-    return (bool(tensors) and is_tracing(torch)) or any(
-        has_own_dispatch(type(x))
-        or x.is_meta
-        or is_transformed(x)
-        or torch._is_functional_tensor(x)
-        for x in tensors
+    return bool(tensors) and (
+        is_tracing(torch)
+        or any(map(has_own_dispatch, {*map(type, tensors)}))
+        or any(x.is_meta or is_transformed(x) or torch._is_functional_tensor(x) for x in tensors)
     )

@@ -140,6 +140,7 @@ def _arrays_in(value: object) -> Iterator[object]:
                 yield item
 
 
+@cached_plan
 def _is_plain(kind: type) -> bool:
     return kind is np.ndarray or issubclass(kind, _SCALARS)
 

@@ -105,7 +105,7 @@ class Op:
         return Roles(
             positional=code.co_varnames[1 : code.co_argcount],
             arrays=frozenset(self.arrays),
-            counted=self.indices[0] if self.indices else None,
+            indices=self.indices,
             written=self.target or "out",
         )
 

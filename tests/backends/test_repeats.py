@@ -28,6 +28,8 @@ CALLS = {
     "gather on an axis": lambda: tfo.gather(TABLE.T, ROWS, axis=1),
     "tuple of arrays": lambda: tfo.gather_nd(TABLE, (ROWS, ROWS % 3)),
     "indices by keyword": lambda: tfo.gather(TABLE, indices=ROWS),
+    "lists of indices": lambda: tfo.segment_reduce(TABLE, [0, 1], 2, indices=[7, 3]),
+    "list of tuples": lambda: tfo.gather_nd(TABLE, [[1, 2], [19, 0]]),
     "out": lambda: tfo.gather(TABLE, ROWS, out=np.empty((3, 3))),
     "scatter_nd": lambda: tfo.scatter_nd(ROWS, TABLE[:3], TABLE.shape),
     "reduce": lambda: tfo.scatter_nd(ROWS, TABLE[:3], [20, 3], reduce="mean", fill_value=0.5),
@@ -263,3 +265,15 @@ def test_the_prepared_calls_are_bounded():
     for size in range(CACHE_SIZE + 50):
         tfo.add_n([np.empty((size, 0))])
     assert len(Host.calls) == CACHE_SIZE
+
+
+def test_a_list_of_indices_is_read_again_each_time():
+    rows = [3, 19]
+    for rows[0] in 3, 3, 4:
+        assert_same(tfo.gather(TABLE, rows), TABLE[rows])
+    with pytest.raises(IndexError, match=r"indices\[1\] = 20"):
+        tfo.gather(TABLE, [3, 20])
+    with pytest.raises(TypeError, match="indices must be integers"):
+        tfo.gather(TABLE, [True, False])
+    with pytest.raises(TypeError, match="holds a masked array"):
+        tfo.gather(TABLE, [np.ma.array(3), np.ma.array(4)])

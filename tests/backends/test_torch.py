@@ -1,5 +1,7 @@
 """CPU tensors in, tensors out, with autograd kept honest."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -240,6 +242,18 @@ def test_repeats_read_tensors_natively(monkeypatch, dtype):
     tfo.gather(table, rows)
     monkeypatch.setattr("numba_tfops._backends.torch.TensorMaker.stand_in", None)
     assert torch.equal(tfo.gather(table, rows), table[rows])
+
+
+def test_many_tensors_are_read_with_all_that_is_odd_about_one():
+    values = [torch.full((2,), at + 1j) for at in range(70)]
+    counts = sys.getrefcount(values[0]), values[0]._use_count()
+    for last in values[0], values[1].conj(), values[2][:1].expand(2):
+        assert torch.equal(tfo.concat([*values, last]), torch.cat([*values, last]))
+    assert counts == (sys.getrefcount(values[0]), values[0]._use_count())
+    assert tfo.stack([*values, values[0].clone().requires_grad_()]).requires_grad
+    values[69].untyped_storage().resize_(8)
+    with pytest.raises(TypeError, match=r"values\[69\] .* no storage of its own"):
+        tfo.stack(values)
 
 
 def test_a_repeat_still_sees_what_is_odd_about_a_tensor():

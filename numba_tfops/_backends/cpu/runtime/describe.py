@@ -232,7 +232,8 @@ def _listed(facts: Facts, leaves: int, tensors: int) -> int:
         leaf = peek(leaves + WORD * number)
         is_tensor = tensors != 0 and _is_array(facts, leaf, tensors)
         leaf = call(peek(tensors + _READER), (tensors, leaf)) if is_tensor else keep(leaf)
-        if not leaf:
+        if is_tensor and leaf == facts.false:
+            drop(leaf)
             drop(found)
             return 0
         poke(leaves + WORD * number, leaf)

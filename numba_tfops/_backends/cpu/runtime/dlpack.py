@@ -119,12 +119,12 @@ _COMPLEX, _LAST_CODE = DTYPE_CODES["c"], max(DTYPE_CODES.values())
 
 @kernel
 def read_tensor() -> Function:
-    """A new array over the tensor's memory; or 0, with no exception set."""
+    """A new array over the tensor's memory; or False, with no exception set."""
 
     def read(facts: int, tensor: int) -> int:
         array = _as_array(read_tensor_facts(facts), facts + _DTYPES, tensor)
         if not array:
             _clear_error(())
-        return array
+        return array or keep(read_tensor_facts(facts).false)
 
     return read
