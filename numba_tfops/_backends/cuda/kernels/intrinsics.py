@@ -189,16 +189,16 @@ def registers(item: Any, count: int) -> Function:
     return allocate
 
 
+def emit_shared(b: Builder, item: Any, count: int) -> Value:
+    of = _storage(item, count)
+    array = ir.GlobalVariable(b.module, of, b.module.get_unique_name("shared"), _SHARED)
+    array.linkage, array.initializer, array.align = "internal", of(ir.Undefined), 16
+    return b.gep(b.addrspacecast(array, of.as_pointer()), [I32(0), I32(0)])
+
+
 @cache
 def shared(item: Any, count: int) -> Function:
-    @emitted(types.CPointer(item))
-    def allocate(b: Builder) -> Value:
-        of = _storage(item, count)
-        array = ir.GlobalVariable(b.module, of, b.module.get_unique_name("shared"), _SHARED)
-        array.linkage, array.initializer, array.align = "internal", of(ir.Undefined), 16
-        return b.gep(b.addrspacecast(array, of.as_pointer()), [I32(0), I32(0)])
-
-    return allocate
+    return emitted(types.CPointer(item))(lambda b: emit_shared(b, item, count))
 
 
 # Threads.

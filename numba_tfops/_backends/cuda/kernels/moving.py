@@ -16,6 +16,7 @@ from .elements import emit_formula, join, split
 from .intrinsics import (
     FLAG,
     I1,
+    I32,
     I64,
     INT,
     INTS,
@@ -25,6 +26,8 @@ from .intrinsics import (
     Ints,
     Kernel,
     block_index,
+    emit_shared,
+    emit_sync,
     emitted,
     first_item,
     ints,
@@ -70,6 +73,27 @@ def _read_tile(b: Builder, tile: Tile, address: Value) -> list[Value]:
     return join(b, [pieces[at + x] for at in tile.picks for x in range(0, tile.unit, grain)])
 
 
+def _store_by_warp(b: Builder, item: Value, exists: Value, place: Value, data: list[Value]) -> None:
+    """A tile of several vectors. Through shared memory, neighbouring threads store neighbouring
+    vectors, since a GPU writes half a sector slowly."""
+    size, thread, lane = len(data) // 4, b.and_(item, I64(BLOCK - 1)), b.and_(item, I64(WARP - 1))
+    places, vectors = emit_shared(b, INT, BLOCK), emit_shared(b, words(VECTOR), BLOCK * size)
+
+    def word_of(vector: Value, at: int) -> Value:
+        return b.gep(vectors, [vector, I32(at)])
+
+    b.store(b.select(exists, place, I64(0)), b.gep(places, [thread]))
+    for at, value in enumerate(data):
+        b.store(value, word_of(b.add(b.mul(thread, I64(size)), I64(at // 4)), at % 4))
+    emit_sync(b, WARP)
+    for turn in range(size):
+        vector = b.add(b.mul(b.sub(thread, lane), I64(size)), b.add(lane, I64(turn * WARP)))
+        start = b.load(b.gep(places, [b.udiv(vector, I64(size))]))
+        with b.if_then(b.icmp_unsigned("!=", start, I64(0))):
+            address = b.add(start, b.mul(b.urem(vector, I64(size)), I64(VECTOR)))
+            store(b, address, VECTOR, [b.load(word_of(vector, at)) for at in range(4)])
+
+
 def _emit_copy(b: Builder, tile: Tile, first: Value, region: list[Value]) -> None:
     """A thread's tiles. A `region` is the target, the source, the tiles' number and the steps."""
     (target, source, count, *steps), loaded = region, []
@@ -79,6 +103,8 @@ def _emit_copy(b: Builder, tile: Tile, first: Value, region: list[Value]) -> Non
         # Items past the end repeat the last, so that no load is in a branch.
         to, at = emit_walk(b, b.select(exists, item, b.sub(count, I64(1))), steps)
         loaded.append((exists, b.add(target, to), _read_tile(b, tile, b.add(source, at))))
+    if tile.width > tile.store == VECTOR:
+        return _store_by_warp(b, first, *loaded[0])
     for exists, place, data in loaded:
         with b.if_then(exists):
             for at in range(0, tile.width, tile.store):
