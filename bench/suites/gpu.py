@@ -20,7 +20,9 @@ from numba_tfops._backends.cuda.runtime import driver
 
 PARTS = "kernels", "sanitizer", "timings", "scaling", "pytorch", "contract"
 # Between them, these launch every kernel at the sizes where its paths change.
-KERNEL_TESTS = [f"tests/backends/cuda/test_{name}.py" for name in ("segments", "tuned_kernels")]
+KERNEL_TESTS = [
+    f"tests/backends/cuda/test_{name}.py" for name in ("segments", "tuned_kernels", "checks")
+]
 # Each with the share of the time limit by which it must have ended.
 REPORTS = {jobs.report: 0.3, Benchmark.report: 0.75, overhead.report: 0.85, profiling.report: 0.97}
 

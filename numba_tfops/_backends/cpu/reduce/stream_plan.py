@@ -455,8 +455,9 @@ class Streaming:
     def _in_bands(self, work: Work, shares: int) -> Work:
         """If there are too few shares or rows for the threads, they share wide rows' columns."""
         layout = apart(work)
-        is_small = work.width < 2 * tuning.MIN_BAND_BYTES or layout.cost < tuning.PARALLEL_COST
-        if is_small or work.recipe.onto:  # where bands overlap, a cell would be updated twice
+        if work.width < 2 * tuning.MIN_BAND_BYTES or layout.cost < tuning.PARALLEL_SCATTER_COST:
+            return work
+        if work.recipe.onto:  # where bands overlap, a cell would be updated twice
             return work
         self.steps.depends_on_threads(layout.cost)
         units, threads = shares * layout.independent_parts, self.steps.thread_count
