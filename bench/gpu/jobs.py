@@ -108,8 +108,10 @@ def report(benchmark):
             ours, peers = JOBS[name](torch, benchmark.scale)
         if not all(torch.allclose(ours(), peer(), atol=1e-4) for peer in peers.values()):
             benchmark.failures.append(f"numba_tfops failed on {name}")
-        mine, times = benchmark.seconds(ours), {x: benchmark.seconds(peers[x]) for x in peers}
-        theirs = ", ".join(f"{show_time(time)} {peer}" for peer, time in times.items())
-        return name, show_time(mine), theirs, show_ratio(min(times.values()) / mine)
+        mine, *times = benchmark.seconds(ours, *peers.values())
+        theirs = ", ".join(
+            f"{show_time(time)} {peer}" for peer, time in zip(peers, times, strict=True)
+        )
+        return name, show_time(mine), theirs, show_ratio(min(times) / mine)
 
     return streamed(("Job", "ours", "peers", "lead"), map(row, JOBS))

@@ -64,7 +64,7 @@ def report(benchmark):
         columns += [ours(*sent), _theirs(peer, *sent)]
 
     def row(name):
-        times = [benchmark.seconds(calls[name]) if name in calls else None for calls in columns]
+        times = benchmark.seconds(*(calls.get(name) for calls in columns))
         return name, *map(show_time, times), target(name)
 
     return streamed((*header, "target"), map(row, TARGETS))

@@ -18,6 +18,7 @@ from bench.peers import with_tfo
 # Bytes read and written by a job that is held to a copy's bandwidth: 256 MB each way.
 TRAFFIC = 2 * 256 * 2**20
 BANDWIDTH_TARGET, ORDERED_TARGET = 0.85, 2
+TURNS = 15
 SUMS = ("scatter_nd", "scatter_nd_add")
 
 
@@ -57,30 +58,38 @@ def _verdict(*conditions):
 class Benchmark:
     """The package runs on the arrays of `home`: PyTorch, or else CuPy. `wait` drains the GPU."""
 
-    def __init__(self, cupy, torch, wait, scale=1.0, budget=0.1):
+    def __init__(self, cupy, torch, wait, scale=1.0, budget=0.2):
         self.home, self.cupy, self.torch = torch or cupy, cupy, torch
         self.wait, self.scale, self.budget = wait, scale, budget
         self.failures = []
 
-    def seconds(self, call):
-        """The median over five bursts of calls queued back to back, host time included."""
+    def seconds(self, *calls):
+        """For each, the median over bursts of it queued back to back, host time included.
 
-        def burst(calls):
+        They take turns, since the host's speed drifts. None stands for a call that is missing.
+        """
+
+        def burst(call, count):
             self.wait()
             start = time.perf_counter()
-            for _ in range(calls):
+            for _ in range(count):
                 call()
             self.wait()
-            return (time.perf_counter() - start) / calls
+            return (time.perf_counter() - start) / count
 
-        calls = max(1, int(self.budget / 5 / min(burst(1), burst(1))))
-        return statistics.median(burst(calls) for _ in range(5))
+        counts = {
+            call: max(1, int(self.budget / TURNS / min(burst(call, 1), burst(call, 1))))
+            for call in filter(None, calls)
+        }
+        turns = [{call: burst(call, counts[call]) for call in counts} for _ in range(TURNS)]
+        return [call and statistics.median(turn[call] for turn in turns) for call in calls]
 
-    def _timer(self, work):
+    def _checker(self, work):
+        """`checked(peer)` gives a call whose result is right, or else None."""
         data = generate(work)
         wanted, sent = expected(work, data), {}
 
-        def measure(peer, prepare=None, exact=False):
+        def checked(peer, prepare=None, exact=False):
             if peer is None:
                 return None
             try:
@@ -88,41 +97,48 @@ class Benchmark:
                     sent[peer] = peer.send_all(data)
                 call = (prepare or peer.prepare)(work, sent[peer])
                 check(work, peer.fetch(call()), wanted, ordered_sums=exact)
-                return self.seconds(call)
+                return call
             except Exception as error:  # one failure must not cost the rest of a rare run
                 is_ours = getattr(prepare, "func", prepare) is ours
                 who = "numba_tfops" if is_ours else peer.title
                 self.failures.append(f"{who} failed on {work.name}: {error!r}")
                 return None
 
-        return measure
+        return checked
 
     def _streaming_row(self, work):
         work = enlarged(work).scaled(self.scale)
-        measure = self._timer(work)
-        mine, peers = measure(self.home, ours, True), [measure(self.cupy), measure(self.torch)]
-        source = self.home.send(np.zeros(traffic(work) // 16))
-        share = ratio(self.seconds(partial(self.home.clone, source)), mine)
+        checked, unchecked = self._checker(work), partial(ours, bad_indices_policy="ignore")
+        plain, mine, ignoring, *peers = self.seconds(
+            partial(self.home.clone, self.home.send(np.zeros(traffic(work) // 16))),
+            checked(self.home, ours, True),
+            checked(self.home, unchecked, True) if work.count else None,
+            *map(checked, (self.cupy, self.torch)),
+        )
+        share, times = ratio(plain, mine), (mine, ignoring, *peers)
         verdict = _verdict((share, BANDWIDTH_TARGET), *((ratio(x, mine), 1) for x in peers))
-        unchecked = partial(ours, bad_indices_policy="ignore")
-        times = mine, measure(self.home, unchecked, True) if work.count else None, *peers
         percent = ABSENT if share is None else f"{share:.0%}"
         return work.name, show_size(traffic(work)), *map(show_time, times), percent, verdict
 
     def _scatter_row(self, work):
-        measure = self._timer(work.scaled(self.scale))
-        ordered = measure(self.home, ours, True)
-        theirs = measure(self.torch, self.torch and self.torch.prepare_ordered)
-        unordered = measure(self.home, partial(ours, deterministic=False))
-        atomics, lead = measure(self.torch), ratio(theirs, ordered)
+        checked = self._checker(work.scaled(self.scale))
+        ordered, theirs, unordered, atomics, by_cupy = self.seconds(
+            checked(self.home, ours, True),
+            checked(self.torch, self.torch and self.torch.prepare_ordered),
+            checked(self.home, partial(ours, deterministic=False)),
+            *map(checked, (self.torch, self.cupy)),
+        )
+        lead = ratio(theirs, ordered)
         first = show_time(ordered), show_time(theirs), show_ratio(lead)
-        second = map(show_time, (unordered, atomics, measure(self.cupy)))
+        second = map(show_time, (unordered, atomics, by_cupy))
         verdict = _verdict((ratio(atomics, unordered), 1)) if work.op in SUMS else ABSENT
         return work.name, *first, _verdict((lead, ORDERED_TARGET)), *second, verdict
 
     def _other_row(self, work):
-        measure = self._timer(work.scaled(self.scale))
-        times = measure(self.home, ours, True), measure(self.cupy), measure(self.torch)
+        checked = self._checker(work.scaled(self.scale))
+        times = self.seconds(
+            checked(self.home, ours, True), checked(self.cupy), checked(self.torch)
+        )
         return work.name, *map(show_time, times)
 
     def report(self, workloads=GROUPS["large"]):
