@@ -1,4 +1,4 @@
-"""The CUDA back end's constants. They follow from the hardware's sizes."""
+"""The CUDA back end's constants. They follow from the hardware's sizes, unless they say otherwise."""
 
 from numba_tfops._codegen.conventions import GPU_VECTOR
 
@@ -12,7 +12,7 @@ TEAMS = 1, WARP, BLOCK
 SHUFFLED = len(TEAMS)
 # The most blocks in a row of a grid: the hardware's limit.
 GRID_WIDTH = 2**31 - 1
-VECTOR = GPU_VECTOR
+VECTOR = GPU_VECTOR  # the widest load or store, in bytes
 # Bytes that a thread loads before its first store. With a full GPU, that hides the latency.
 BYTES_IN_FLIGHT = 32
 MAX_UNROLL = 4
