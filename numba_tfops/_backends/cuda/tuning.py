@@ -1,4 +1,4 @@
-"""The CUDA back end's constants. They follow from the hardware's sizes, unless they say otherwise."""
+"""The CUDA back end's constants. Most follow from the hardware's sizes."""
 
 from numba_tfops._codegen.conventions import GPU_VECTOR
 
