@@ -41,6 +41,7 @@ int cuGetProcAddress_v2(const char *symbol, void **out, int release, uint64_t fl
         {"cuCtxGetId", context_id},
         {"cuStreamIsCapturing", not_capturing},
         {"cuMemHostAlloc", allocate},
+        {"cuMemAlloc", allocate},
         {"cuPointerGetAttribute", ordinal},
         {"cuLaunchKernel", launch},
     };

@@ -69,22 +69,22 @@ def locate(
     checks: bool,
     into: View | None = None,
     shift: int = 0,
-    gate: Gate | None = None,
+    gate: Gate = NO_GATE,
 ) -> None:
     """Number the rows that tuples name in non-empty `dims`. With `checks`, stop at a bad one.
 
-    With a `gate`, even NO_GATE, later kernels are launched before that check is waited for.
+    The `gate` is that of `Queue.find_fault`.
     """
     indices = readable(queue, indices)
     spec, slots = _plan_locate(layout_of(indices), dims, policy)
     output = (into.address, into.address, into.itemsize) if into else (0, 0, 0)
 
     def run(fault: int) -> None:
-        arguments = *output, shift, indices.address, *slots, checks, fault, *(gate or NO_GATE)
+        arguments = *output, shift, indices.address, *slots, checks, fault, *gate
         queue.launch(spec, blocks_for(slots[0]), *arguments)
 
     if checks:
-        queue.find_fault(run, waits=gate is None)
+        queue.find_fault(run, gate)
     else:
         run(0)
 
@@ -101,7 +101,7 @@ def find_bad_index(queue: Queue, indices: View, dims: Shape, policy: Policy) -> 
 
 
 def locate_rows(
-    queue: Queue, indices: Indices[View], dims: Shape, gate: Gate | None = None
+    queue: Queue, indices: Indices[View], dims: Shape, gate: Gate = NO_GATE
 ) -> tuple[View, int]:
     """For each position, `row << shift | position`; and the shift. It stops at a bad index."""
     count, rows = indices.count, prod(dims)
@@ -122,11 +122,11 @@ def number_rows(queue: Queue, indices: Indices[View], dims: Shape) -> tuple[View
 
 
 def checked_offsets(
-    queue: Queue, offsets: View, count: int, labels: View | None = None, gate: Gate | None = None
+    queue: Queue, offsets: View, count: int, labels: View | None = None, gate: Gate = NO_GATE
 ) -> View:
     """A copy as int64, unless one is bad. Any `labels` take each position's segment.
 
-    The `gate` is as for `locate`.
+    The `gate` is that of `Queue.find_fault`.
     """
     words, labelled = queue.empty(offsets.shape, INT64), count if labels else 0
     queue.cast(words, offsets)
@@ -134,9 +134,9 @@ def checked_offsets(
     blocks = blocks_for(max(labelled, offsets.size))
 
     def run(fault: int) -> None:
-        queue.launch(Spec("indexing.label"), blocks, *slots, fault, *(gate or NO_GATE))
+        queue.launch(Spec("indexing.label"), blocks, *slots, fault, *gate)
 
-    queue.find_fault(run, waits=gate is None)
+    queue.find_fault(run, gate)
     return words
 
 
@@ -218,7 +218,7 @@ def gather_rows(queue: Queue, result: View, request: Gather[View]) -> None:
     if not request.indices.needs_check(dims):
         run()
     elif result.nbytes >= max(tuning.LONG_GATHER, WIDE_ROW * indices.size):
-        locate(queue, indices, dims, policy, True, gate=NO_GATE)
+        locate(queue, indices, dims, policy, True, gate=queue.new_gate())
         run()
     else:  # the kernel only tells that there is a fault, so another must find the first
         queue.find_fault(run, otherwise=lambda: locate(queue, indices, dims, policy, True))

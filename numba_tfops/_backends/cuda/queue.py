@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, count
 from math import gcd
-from secrets import randbits
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -34,7 +33,7 @@ Kept = TypeVar("Kept")
 Derived = TypeVar("Derived", bound=tuple[object, ...])
 FILL, _STORE = Spec("moving.fill"), Spec("moving.store_words")
 _BYTE, _ALIGNMENT = np.dtype(np.uint8), 256  # as the libraries' own allocations have
-_TOKENS = count(1 + randbits(62))
+_CHECK_NUMBERS = count(1)
 
 
 @dataclass(slots=True)
@@ -61,10 +60,13 @@ class Check(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """Kernel arguments by which a check keeps later kernels from writing, with no wait between."""
+    """Kernel arguments by which a check keeps later kernels from writing, with no wait between.
+
+    It is closed if its word holds the check's number. No number recurs, so no word needs clearing.
+    """
 
     word: int
-    token: int
+    number: int
 
 
 NO_GATE = Gate(0, 0)
@@ -165,36 +167,44 @@ class Queue(Builder, ABC):
         inner, self.steps = self.steps, outer
         return inner, result
 
+    def new_gate(self) -> Gate:
+        """For one `find_fault`, whose step gives the two arguments their values."""
+        return Gate(self.new_view((), INT64).address, self.new_view((), INT64).address)
+
     def find_fault(
         self,
         run: Callable[[int], None],
-        waits: bool = True,
+        gate: Gate = NO_GATE,
         otherwise: Callable[[], None] = _no_steps,
         report: Callable[[int], int] = int,
     ) -> None:
         """Stop if the kernels that `run` launches lower the word at the address it is given.
 
-        Unless it `waits`, later kernels are launched first, which keeps the GPU busy. Those must be
-        safe after a fault. Copies and fills see to that; any other kernel that writes the caller's
-        arrays needs a gate, which `run`'s close. The steps of `otherwise` run only after a fault.
+        The steps of `otherwise` run only after a fault.
+
+        With a `gate`, which those kernels close on a fault, the wait comes after later launches, so
+        the GPU stays busy. Later kernels must then be safe on bad indices, and look at the gate
+        before they write to the caller's arrays. Copies, casts and fills need not: they wait first.
         """
         cell = self.new_view((), INT64).address
-        buffer, finding = place_of(cell)[0], self._apart_from_the_rest(partial(run, cell))[0]
-        kernels = list(self.kernels)
-        unsettled, self._unsettled = self._unsettled, []
-        after_fault, self.kernels = self._apart_from_the_rest(otherwise)[0], kernels
-        self._unsettled = unsettled
+        finding = self._apart_from_the_rest(partial(run, cell))[0]
+        # The kernels and the checks of `otherwise` are not those of a usual call.
+        kernels, unsettled, self._unsettled = list(self.kernels), self._unsettled, []
+        after_fault = self._apart_from_the_rest(otherwise)[0]
+        self.kernels, self._unsettled = kernels, [*unsettled, Check(after_fault, report)]
+        fault, word, number = (place_of(address)[0] for address in (cell, *gate))
 
         def step(call: Call) -> None:
             watch = call.gpu.new_watch(call.stream)
-            call.addresses[buffer] = watch.address
+            call.addresses[fault] = watch.address
+            if gate is not NO_GATE:
+                call.addresses[word], call.addresses[number] = watch.gate, next(_CHECK_NUMBERS)
             run_steps(finding, call)
             call.gpu.end_watch(call.stream, watch)
             call.watches.append(watch)
 
         self.steps.append(step)
-        self._unsettled.append(Check(after_fault, report))
-        if waits:
+        if gate is NO_GATE:
             self._settle()
 
     def _settle(self) -> None:
@@ -202,7 +212,8 @@ class Queue(Builder, ABC):
         checks, self._unsettled = self._unsettled, []
 
         def step(call: Call) -> None:
-            faults, call.watches = list(map(call.gpu.fault_of, call.watches)), []
+            faults = [call.gpu.fault_of(call.stream, watch) for watch in call.watches]
+            call.watches = []
             for at, fault in enumerate(faults):
                 if fault != NO_FAULT:
                     run_steps(checks[at].after_fault, call)
@@ -210,18 +221,6 @@ class Queue(Builder, ABC):
 
         if checks:
             self.steps.append(step)
-
-    def new_gate(self) -> Gate:
-        """It is closed once its word holds its token. The word is never cleared, which would take
-        a launch, so each call has a new token: an arbitrary 62-bit number."""
-        word, token = self.empty((), INT64).address, self.new_view((), INT64).address
-        buffer = place_of(token)[0]
-
-        def step(call: Call) -> None:
-            call.addresses[buffer] = next(_TOKENS)
-
-        self.steps.append(step)
-        return Gate(word, token)
 
     def fail(self) -> None:
         """Stop, with a fault at the first position."""

@@ -37,7 +37,7 @@ from .plans.walks import (
     pattern,
     state_bytes,
 )
-from .queue import NO_GATE, Gate, Queue
+from .queue import Gate, Queue
 from .runs import Runs, blocks_for_teams, runs_of
 from .tuning import BLOCK, WARP
 
@@ -93,7 +93,7 @@ class Scattering:
         queue, request, given = self.queue, self.request, self.given
         if (sources := request.sources) and sources.needs_check(table := request.source_dims):
             # Such a call has a new target, and its fold reads nothing through a bad source.
-            locate(queue, sources.arrays[0], table, sources.policy, True, gate=NO_GATE)
+            locate(queue, sources.arrays[0], table, sources.policy, True, gate=queue.new_gate())
         whole, target = target, indexed_first(target, given.axis, given.indices.depth)
         self.request = request = _in_blocks(request)
         grouping = self._group(target)

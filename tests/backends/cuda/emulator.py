@@ -81,7 +81,7 @@ class Machine:
         self._streams, self._thread = defaultdict(Stream), threading.local()
         self._numbers = count(1)
         self._lives = {}  # by context, which is a GPU's ordinal plus 1
-        self._pinned, self._freed = [], []
+        self._owned, self._freed = [], []
         signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int, ctypes.c_uint64)
         self._pointer_attribute = signature(self._put_ordinal)
 
@@ -205,8 +205,17 @@ class Machine:
     @_succeeds
     def cuMemHostAlloc(self, size, flags):
         assert flags & self.CU_MEMHOSTALLOC_DEVICEMAP
-        self._pinned.append(Memory(self, size, self.contexts[-1] - 1))
-        return self._pinned[-1].address
+        return self.cuMemAlloc(size)[1]
+
+    @_succeeds
+    def cuMemAlloc(self, size):
+        self._owned.append(Memory(self, size, self.contexts[-1] - 1))
+        return self._owned[-1].address
+
+    @_succeeds
+    def cuMemsetD8Async(self, address, byte, size, stream):
+        self._find(address, size)
+        self.stream(stream).put(lambda: ctypes.memset(address, byte, size))
 
     @_succeeds
     def cuModuleLoadData(self, image):

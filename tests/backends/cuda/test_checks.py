@@ -1,9 +1,20 @@
 """Kernels are launched before a check is waited for, and still write nothing after a fault."""
 
+from itertools import count
+
 import numpy as np
 import pytest
 
 import numba_tfops as tfo
+from numba_tfops._backends.cuda import queue, select_gpu
+from numba_tfops._backends.cuda.runtime import driver
+from numba_tfops._backends.indices import Indices
+from numba_tfops._backends.requests import Scatter
+from numba_tfops._backends.strided import Fault
+from numba_tfops._core.indexing import STRICT
+from numba_tfops._reductions.record import REDUCTIONS
+from tests.backends.cuda.emulator import POISON
+from tests.backends.cuda.fakes import SIDE_STREAM
 from tests.backends.cuda.mirror import to_gpu, to_host
 from tests.support.compare import assert_same
 
@@ -60,3 +71,26 @@ def test_a_scatter_is_launched_whole_before_its_wait(machine, name):
     write(*arguments)
     verbs = [verb for verb, _, _ in machine.log]
     assert verbs.index("wait") == len(verbs) - 1 and not machine.stream(0).is_idle
+
+
+def test_no_leftover_in_memory_closes_a_gate(machine, monkeypatch):
+    leftover = int(np.full(8, POISON, "u1").view("i8")[0])
+    monkeypatch.setattr(queue, "_CHECK_NUMBERS", count(leftover))
+    monkeypatch.setattr(driver.load().gpu(0), "_watches", [])
+    out = tfo.scatter_nd_max(to_gpu(target(2, True)), to_gpu(GOOD), to_gpu(DATA))
+    assert_same(to_host(out), DATA[:2])
+
+
+def test_a_fault_on_another_stream_does_not_open_a_gate(machine):
+    calls = [[to_gpu(x) for x in (target(2, True), BAD, DATA)] for _ in range(2)]
+    for array in calls[1]:
+        array.stream = SIDE_STREAM
+    for arrays in calls:
+        device = select_gpu(arrays)  # not the op, which waits for its stream to word the error
+        out, ids, data = (device.read(array, "") for array in arrays)
+        request = Scatter(
+            REDUCTIONS["max"], out.shape, Indices.of(ids, STRICT, out.shape, "positions"), data, out
+        )
+        with pytest.raises(Fault):
+            device.execute(device.as_one_call(request, out), 0, None, [out, *request.arrays])
+    assert_same(to_host(calls[0][0]), target(2, True))

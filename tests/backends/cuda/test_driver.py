@@ -41,7 +41,7 @@ for is_current in True, False:
     with first.turn(stream):
         ctypes.memset((watch := first.new_watch(stream)).address, 0, 8)
         first.end_watch(stream, watch)
-        assert first.fault_of(watch) == 0
+        assert first.fault_of(stream, watch) == 0
 """
 
 ACROSS_A_CLOSE = """

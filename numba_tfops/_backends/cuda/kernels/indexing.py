@@ -32,26 +32,26 @@ from .intrinsics import (
 from .moving import Pattern, pattern_reader
 
 lower = atomic("min", INT)
-# A word and a token, as `Queue.new_gate` gives them. A token of 0 stands for no gate.
+# A `queue.Gate`: its word and its check's number, which is 0 if there is no gate.
 GATE = record(INTS, INT)
 Gate: TypeAlias = Annotated[Any, GATE]
 
 
 @emitted(VOID, GATE)
 def close(b: Builder, gate: list[Value]) -> None:
-    word, token = gate
-    with b.if_then(b.icmp_signed("!=", token, I64(0))):
-        b.store(token, word)
+    word, number = gate
+    with b.if_then(b.icmp_signed("!=", number, I64(0))):
+        b.store(number, word)
 
 
 @emitted(FLAG, GATE)
 def is_closed(b: Builder, gate: list[Value]) -> Value:
-    (word, token), before = gate, b.block
-    with b.if_then(b.icmp_signed("!=", token, I64(0))):
-        holds_token, looking = b.icmp_signed("==", b.load(word), token), b.block
+    (word, number), before = gate, b.block
+    with b.if_then(b.icmp_signed("!=", number, I64(0))):
+        holds_number, looking = b.icmp_signed("==", b.load(word), number), b.block
     result = b.phi(I1)
     result.add_incoming(I1(0), before)
-    result.add_incoming(holds_token, looking)
+    result.add_incoming(holds_number, looking)
     return result
 
 

@@ -91,12 +91,14 @@ class Launch:
 class Watch(NamedTuple):
     """An int64 that starts as NO_FAULT, and an event after the kernels that may lower it.
 
-    It is in host memory that kernels can reach, so nothing is copied either way.
+    It is in host memory that kernels can reach, so nothing is copied either way. That is too slow
+    for every thread of a later kernel to read, so a fault also marks the `gate`.
     """
 
     address: int
     fault: ctypes.c_int64  # at that address
     event: "CUevent"
+    gate: int  # the address of an int64 on the GPU: 0, or the number of the last check that failed
 
 
 class Gpu:
@@ -222,19 +224,25 @@ class Gpu:
             watch = self._watches.pop()
         except IndexError:
             address = int(self._call("cuMemHostAlloc", 8, self._api.CU_MEMHOSTALLOC_DEVICEMAP))
-            watch = Watch(address, ctypes.c_int64.from_address(address), self._new_event())
+            gate = int(self._call("cuMemAlloc", 8))
+            self._call("cuMemsetD8Async", gate, 0, 8, self._stream(stream))
+            watch = Watch(address, ctypes.c_int64.from_address(address), self._new_event(), gate)
         watch.fault.value = NO_FAULT
         return watch
 
     def end_watch(self, stream: int, watch: Watch) -> None:
         self._call("cuEventRecord", watch.event, self._stream(stream))
 
-    def fault_of(self, watch: Watch) -> int:
-        """Wait for its kernels, but for no later ones. Only then can the watch be reused."""
+    def fault_of(self, stream: int, watch: Watch) -> int:
+        """Wait for its kernels, and free it for another check.
+
+        Later kernels are waited for only after a fault, since they must still find the gate closed.
+        """
         self._call("cuEventSynchronize", watch.event)
         if self._uploads:
             self._release_uploads()
-        fault = watch.fault.value
+        if (fault := watch.fault.value) != NO_FAULT:
+            self.wait_for(stream)
         self._watches.append(watch)
         return fault
 
