@@ -12,7 +12,6 @@ Native code also reads GPU tensors, for a second key to the same entry.
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from mmap import mmap
 from typing import NamedTuple, TypeAlias, cast
@@ -210,7 +209,7 @@ class Repeater:
         _convert(device, repeat.conversions, found)
         return device, found, repeat
 
-    def _learn(self, tracer: "Tracer", args: Args, kwargs: Kwargs) -> Repeat:
+    def _learn(self, tracer: Tracer, args: Args, kwargs: Kwargs) -> Repeat:
         """Trace a call, and keep what that shows. Its conversions have then been made."""
         if recording.FILE:  # every call must be seen
             return Repeat()
@@ -240,7 +239,8 @@ class Repeater:
 def _needs_only_addresses(repeat: Repeat, found: Found) -> bool:
     """Whether no array is measured or converted before the call."""
     converts = any(isinstance(found[each.place], View) for each in repeat.conversions)
-    return bool(repeat.call) and type(found[KEY]) is bytes and not converts
+    measures = type(found[KEY]) is not bytes  # see `_add_greatest`
+    return bool(repeat.call) and not (converts or measures)
 
 
 def _add_greatest(device: StridedDevice[ArrayLike], place: int, found: Found) -> int:
@@ -303,15 +303,19 @@ def _with_index_arrays(roles: Roles, args: Args, kwargs: Kwargs) -> tuple[Args, 
     """If a call is on ndarrays but for short lists of indices, the same with arrays for those."""
     if not args or type(args[0]) not in (list, np.ndarray):
         return None
-    named, arrays = roles.named(args, kwargs), {}
-    others = [x for x in roles.arrays if type(named.get(x)) not in _NUMBERS_AND_NDARRAYS]
-    if not others or any(x not in roles.indices or type(named[x]) is not list for x in others):
+    named = roles.named(args, kwargs)
+    lists = {x: named[x] for x in roles.arrays if type(named.get(x)) not in _NUMBERS_AND_NDARRAYS}
+    if not lists or not all(
+        name in roles.indices and type(value) is list and len(value) <= _SHORT_LIST
+        for name, value in lists.items()
+    ):
         return None
-    with suppress(TypeError, ValueError):
-        arrays = {x: as_array(named[x], x) for x in others if len(named[x]) <= _SHORT_LIST}
-    if sum(array.dtype == INT64 for array in arrays.values()) < len(others):
+    try:
+        arrays = {name: as_array(value, name) for name, value in lists.items()}
+    except (TypeError, ValueError):  # which the general route will explain
         return None
-    return roles.mapped(arrays.get, args, kwargs)
+    are_integers = all(array.dtype == INT64 for array in arrays.values())
+    return roles.mapped(arrays.get, args, kwargs) if are_integers else None
 
 
 def _with_stand_ins(
@@ -360,6 +364,7 @@ def _device_for(array: ArrayLike) -> StridedDevice[ArrayLike]:
 
 
 def _follow_gpu(ordinal: int) -> None:
+    """Have native code read this GPU's tensors from the next call on."""
     is_new = not _Native.gpu or _Native.gpu.ordinal != ordinal
     if is_new and (find := native_gpu_route(_Native.describe, ordinal)):
         from .cuda import select_for_tensors

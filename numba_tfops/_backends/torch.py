@@ -145,12 +145,8 @@ def _readable_natively() -> Callable[[ArrayLike], bool]:
 def native_route(describe: Function, repeats: object) -> Function | None:
     """`take(facts, args, kwargs, written)` takes a repeat's shortcut on tensors, as `describe` does
     on ndarrays. None if tensors cannot be read natively, or not yet."""
-    torch, facts_of_tensors, is_readable = (
-        sys.modules["torch"],
-        _tensor_facts(),
-        _readable_natively(),
-    )
-    tensor, deliver = torch.Tensor, MAKER.deliver
+    torch, facts_of_tensors = sys.modules["torch"], _tensor_facts()
+    tensor, deliver, is_readable = torch.Tensor, MAKER.deliver, _readable_natively()
     thread_count, pool = torch.get_num_threads, threads.pool.data
 
     def take(facts: np.ndarray, args: tuple, kwargs: dict, written: ArrayLike) -> ArrayLike:
@@ -244,7 +240,7 @@ def is_observed(values: Sequence[ArrayLike]) -> bool:
     ):  # the usual case
         return True
     for value in values:
-        if type(value) in (list, tuple):
+        if type(value) in (list, tuple) and not _UNOBSERVED.issuperset(map(type, value)):
             items += value
     kinds = {*map(type, items)} - _UNOBSERVED
     if any(issubclass(kind, torch.fx.Proxy) for kind in kinds):

@@ -61,20 +61,16 @@ def reduction_of(module: Module | None) -> str | None:
     )
 
 
-def are_few(count: int, index: Tensor) -> bool:
-    return count < (FEWEST_VALUES if index.is_cpu else FEWEST_GPU_VALUES)
+def are_few(count: int, like: Tensor) -> bool:
+    """Whether so many values, on the device of `like`, are better left to PyTorch."""
+    return count < (FEWEST_VALUES if like.is_cpu else FEWEST_GPU_VALUES)
 
 
 def _planned(
     plans: Plans, values: Tensor, index: ArrayLike, size: int | None, count: int
 ) -> Ids | None:
     index = index.as_tensor() if type(index) is Index else index
-    if (
-        size is None
-        or type(index) is not Tensor
-        or are_few(count, index)
-        or not is_plain(values, index)
-    ):
+    if size is None or are_few(count, values) or not is_plain(values, index):
         return None
     is_list = index.ndim == 1 and index.dtype in (torch.int32, torch.int64)
     is_worthy = is_list and values.is_floating_point() and plans.would_pay(index, size)

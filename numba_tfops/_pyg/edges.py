@@ -28,7 +28,7 @@ Pair = tuple[Tensor, Tensor | None]  # an `edge_index`, and any weights
 class _Derived:
     edge_index: Tensor
     result: Pair
-    # The plans of its result's rows, by row and size. No user holds it, so they are never compared.
+    # Plans for the derived edges, by row and size. No user can change those edges.
     ends: dict[tuple[int, int], Ids] = field(default_factory=dict)
 
 
@@ -82,6 +82,7 @@ class Plans:
         return known.result
 
     def of_row(self, edge_index: Tensor, row: int, size: int) -> Ids:
+        """`of(edge_index[row], size)`, with no comparison if `derived` made these edges."""
         ends = known.ends if (known := _by_result.get(id(edge_index))) else {}
         if (row, size) not in ends:
             ends[row, size] = self.of(edge_index[row], size)

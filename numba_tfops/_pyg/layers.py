@@ -230,7 +230,7 @@ def attend(
         ("self-loops", len(x)),
         lambda own: add_self_loops(remove_self_loops(own)[0], num_nodes=len(x)),
     )
-    twin = object.__new__(type(layer))
+    twin = object.__new__(type(layer))  # `copy.copy` would run the layer's `__setstate__`
     vars(twin).update(vars(layer), add_self_loops=False)
     return type(layer).forward(twin, x, looped)
 

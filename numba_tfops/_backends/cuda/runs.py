@@ -82,7 +82,8 @@ def runs_of(queue: Queue, indices: Indices[View], dims: Shape, team: int | None 
         rooms = [min(count // (low + 1), rows) * (high > low) for low, high in spans]
         rooms[0] = rows if has_every_row else rooms[0]
         lists = [queue.empty((room, 3), INT64) for room in rooms]
-        slots: Slots = given.address, entries.address, count, shift, rows, not has_every_row
+        shortest = 0 if has_every_row else 1
+        slots: Slots = given.address, entries.address, count, shift, rows, shortest
         slots += *limits, totals.address, *(each.address for each in lists), *gate
         blocks = blocks_for(count) if method == "entries" else -(-rows // (BLOCK - 1))
         queue.launch(Spec("runs.find_runs", (method,)), blocks, *slots)

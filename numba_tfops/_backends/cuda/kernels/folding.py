@@ -55,7 +55,8 @@ def fold(
     """A thread folds one column of a short run.
 
     A `group` of neighbouring threads has the same run. Each finds where a few of the next updates
-    lie, and tells the others, since that takes more instructions than the arithmetic does.
+    lie, and tells the others, since that takes more instructions than the arithmetic does. Spare
+    threads repeat the last run or column, and write nothing.
     """
     walk, find = walker(rank), finder(rank, index, wraps)
     fetch, (begin, step, finish) = fetcher(recipe, lanes, bool(index)), reducer(recipe, lanes)
@@ -141,14 +142,14 @@ def fold_long(recipe: Recipe, team: int, rank: int, index: str, wraps: bool) -> 
         (_, _, totals, runs), (bits, columns), (states, count, block_bits) = grouping, band, cut
         member, data, stage = thread_index() & team - 1, new_data(), new_stage()
         own, order = (thread_index() - member) * BATCH + member, order_of(grouping)
-        numbers = totals[listed]
+        run_count = totals[listed]
         job = first_item(1) // team
-        while job < (numbers << block_bits) * bands[0]:
+        while job < (run_count << block_bits) * bands[0]:
             number, first = divide(job, bands)
             block = 0
             if in_blocks:  # one block's runs go side by side, since they read the same memory
-                block = uint32(number) // uint32(numbers)
-                number -= block * numbers
+                block = uint32(number) // uint32(run_count)
+                number -= block * run_count
             at, end = runs[3 * number], runs[3 * number + 1]
             if in_blocks:
                 at = first_from(order, at, end, count * block >> block_bits)

@@ -30,6 +30,7 @@ from .intrinsics import (
     words,
 )
 from .moving import Pattern, pattern_reader
+from .searching import first_at_least
 
 lower = atomic("min", INT)
 # A `queue.Gate`: its word and its check's number, which is 0 if there is no gate.
@@ -146,12 +147,7 @@ def label() -> Kernel:
             close(gate)
             lower(fault, 0, at)
         if at < labelled:
-            passed, left = 0, offset_count
-            while left > 0:
-                half = left >> 1
-                if offsets[passed + half] <= at:
-                    passed += left - half
-                left = half
+            passed = first_at_least(offsets, offset_count, at + 1)
             labels[at] = passed - 1 if passed < offset_count else -1
 
     return run

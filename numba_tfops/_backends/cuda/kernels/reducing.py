@@ -29,7 +29,7 @@ from .intrinsics import (
 )
 
 ENDING = ints(3)  # the fill, repeated to 16 bytes, and `ddof`
-DROPPED = -(1 << 63)
+DROPPED = -(1 << 63)  # in the place of an update's offset, if its source is out of range
 
 
 class Folder(NamedTuple):

@@ -30,7 +30,7 @@ class Tile(NamedTuple):
         return self.unit * len(self.picks)
 
 
-class Launch(NamedTuple):
+class CopyPass(NamedTuple):
     spec: Spec
     blocks: int
     target: int  # from the `target` and `source` that were planned for
@@ -41,7 +41,7 @@ class Launch(NamedTuple):
 @cached_plan
 def plan_copy(
     shape: Shape, targets: Strides, sources: Strides, itemsize: int, target: int, source: int
-) -> tuple[Launch, ...]:
+) -> tuple[CopyPass, ...]:
     """The launches for non-empty views, whose addresses are `target` and `source` modulo 16."""
     loops = copy_loops(shape, targets, sources, itemsize)
     target, source = target + loops.target_start, source + loops.source_start
@@ -77,7 +77,7 @@ def plan_formula(
     order = sorted(range(len(target.shape)), key=lambda axis: -abs(target.strides[axis]))
     axes = merged(_Loop(target.shape[x], *(each.strides[x] for each in layouts)) for x in order)
     axes = axes or [_Loop(1, 0, 0, 0, 0)]
-    # The outermost axis that wastes little, or else the one that wastes least.
+    # The outermost axis whose parts overlap by 1/32 at most, or else the one with least overlap.
     cut = min(range(len(axes)), key=lambda x: max(-axes[x].size % turns / axes[x].size, 1 / 32))
     size, *strides = axes[cut]
     axes[cut] = axes[cut]._replace(size=(part := -(-size // turns)))
@@ -87,19 +87,19 @@ def plan_formula(
     return Spec("moving.evaluate", (formula, rank)), blocks_for(count), (count, *slots, *starts)
 
 
-def _launch(axes: Sequence[Axis], tile: Tile, target: int, source: int) -> Launch:
+def _launch(axes: Sequence[Axis], tile: Tile, target: int, source: int) -> CopyPass:
     axes = merged(axes)
     rank, count = max(len(axes), 1), prod(axis.size for axis in axes)
     blocks = blocks_for(count, unroll(tile.width))
     slots = (count, *steps(axes, rank))
-    return Launch(Spec("moving.copy", (rank, tile)), blocks, target, source, slots)
+    return CopyPass(Spec("moving.copy", (rank, tile)), blocks, target, source, slots)
 
 
-def _plain(axes: Sequence[Axis], unit: int, target: int, source: int) -> Launch:
+def _plain(axes: Sequence[Axis], unit: int, target: int, source: int) -> CopyPass:
     return _launch(axes, Tile(unit, (0,), ((0, unit),), unit), target, source)
 
 
-def _transposed(axes: list[Axis], unit: int, target: int, source: int) -> tuple[Launch, ...]:
+def _transposed(axes: list[Axis], unit: int, target: int, source: int) -> tuple[CopyPass, ...]:
     *batch, across = axes
     down = next((axis for axis in batch if abs(axis.source) == unit), None)
     if down is None or across.target != unit or abs(across.source) <= unit:
@@ -112,12 +112,12 @@ def _transposed(axes: list[Axis], unit: int, target: int, source: int) -> tuple[
     blocks = wide * high * prod(axis.size for axis in batch)
     square = down.size, across.size, down.target, down.source, across.source
     slots = (blocks, *square, *divisor(wide), *divisor(high), *steps(batch, rank))
-    return (Launch(Spec("moving.transpose", (rank, unit)), blocks, target, source, slots),)
+    return (CopyPass(Spec("moving.transpose", (rank, unit)), blocks, target, source, slots),)
 
 
-def _tiled(axes: list[Axis], unit: int, target: int, source: int) -> tuple[Launch, ...]:
+def _tiled(axes: list[Axis], unit: int, target: int, source: int) -> tuple[CopyPass, ...]:
     """Cut tiles along the axis that allows the widest stores, and copy what is left in units."""
-    best: tuple[Launch, ...] = ()
+    best: tuple[CopyPass, ...] = ()
     widest, picks = max(unit, 2), [0]  # a tile is whole words
     for at in reversed(range(len(axes))):
         outer, axis, inner = axes[:at], axes[at], axes[at + 1 :]
